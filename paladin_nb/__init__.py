@@ -1,0 +1,1 @@
+"""LLM agents for Jupyter that you can Restart & Run All."""

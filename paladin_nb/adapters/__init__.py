@@ -1,0 +1,1 @@
+"""Everything that does I/O, behind the ports of the core."""

@@ -1,0 +1,1 @@
+"""Tools and the registries that list them."""

@@ -1,0 +1,1 @@
+"""Types, ports and the reasoning loop. Imports pydantic and nothing else."""

@@ -1,0 +1,109 @@
+"""The errors. Each message is one line that names the cause and, where there is one, the fix."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from paladin_nb.core.results import PaladinResult
+
+
+class PaladinError(Exception):
+    """A run could not go on. `result` holds what it had produced by then."""
+
+    is_retryable: bool = False
+    result: PaladinResult | None = None
+
+
+class ConfigurationError(PaladinError):
+    """An agent, option or setting is wrong. Trying again cannot help."""
+
+
+class ExecutionError(PaladinError):
+    """A run failed for a reason other than the model's service."""
+
+    def __init__(self, message: str, *, is_retryable: bool = False) -> None:
+        super().__init__(message)
+        self.is_retryable = is_retryable
+
+
+class LlmError(PaladinError):
+    """The model gave no whole reply. `partial_text` is what had arrived."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        is_retryable: bool = False,
+        status: int | None = None,
+        retry_after: float | None = None,
+        partial_text: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.is_retryable = is_retryable
+        self.status = status
+        self.retry_after = retry_after
+        self.partial_text = partial_text
+
+
+class ContextOverflow(LlmError):
+    """The request does not fit the model's context window."""
+
+
+class ModelUnavailable(LlmError):
+    """No request to this model can succeed: a bad key, an unknown model, a spent quota."""
+
+
+class RunHalted(PaladinError):
+    """Ends every enclosing run. It never becomes a tool result or a team member's failure."""
+
+
+class ApprovalRequired(RunHalted):
+    """A tool needs approval and there is no one to ask."""
+
+
+class ReplayMiss(RunHalted):
+    """Replay is strict and no usable record matches."""
+
+
+class BudgetExceeded(RunHalted):
+    """The token or dollar budget is spent."""
+
+
+class ArsenalError(Exception):
+    """A tool could not be called. Within a run, the model is told and the run goes on."""
+
+    is_retryable: bool = False
+
+
+class ToolNotFound(ArsenalError):
+    """No tool has that name."""
+
+
+class InvalidArguments(ArsenalError):
+    """The arguments, or a tool's own name or schema, are not acceptable."""
+
+
+class ToolTimeout(ArsenalError):
+    """The tool ran past its time limit."""
+
+    is_retryable = True
+
+
+class ProtocolError(ArsenalError):
+    """A tool server answered in a way that its protocol does not allow."""
+
+
+class TransportError(ArsenalError):
+    """The connection to a tool server or a registry failed."""
+
+    is_retryable = True
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known name; or nothing."""
+    by_lowercase = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
+    return f" Did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""

@@ -1,0 +1,116 @@
+"""What goes into an `LlmPort` and what comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, Literal
+
+from pydantic import JsonValue
+
+from paladin_nb.core.armaments import Armament
+from paladin_nb.core.messages import Message
+from paladin_nb.core.recording import Recording
+
+
+@dataclass(frozen=True, slots=True)
+class LlmRequest:
+    """One request. `history` holds the earlier turns, and `turn` starts with the task.
+
+    With `output_schema`, which is always of an object, a reply that calls no tool must be JSON
+    that fits it. `facts` is the raw form of everything but the messages, for records.
+    """
+
+    system: str
+    turn: tuple[Message, ...]
+    history: tuple[tuple[Message, ...], ...] = ()
+    tools: tuple[Armament, ...] = ()
+    output_schema: Mapping[str, Any] | None = None
+    temperature: float | None = None
+    agent: str = ""
+    facts: Mapping[str, JsonValue] = field(default_factory=dict)
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        """The whole conversation in order, without the system prompt."""
+        return tuple(chain(*self.history, self.turn))
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens and cost. `prompt_tokens` includes the cached ones; `dollars` is None if unknown."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    dollars: float | None = None
+    estimated: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        unknown = self.dollars is None or other.dollars is None
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            None if unknown else (self.dollars or 0) + (other.dollars or 0),
+            self.estimated or other.estimated,
+        )
+
+
+NO_USAGE = Usage(dollars=0.0)
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta:
+    """More of the reply's text."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningDelta:
+    """More of the model's reasoning."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallDelta:
+    """More of the JSON arguments of the reply's call number `index`, counted from 0."""
+
+    index: int
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Restart:
+    """The deltas so far are void, and the request is sent again after `delay` seconds."""
+
+    reason: str
+    delay: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The whole reply, which ends a stream. The deltas before it only serve the display.
+
+    `finish` is "length" if the token limit cut it off. `model` names the model that answered.
+    `notes` are lasting remarks for the reader, such as what was left out to fit the context.
+    """
+
+    message: Message
+    usage: Usage = field(default_factory=Usage)
+    model: str = ""
+    finish: Literal["stop", "length"] = "stop"
+    notes: tuple[str, ...] = ()
+    recording: Recording | None = None
+
+
+Delta = TextDelta | ReasoningDelta | CallDelta | Restart
+LlmEvent = Delta | Reply

@@ -1,0 +1,111 @@
+"""The messages of a conversation, in a form that belongs to no provider."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import JsonValue
+
+from paladin_nb.core.errors import InvalidArguments
+from paladin_nb.core.frozen import Frozen
+
+
+class Image(Frozen):
+    """An image, with `data` in base64."""
+
+    media_type: str
+    data: str
+
+
+class Attachment(Frozen):
+    """A variable that a task names: `text` describes it, and `facts` is the raw form of that."""
+
+    name: str
+    text: str
+    facts: dict[str, JsonValue]
+    image: Image | None = None
+
+
+class ToolCall(Frozen):
+    """A call as the model wrote it. `id` is the provider's, and `arguments` may be any text."""
+
+    id: str
+    name: str
+    arguments: str = ""
+
+    def parsed(self) -> dict[str, Any]:
+        """The arguments as an object. Empty text means none; other forms are refused."""
+        try:
+            arguments = json.loads(self.arguments.strip() or "{}")
+        except (ValueError, RecursionError) as error:
+            raise InvalidArguments(f"The arguments are not valid JSON: {error}") from None
+        if not isinstance(arguments, dict):
+            raise InvalidArguments("The arguments must be a JSON object.")
+        return arguments
+
+    def parsed_or_empty(self) -> dict[str, Any]:
+        """The arguments for a history, which providers refuse if a call in it is malformed."""
+        try:
+            return self.parsed()
+        except InvalidArguments:
+            return {}
+
+
+class ProviderState(Frozen):
+    """What one provider needs back, such as signed reasoning. No other provider is sent it."""
+
+    provider: str
+    data: JsonValue
+
+
+class Message(Frozen):
+    """One message. `content` is all the text that the model reads.
+
+    `facts` is the same information before our own wording, hints and cuts were applied. Records
+    match on it, so they outlive changes to that wording. None means that `content` is raw.
+    """
+
+    role: Literal["user", "assistant", "tool"]
+    content: str = ""
+    facts: JsonValue = None
+    images: tuple[Image, ...] = ()
+    # For the user role. Their text and images are already in `content` and `images`.
+    attachments: tuple[Attachment, ...] = ()
+    # For the assistant role.
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: str = ""
+    opaque: ProviderState | None = None
+    # For the tool role.
+    call_id: str = ""
+    tool_name: str = ""
+    failed: bool = False
+
+    @property
+    def raw(self) -> JsonValue:
+        """What a record matches on."""
+        return self.content if self.facts is None else self.facts
+
+    @property
+    def own_text(self) -> str:
+        """The content without the descriptions of its attachments."""
+        return self.content.removeprefix(_descriptions(self.attachments))
+
+    def attach(self, attachments: tuple[Attachment, ...]) -> "Message":
+        """This task with the variables described first, so that the question is read last."""
+        if not attachments or self.attachments:
+            return self
+        return Message(
+            role="user",
+            content=_descriptions(attachments) + self.content,
+            facts=self.raw,
+            images=(*self.images, *(each.image for each in attachments if each.image)),
+            attachments=attachments,
+        )
+
+
+def _descriptions(attachments: tuple[Attachment, ...]) -> str:
+    return "".join(f"{each.text}\n\n" for each in attachments)
+
+
+def user_message(content: str, facts: JsonValue = None) -> Message:
+    """A task. Give `facts` when `content` holds wording of ours."""
+    return Message(role="user", content=content, facts=facts)

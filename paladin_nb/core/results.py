@@ -1,0 +1,135 @@
+"""What a run returns, in the JSON of the Paladin framework."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, PrivateAttr
+
+from paladin_nb.core.frozen import Frozen, is_empty
+from paladin_nb.core.llm import NO_USAGE, Usage
+from paladin_nb.core.plan import TaskPlan
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StopReason:
+    """Why a run ended. It equals its own JSON form, so `reason == "Completed"` works.
+
+    `FAILED` is never returned. It marks the partial result that an error carries, and a team
+    member that failed.
+    """
+
+    kind: Literal["Completed", "StopWord", "MaxLoops", "Timeout", "Failed"]
+    word: str | None = None
+
+    COMPLETED: ClassVar[StopReason]
+    MAX_LOOPS: ClassVar[StopReason]
+    TIMEOUT: ClassVar[StopReason]
+    FAILED: ClassVar[StopReason]
+
+    @classmethod
+    def stop_word(cls, word: str) -> StopReason:
+        return cls("StopWord", word)
+
+    @classmethod
+    def from_json(cls, value: object) -> StopReason:
+        match value:
+            case StopReason():
+                return value
+            case "Completed" | "MaxLoops" | "Timeout" | "Failed":
+                return cls(value)
+            case {"StopWord": str(word)}:
+                return cls.stop_word(word)
+        raise ValueError(f"{value!r} is not a stop reason")
+
+    def to_json(self) -> str | dict[str, str]:
+        return self.kind if self.word is None else {self.kind: self.word}
+
+    def is_successful(self) -> bool:
+        return self.kind in ("Completed", "StopWord")
+
+    def is_limit(self) -> bool:
+        return self.kind in ("MaxLoops", "Timeout")
+
+    def __eq__(self, other: object) -> bool:
+        return self.to_json() == (other.to_json() if isinstance(other, StopReason) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.kind)
+
+    def __repr__(self) -> str:
+        return self.kind if self.word is None else f"{self.kind}({self.word!r})"
+
+
+StopReason.COMPLETED = StopReason("Completed")
+StopReason.MAX_LOOPS = StopReason("MaxLoops")
+StopReason.TIMEOUT = StopReason("Timeout")
+StopReason.FAILED = StopReason("Failed")
+
+
+class HandoffRecord(BaseModel, defer_build=True):
+    """One delegation. The first hop has depth 1."""
+
+    from_agent: str
+    to_agent: str
+    task: str
+    result: str | None = None
+    depth: int = 1
+
+    def set_result(self, result: str) -> None:
+        self.result = result
+
+
+class PaladinResult(BaseModel):
+    """The outcome of a run. Tokens are prompt plus completion, nested runs included.
+
+    `value` is the validated answer of an agent with an `output` type. `members` holds a team's
+    results by name. `error` says why a failed run failed.
+    """
+
+    model_config = ConfigDict(defer_build=True, extra="allow")
+
+    output: str = ""
+    token_count: int = 0
+    execution_time_ms: int = 0
+    loop_count: int = 0
+    stop_reason: Annotated[
+        StopReason, PlainValidator(StopReason.from_json), PlainSerializer(StopReason.to_json)
+    ] = StopReason.COMPLETED
+    plan: TaskPlan | None = Field(default=None, exclude_if=is_empty)
+    handoff_history: list[HandoffRecord] = Field(default_factory=list, exclude_if=is_empty)
+    members: dict[str, PaladinResult] = Field(default_factory=dict, exclude_if=is_empty)
+    error: str | None = Field(default=None, exclude_if=is_empty)
+    value: Any = Field(default=None, exclude=True)
+    usage: Usage = Field(default=NO_USAGE, exclude=True, repr=False)
+    # The run's `Trace`, which views and exports read.
+    _trace: Any = PrivateAttr(default=None)
+
+    def has_plan(self) -> bool:
+        return self.plan is not None
+
+    def has_handoffs(self) -> bool:
+        return bool(self.handoff_history)
+
+    def handoff_count(self) -> int:
+        return len(self.handoff_history)
+
+    def __str__(self) -> str:
+        return self.output
+
+
+class ChunkMetadata(Frozen):
+    """The tokens counted so far, and the loop that a chunk belongs to."""
+
+    tokens: int | None = None
+    loop_count: int | None = None
+
+
+class PaladinStreamChunk(Frozen):
+    """A piece of streamed text. The one final chunk also carries the run's `result`."""
+
+    text: str = ""
+    is_final: bool = False
+    metadata: ChunkMetadata | None = None
+    result: PaladinResult | None = Field(default=None, exclude=True, repr=False)

@@ -1,0 +1,141 @@
+"""Events folded into a tree, which is what views and exports read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from paladin_nb.core import events
+from paladin_nb.core.armaments import ArmamentResult
+from paladin_nb.core.llm import CallDelta, Delta, ReasoningDelta, Reply, Restart, TextDelta
+from paladin_nb.core.messages import Message, ToolCall
+from paladin_nb.core.results import PaladinResult
+
+
+@dataclass(eq=False)
+class CallTrace:
+    """A tool call, with the runs that it began. It is under way until it has a `result`."""
+
+    call: ToolCall
+    result: ArmamentResult | None = None
+    sent: str = ""
+    progress: events.Progress | None = None
+    runs: list[RunTrace] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class StepTrace:
+    """One loop. Until `reply` is set, the text is partial and calls are only `drafts`."""
+
+    asked: events.Asked
+    text_parts: list[str] = field(default_factory=list)
+    reasoning_parts: list[str] = field(default_factory=list)
+    drafts: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
+    restart: Restart | None = None
+    reply: Reply | None = None
+    calls: list[CallTrace] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.text_parts)
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(self.reasoning_parts)
+
+    def stream(self, delta: Delta) -> None:
+        self.restart = None
+        match delta:
+            case TextDelta(text):
+                self.text_parts.append(text)
+            case ReasoningDelta(text):
+                self.reasoning_parts.append(text)
+            case CallDelta(index, name, arguments):
+                self.drafts.setdefault(index, (name, []))[1].append(arguments)
+            case Restart():
+                self.text_parts, self.reasoning_parts, self.drafts = [], [], {}
+                self.restart = delta
+
+    def finish(self, reply: Reply) -> None:
+        message = reply.message
+        self.text_parts, self.reasoning_parts = [message.content], [message.reasoning]
+        self.reply, self.drafts, self.restart = reply, {}, None
+        self.calls = [CallTrace(call) for call in message.calls]
+
+
+@dataclass(eq=False)
+class RunTrace:
+    """One run. `children` are the nested runs that no tool call began."""
+
+    id: int
+    name: str
+    task: Message
+    label: str = ""
+    steps: list[StepTrace] = field(default_factory=list)
+    children: list[RunTrace] = field(default_factory=list)
+    progress: events.Progress | None = None
+    notices: list[events.Notice] = field(default_factory=list)
+    result: PaladinResult | None = None
+    cancelled: bool = False
+
+    def walk(self) -> Iterator[RunTrace]:
+        """This run and every run inside it."""
+        yield self
+        for call in self.calls():
+            for run in call.runs:
+                yield from run.walk()
+        for child in self.children:
+            yield from child.walk()
+
+    def calls(self) -> Iterator[CallTrace]:
+        for step in self.steps:
+            yield from step.calls
+
+    def replies(self) -> Iterator[Reply]:
+        """The replies of this run and of every run inside it."""
+        return (step.reply for run in self.walk() for step in run.steps if step.reply)
+
+    def open_call(self, call_id: str) -> CallTrace | None:
+        calls = self.steps[-1].calls if self.steps else []
+        return next((each for each in calls if each.call.id == call_id and not each.result), None)
+
+
+class Trace:
+    """Folds the events of one run, and of the runs inside it."""
+
+    def __init__(self) -> None:
+        self.root: RunTrace | None = None
+        # The finished calls in the order in which they ended, which is the order of their effects.
+        self.ended_calls: list[CallTrace] = []
+        self._runs: dict[int, RunTrace] = {}
+
+    def add(self, event: events.Event) -> None:
+        if isinstance(event, events.RunStarted):
+            self._start(event)
+            return
+        run = self._runs[event.run]
+        match event:
+            case events.Streamed(delta=delta):
+                run.steps[-1].stream(delta)
+            case events.Asked():
+                run.steps.append(StepTrace(event))
+            case events.Replied(reply=reply):
+                run.steps[-1].finish(reply)
+            case events.ToolEnded() if call := run.open_call(event.call.id):
+                call.result, call.sent, call.progress = event.result, event.sent, None
+                self.ended_calls.append(call)
+            case events.Progress():
+                (run.open_call(event.call_id) or run).progress = event if event.label else None
+            case events.Notice():
+                run.notices.append(event)
+            case events.RunEnded():
+                run.result, run.cancelled, run.progress = event.result, event.cancelled, None
+
+    def _start(self, event: events.RunStarted) -> None:
+        run = self._runs[event.run] = RunTrace(event.run, event.name, event.task, event.label)
+        if self.root is None or event.parent is None:
+            self.root = run
+        elif call := self._runs[event.parent].open_call(event.call_id):
+            call.runs.append(run)
+        else:
+            self._runs[event.parent].children.append(run)

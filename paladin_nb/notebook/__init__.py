@@ -1,0 +1,1 @@
+"""Magics, views and widgets: the only layer that imports IPython."""
