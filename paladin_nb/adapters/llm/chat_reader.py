@@ -1,0 +1,203 @@
+"""Reads the chunks of a Chat Completions stream."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from paladin_nb.adapters.llm import failures
+from paladin_nb.adapters.llm.conversation import real_name, with_unique_ids
+from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.tokens import estimated_usage
+from paladin_nb.adapters.llm.written_calls import may_become_call, written_calls
+from paladin_nb.core.llm import (
+    CallDelta,
+    Delta,
+    LlmRequest,
+    ReasoningDelta,
+    Reply,
+    TextDelta,
+    Usage,
+)
+from paladin_nb.core.messages import Message, ProviderState, ToolCall
+
+_AT_LIMIT = ("length", "max_tokens", "model_length")
+_FILTERED = ("content_filter", "safety", "recitation", "prohibited_content")
+_BROKEN = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
+# By this many characters it is settled whether a reply opens like a call.
+_OPENING = 200
+
+
+@dataclass(slots=True)
+class _Call:
+    number: int
+    id: str
+    index: int | None
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extra: Any = None
+
+
+class ChatReader:
+    """A `Reader` that allows for the ways in which compatible servers differ."""
+
+    def __init__(self, request: LlmRequest, endpoint: Endpoint) -> None:
+        self.finished = self.ended = False
+        self._request, self._endpoint = request, endpoint
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._reasoning_field = self._refusal = self._finish = self._opening = ""
+        self._details: list[dict[str, Any]] = []
+        self._calls: list[_Call] = []
+        self._usage: Usage | None = None
+        # Text that may be a written call is held back, so that it is not shown as an answer.
+        self._holding = bool(request.tools)
+
+    @property
+    def text(self) -> str:
+        return "".join(self._text)
+
+    def read(self, event: Any) -> list[Delta]:
+        if event.get("error"):
+            raise failures.from_event(self._endpoint, event["error"])
+        if usage := event.get("usage"):
+            self._usage = _usage(usage)
+        if not (choices := event.get("choices")):
+            return []
+        delta = choices[0].get("delta") or {}
+        content = delta.get("content")
+        deltas = self._read_reasoning(delta) if len(delta) > bool(content) else []
+        if content:
+            deltas += self._read_text(content)
+        if calls := delta.get("tool_calls"):
+            deltas += [self._read_call(part) for part in calls]
+        if finish := choices[0].get("finish_reason"):
+            self._finish, self.finished = finish.lower(), True
+        return deltas
+
+    def _read_text(self, text: Any) -> list[Delta]:
+        if not isinstance(text, str):  # Some servers send a list of typed parts.
+            text = "".join(part["text"] for part in text if part["type"] == "text")
+        self._text.append(text)
+        if not self._holding:
+            return [TextDelta(text)]
+        if len(self._opening) < _OPENING:
+            self._opening += text
+            self._holding = may_become_call(self._opening)
+        return [] if self._holding else [TextDelta(self._opening)]
+
+    def _read_reasoning(self, delta: dict[str, Any]) -> list[Delta]:
+        self._refusal += delta.get("refusal") or ""
+        for detail in delta.get("reasoning_details") or ():
+            _merge_detail(self._details, detail)
+        for name in ("reasoning_content", "reasoning"):
+            if (text := delta.get(name)) and isinstance(text, str):
+                self._reasoning_field = name
+                self._reasoning.append(text)
+                return [ReasoningDelta(text)]
+        return []
+
+    def _read_call(self, part: dict[str, Any]) -> CallDelta:
+        function = part.get("function") or {}
+        name, arguments = str(function.get("name") or ""), function.get("arguments") or ""
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments)
+        call = self._call_for(str(part.get("id") or ""), part.get("index"), name, arguments)
+        if name != call.name:
+            call.name += name
+        call.arguments.append(arguments)
+        call.extra = part.get("extra_content") or call.extra
+        return CallDelta(call.number, real_name(call.name, self._request.tools), arguments)
+
+    def _call_for(self, call_id: str, index: int | None, name: str, arguments: str) -> _Call:
+        """The call that a fragment continues, or a new one."""
+        for call in reversed(self._calls):
+            other_index = None not in (index, call.index) and index != call.index
+            if other_index or (call_id and call.id and call_id != call.id):
+                continue
+            if name and call.name and _starts_anew(call, name, arguments):
+                break
+            call.id = call.id or call_id
+            return call
+        self._calls.append(_Call(len(self._calls), call_id, index))
+        return self._calls[-1]
+
+    def conclude(self) -> list[Delta | Reply]:
+        self._check_finish()
+        text, tools = self.text, self._request.tools
+        at_limit = self._finish in _AT_LIMIT
+        calls = [
+            ToolCall(
+                id=call.id, name=real_name(call.name, tools), arguments="".join(call.arguments)
+            )
+            for call in self._calls
+        ]
+        if self._holding and not calls and not at_limit and (calls := written_calls(text, tools)):
+            text = ""
+        message = Message(
+            role="assistant",
+            content=text,
+            calls=with_unique_ids(calls),
+            reasoning="".join(self._reasoning),
+            opaque=self._state(),
+        )
+        usage = self._usage or estimated_usage(self._request, message)
+        reply = Reply(message, usage, self._endpoint.name, "length" if at_limit else "stop")
+        return [TextDelta(text), reply] if self._holding and text else [reply]
+
+    def _check_finish(self) -> None:
+        if self._refusal or self._finish.startswith(_FILTERED):
+            raise failures.refused(self._endpoint, self._refusal or self._finish, self.text)
+        if any(word in self._finish for word in _BROKEN):
+            error = failures.from_event(self._endpoint, f"the reply ended with {self._finish}")
+            error.partial_text = self.text
+            raise error
+
+    def _state(self) -> ProviderState | None:
+        extras = [call.extra for call in self._calls]
+        state = {
+            "field": self._reasoning_field,
+            "details": self._details,
+            "extras": extras if any(extras) else [],
+        }
+        kept = {key: value for key, value in state.items() if value}
+        return self._endpoint.state(**kept) if kept else None
+
+
+def _starts_anew(call: _Call, name: str, arguments: str) -> bool:
+    """Whether a named fragment is another call. Some servers repeat the name in each fragment."""
+    so_far = "".join(call.arguments)
+    if name != call.name:
+        return bool(so_far)
+    try:
+        json.loads(so_far)
+    except ValueError:
+        return False
+    return bool(arguments.strip())
+
+
+def _merge_detail(details: list[dict[str, Any]], part: dict[str, Any]) -> None:
+    """Joins the fragments of one of OpenRouter's reasoning blocks."""
+    last = details[-1] if details else {}
+    same = details and all(last.get(key) == part.get(key) for key in ("type", "index"))
+    if not same or "data" in part:
+        details.append(dict(part))
+        return
+    for key, value in part.items():
+        if value:
+            last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+
+
+def _usage(usage: dict[str, Any]) -> Usage | None:
+    prompt, written = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
+    if not prompt:
+        return None
+    details = usage.get("prompt_tokens_details") or {}
+    cost = usage.get("cost")
+    return Usage(
+        prompt,
+        # Gemini counts thinking only in the total.
+        max(written, int(usage.get("total_tokens") or 0) - prompt),
+        int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
+        int(details.get("cache_write_tokens") or 0),
+        float(cost) if isinstance(cost, int | float) else None,
+    )

@@ -1,0 +1,97 @@
+"""One streamed request, whatever its wire format."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, suppress
+from typing import Any, Protocol
+
+from paladin_nb.adapters.llm import failures
+from paladin_nb.adapters.llm.connections import current_pool, load_sdk
+from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.core.errors import LlmError
+from paladin_nb.core.llm import Delta, LlmEvent, Reply
+
+# How long a server may take to end its response after the last event, to keep its connection.
+_DRAIN_SECONDS = 1.0
+# What a reader raises on an event of the wrong shape.
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
+class Reader(Protocol):
+    """Gathers the events of one wire format into a reply."""
+
+    finished: bool  # The server has said why the reply ended.
+    ended: bool  # No more events will come.
+
+    @property
+    def text(self) -> str: ...
+
+    def read(self, event: Any) -> list[Delta]: ...
+
+    def conclude(self) -> list[Delta | Reply]:
+        """Any deltas that were held back, and then the reply."""
+
+
+async def exchange(
+    sdk_name: str, endpoint: Endpoint, path: str, body: Mapping[str, Any], reader: Reader
+) -> AsyncGenerator[LlmEvent, None]:
+    """Posts `body` and yields what `reader` makes of the answer. Raises only our own errors."""
+    sdk = await load_sdk(sdk_name)
+    content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    failure: LlmError | None = None
+    try:
+        with (await current_pool()).client(sdk, endpoint) as client:
+            response = await sdk.post(client, endpoint, path, content)
+            async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
+                await _require_stream(endpoint, response, chunks)
+                rest = b""
+                async for chunk in chunks:
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for delta in _read_lines(endpoint, lines, reader):
+                        yield delta
+                    if reader.ended:
+                        await _drain(chunks)
+                        break
+    except sdk.StatusError as error:
+        answer = error.response
+        failure = failures.from_status(endpoint, answer.status_code, answer.text, answer.headers)
+    except sdk.NETWORK_ERRORS as error:
+        failure = None if reader.finished else failures.from_network(endpoint, error)
+    except LlmError as error:
+        failure = error
+    if failure or not reader.finished:
+        # Raised out here so that no SDK error, which may quote a key, is chained to it.
+        failure = failure or failures.cut_off(endpoint.name)
+        failure.partial_text = reader.text
+        raise failure
+    for event in reader.conclude():
+        yield event
+
+
+def _read_lines(endpoint: Endpoint, lines: list[bytes], reader: Reader) -> list[Delta]:
+    deltas: list[Delta] = []
+    for line in lines:
+        if not line.startswith(b"data:") or not (data := line[5:].strip()):
+            continue
+        if data == b"[DONE]":
+            reader.ended = True
+            break
+        try:
+            deltas += reader.read(json.loads(data.decode(errors="replace")))
+        except _MALFORMED:
+            raise failures.malformed(endpoint, data) from None
+    return deltas
+
+
+async def _require_stream(endpoint: Endpoint, response: Any, chunks: AsyncIterator[bytes]) -> None:
+    kind = response.headers.get("content-type", "")
+    if "html" in kind or kind.startswith("application/json"):
+        raise failures.not_a_stream(endpoint, await anext(chunks, b""))
+
+
+async def _drain(chunks: AsyncIterator[bytes]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            async for _ in chunks:
+                pass
