@@ -1,0 +1,127 @@
+"""The `python` tool: a model's code, run in the user's namespace. It is not a sandbox."""
+
+import ast
+import builtins
+import getpass
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from paladin_nb.adapters.arsenal import prompts
+from paladin_nb.adapters.arsenal.capture import (
+    Capture,
+    capturing_all,
+    current_capture,
+    describe_error,
+)
+from paladin_nb.adapters.arsenal.hints import CODE_FILE, hints_for
+from paladin_nb.adapters.arsenal.tool import Tool
+from paladin_nb.adapters.arsenal.values import abridgement, as_text, is_drawing
+from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.errors import RunHalted
+from paladin_nb.core.user import CallerThread
+
+ARMAMENT = Armament(
+    name=PYTHON_TOOL,
+    description=prompts.PYTHON,
+    parameters={
+        "type": "object",
+        "properties": {"code": {"type": "string"}},
+        "required": ["code"],
+        "additionalProperties": False,
+    },
+    source=BUILT_IN,
+)
+_ABSENT = object()
+
+
+class PythonTool:
+    """Runs code in one namespace, and remembers which variables it bound itself."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self._namespace = namespace
+        self._own: dict[str, int] = {}
+
+    def tool(self, on_caller: CallerThread) -> Tool:
+        return Tool(
+            ARMAMENT, lambda call: on_caller(partial(self.run, call)), approve=True, in_order=True
+        )
+
+    def run(self, call: ArmamentCall) -> ArmamentResult:
+        code, before = call.arguments["code"], dict(self._namespace)
+        output = error = None
+        with capturing_all() as capture:
+            try:
+                with _unattended(self._namespace):
+                    output = self._evaluate(code, capture)
+            except RunHalted:
+                raise
+            except (Exception, SystemExit) as raised:
+                error = describe_error(raised)
+                capture.hints += hints_for(raised, code, self._namespace)
+            finally:
+                capture.hints += self._note_rebinding(before)
+        return capture.result(call.call_id, output, error)
+
+    def _evaluate(self, code: str, capture: Capture) -> str | None:
+        """The last expression's value. Small models end on `x = ...`, so that counts as one."""
+        module = ast.parse(code, CODE_FILE)
+        last: ast.expr | None = None
+        match module.body[-1:]:
+            case [ast.Expr(value=last)]:
+                module.body.pop()
+            case [ast.Assign(targets=[ast.Name(id=name)])]:
+                last = ast.parse(name, mode="eval").body
+        exec(compile(module, CODE_FILE, "exec"), self._namespace)
+        if last is None:
+            return None
+        value = eval(compile(ast.Expression(last), CODE_FILE, "eval"), self._namespace)
+        if value is None or is_drawing(value):
+            return None
+        text = as_text(value)
+        capture.hints += abridgement(value, text)
+        return text
+
+    def _note_rebinding(self, before: dict[str, Any]) -> list[str]:
+        after = self._namespace
+        changed = [
+            n for n in {**before, **after} if before.get(n, _ABSENT) is not after.get(n, _ABSENT)
+        ]
+        theirs = [
+            f"`{name}`"
+            for name in changed
+            if name in before and name[:1] != "_" and self._own.get(name) != id(before[name])
+        ]
+        self._own.update((name, id(after.get(name))) for name in changed)
+        return [prompts.REBOUND.format(names=", ".join(theirs))] if theirs else []
+
+
+@contextmanager
+def _unattended(namespace: dict[str, Any]) -> Iterator[None]:
+    """Keeps the code from waiting for a keyboard, and from ending the kernel with `exit()`."""
+    with ExitStack() as stack:
+        swaps: list[tuple[dict[str, Any], str, Any]] = [
+            (vars(builtins), "input", _refusing(builtins.input)),
+            (vars(getpass), "getpass", _refusing(getpass.getpass)),
+            *((namespace, name, sys.exit) for name in ("exit", "quit") if name in namespace),
+            *(
+                (vars(builtins), name, sys.exit)
+                for name in ("exit", "quit")
+                if name in vars(builtins)
+            ),
+        ]
+        for place, name, substitute in swaps:
+            stack.callback(place.__setitem__, name, place[name])
+            place[name] = substitute
+        yield
+
+
+def _refusing(ask: Callable[..., str]) -> Callable[..., str]:
+    def guarded(*args: Any, **kwargs: Any) -> str:
+        if current_capture.get():
+            raise EOFError(prompts.NO_INPUT)
+        return ask(*args, **kwargs)
+
+    return guarded

@@ -1,0 +1,86 @@
+"""A tool's schema, read from a function's signature and docstring. Its source is never needed."""
+
+import inspect
+import json
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+
+from paladin_nb.core.armaments import Armament
+from paladin_nb.core.errors import ConfigurationError, InvalidArguments
+from paladin_nb.core.typed import PlainSchema, explain
+
+FUNCTION = "function"
+
+
+class _Schema(PlainSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+
+class Signature:
+    """A function's armament, and the conversion of JSON arguments to its parameters' types."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        import docstring_parser
+
+        named = function.func if isinstance(function, partial) else function
+        name = getattr(named, "__name__", type(named).__name__)
+        if not name.isidentifier():
+            raise ConfigurationError("A tool needs a name. Write it with def, not lambda.")
+        docstring = docstring_parser.parse(inspect.getdoc(named) or "")
+        try:
+            schema = self._read(function, {p.arg_name: p.description for p in docstring.params})
+        except (PydanticUserError, NameError, ValueError) as error:
+            reason = str(error).partition("\n")[0].partition(". ")[0]
+            raise ConfigurationError(
+                f"{name} cannot be a tool, because a model can only pass JSON values. {reason}."
+            ) from None
+        summary = "\n\n".join(
+            filter(None, [docstring.short_description, docstring.long_description])
+        )
+        self.armament = Armament(name=name, description=summary, parameters=schema, source=FUNCTION)
+
+    def _read(self, function: Callable[..., Any], notes: dict[str, str | None]) -> dict[str, Any]:
+        parameters = inspect.signature(function, eval_str=True).parameters.values()
+        # Numbered fields, because a parameter may have a name that pydantic reserves.
+        self._parameters = {
+            f"p{index}": each
+            for index, each in enumerate(parameters)
+            if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        }
+        fields: dict[str, Any] = {
+            key: _field(each, notes.get(each.name)) for key, each in self._parameters.items()
+        }
+        takes_more = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        config = ConfigDict(extra="allow" if takes_more else "forbid")
+        self._model = create_model("Arguments", __config__=config, **fields)
+        schema: dict[str, Any] = self._model.model_json_schema(schema_generator=_Schema)
+        del schema["title"]
+        return schema
+
+    def convert(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and the named arguments. What the model left out keeps its default."""
+        try:
+            values = self._model.model_validate_json(json.dumps(arguments))
+        except ValidationError as error:
+            reasons = explain(error)
+            raise InvalidArguments(f"Wrong arguments for {self.armament.name}. {reasons}") from None
+        positional, named = [], dict(values.model_extra or {})
+        for key, parameter in self._parameters.items():
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                positional.append(getattr(values, key))
+            elif parameter.name in arguments:
+                named[parameter.name] = getattr(values, key)
+        return positional, named
+
+
+def _field(parameter: inspect.Parameter, note: str | None) -> tuple[Any, Any]:
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    default = ... if parameter.default is parameter.empty else parameter.default
+    described: dict[str, Any] = {"description": note} if note else {}
+    return annotation, Field(default, alias=parameter.name, **described)
+
+
+signature_of = lru_cache(maxsize=1024)(Signature)

@@ -1,0 +1,39 @@
+"""A tool that can be run, and a source of several."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
+
+DEFAULT_TOOL_TIMEOUT = 60.0
+
+Replay = Literal["run", "record"]
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """An armament with the code behind it. `run` is given arguments that fit the schema.
+
+    The calls of one agent to tools that are `in_order` run one after another, as it wrote them.
+    """
+
+    armament: Armament
+    run: Callable[[ArmamentCall], Awaitable[ArmamentResult]]
+    timeout: float = DEFAULT_TOOL_TIMEOUT
+    approve: bool = False
+    replay: Replay = "run"
+    in_order: bool = False
+
+
+class ToolSource(Protocol):
+    """A set of tools that may change, such as a server's."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def replay(self) -> Replay: ...
+
+    async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
+        """The current tools. It is asked before every request, so it must be cheap."""

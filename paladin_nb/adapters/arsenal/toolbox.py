@@ -1,0 +1,105 @@
+"""The tools of one agent, with the checks that come before and after every call."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
+
+from paladin_nb.adapters.arsenal import prompts
+from paladin_nb.adapters.arsenal.schemas import check_arguments
+from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
+from paladin_nb.adapters.secrets import mask, mask_json
+from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.clock import clock_stopped, time_limit
+from paladin_nb.core.errors import ConfigurationError, ToolNotFound, ToolTimeout, did_you_mean
+from paladin_nb.core.scope import current_scope
+from paladin_nb.core.user import Approval, Approver
+
+# Given a tool, its call, and the way to really make it: may answer in its place.
+Intercept = Callable[
+    [Tool, ArmamentCall, Callable[[], Awaitable[ArmamentResult]]], Awaitable[ArmamentResult]
+]
+
+
+class Toolbox:
+    """Implements `ArsenalPort`: checks a call, gets it approved, times it and masks its result."""
+
+    def __init__(
+        self,
+        members: Sequence[Tool | ToolSource],
+        approve: Approver,
+        intercept: Intercept = lambda tool, call, make: make(),
+    ) -> None:
+        self._members, self._approve, self._intercept = members, approve, intercept
+        self._sources = [member for member in members if not isinstance(member, Tool)]
+        self._tools = _by_name([member for member in members if isinstance(member, Tool)])
+        self._order = asyncio.Lock()
+
+    async def list_armaments(self) -> list[Armament]:
+        await self._ask_sources()
+        return [tool.armament for tool in self._tools.values()]
+
+    def validate_call(self, call: ArmamentCall) -> None:
+        if call.tool_name not in self._tools:
+            hint = did_you_mean(call.tool_name, self._tools)
+            raise ToolNotFound(prompts.UNKNOWN_TOOL.format(name=call.tool_name[:100], hint=hint))
+        check_arguments(self._tools[call.tool_name].armament, call.arguments)
+
+    async def invoke(self, call: ArmamentCall) -> ArmamentResult:
+        if call.tool_name not in self._tools:
+            await self._ask_sources(refresh=True)
+        self.validate_call(call)
+        tool = self._tools[call.tool_name]
+        async with self._order if tool.in_order else nullcontext():
+            return await self._intercept(tool, call, partial(self._make, tool, call))
+
+    async def _ask_sources(self, *, refresh: bool = False) -> None:
+        if self._sources:
+            tools: list[Tool] = []
+            for member in self._members:
+                tools += (
+                    [member] if isinstance(member, Tool) else await member.tools(refresh=refresh)
+                )
+            self._tools = _by_name(tools)
+
+    async def _make(self, tool: Tool, call: ArmamentCall) -> ArmamentResult:
+        if tool.approve:
+            with clock_stopped():
+                if not await self._approve(_approval(tool.armament, call)):
+                    return ArmamentResult.failed(call.call_id, prompts.REFUSED, fault="Refused")
+        started = time.perf_counter()
+        async with time_limit(tool.timeout):
+            result = await tool.run(call)
+            return _masked(result, round((time.perf_counter() - started) * 1000))
+        raise ToolTimeout(prompts.TIMED_OUT.format(name=call.tool_name, seconds=tool.timeout))
+
+
+def _by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if named.setdefault(tool.armament.name, tool).armament != tool.armament:
+            raise ConfigurationError(f"Two tools are named {tool.armament.name!r}. Rename one.")
+    return named
+
+
+def _approval(armament: Armament, call: ArmamentCall) -> Approval:
+    agent = scope.name if (scope := current_scope.get()) else "You"
+    subject = f"{armament.source}/{armament.name}"
+    if (armament.source, armament.name) == (BUILT_IN, PYTHON_TOOL):
+        return Approval(agent, subject, "run this code", call.arguments["code"], "python")
+    arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+    return Approval(agent, subject, f"call {armament.name}", arguments)
+
+
+def _masked(result: ArmamentResult, elapsed_ms: int) -> ArmamentResult:
+    return result.model_copy(
+        update={
+            "output": mask_json(result.output),
+            "error": result.error and mask(result.error),
+            "printed": mask(result.printed),
+            "hints": tuple(map(mask, result.hints)),
+            "execution_time_ms": elapsed_ms,
+        }
+    )

@@ -1,0 +1,127 @@
+"""The raw facts about a variable that a task names. They are part of the record format.
+
+The libraries are recognised through `sys.modules`, so none is imported. They are read directly,
+because a common interface over them refuses duplicate column names.
+"""
+
+import math
+import reprlib
+import sys
+from datetime import date
+from typing import Any
+
+from pydantic import JsonValue
+
+from paladin_nb.adapters.arsenal.values import as_text, without_addresses
+from paladin_nb.adapters.secrets import mask
+
+MAX_COLUMNS = 60
+SAMPLE_SIZE = 3
+# Text columns are sampled for distinct values, in this many rows from the top.
+SCANNED_ROWS = 2000
+MAX_VALUE_CHARACTERS = 40
+MAX_TEXT_CHARACTERS = 2000
+
+_TYPE_NAMES = {"object": "text", "str": "text", "string": "text"}
+Facts = dict[str, JsonValue]
+
+
+def _is(value: Any, library: str, *classes: str) -> bool:
+    module = sys.modules.get(library)
+    return any(isinstance(value, getattr(module, name, ())) for name in classes)
+
+
+def is_frame(value: Any) -> bool:
+    return _is(value, "pandas", "DataFrame") or _is(value, "polars", "DataFrame", "LazyFrame")
+
+
+def column_names(frame: Any) -> list[Any]:
+    return list(frame.collect_schema() if _is(frame, "polars", "LazyFrame") else frame.columns)
+
+
+def facts_about(value: Any, *, samples: bool) -> Facts:
+    """The kind, the true shape, the columns and, with `samples`, a few values."""
+    if _is(value, "polars", "LazyFrame"):
+        schema = value.collect_schema()
+        typed: list[JsonValue] = [[n, _type_name(t)] for n, t in [*schema.items()][:MAX_COLUMNS]]
+        return {"kind": "polars LazyFrame", "shape": [None, len(schema)], "columns": typed}
+    if is_frame(value) or _is(value, "pandas", "Series") or _is(value, "polars", "Series"):
+        return _table_facts(value, samples)
+    if _is(value, "numpy", "ndarray"):
+        head = [_sampled(item) for item in value.flat[: 2 * SAMPLE_SIZE]]
+        shape: Facts = {"kind": "NumPy array", "shape": [*value.shape], "dtype": str(value.dtype)}
+        return {**shape, "values": head} if samples else shape
+    return _object_facts(value, samples)
+
+
+def _table_facts(table: Any, samples: bool) -> Facts:
+    is_pandas = _is(table, "pandas", "DataFrame", "Series")
+    library, kind = (
+        "pandas" if is_pandas else "polars",
+        "DataFrame" if is_frame(table) else "Series",
+    )
+    top = (table if is_frame(table) else table.to_frame()).head(SCANNED_ROWS)
+    count = min(top.shape[1], MAX_COLUMNS)
+    columns = [top.iloc[:, i] if is_pandas else top.to_series(i) for i in range(count)]
+    facts: Facts = {
+        "kind": f"{library} {kind}",
+        "shape": [*table.shape],
+        "columns": [[_label(each.name), _type_name(each.dtype)] for each in columns],
+    }
+    if is_pandas and (named := [_label(name) for name in top.index.names if name is not None]):
+        facts["index"] = named
+    if samples:
+        present = [each.dropna() if is_pandas else each.drop_nulls() for each in columns]
+        facts["samples"] = [_sample(each) for each in present]
+    return facts
+
+
+def _sample(column: Any) -> JsonValue:
+    """The first distinct values, which for a text column show the model how they are spelled."""
+    items = column.to_list()
+    if all(type(item) is str for item in items):
+        items = [*dict.fromkeys(items)]
+    return [*dict.fromkeys(_sampled(item) for item in items[: 10 * SAMPLE_SIZE])][:SAMPLE_SIZE]
+
+
+def _sampled(item: Any, limit: int = MAX_VALUE_CHARACTERS) -> JsonValue:
+    if _is(item, "numpy", "number", "bool_"):
+        item = item.item()
+    if isinstance(item, float):
+        # Rounded, because the last digits of a computed column differ between machines.
+        return float(f"{item:.6g}") if math.isfinite(item) else str(item)
+    if item is None or (isinstance(item, int) and abs(item) < 10**limit):
+        return item
+    plain = isinstance(item, str | date) or _is(item, "numpy", "generic")
+    text = mask(str(item) if plain else without_addresses(reprlib.repr(item)))
+    return text if len(text) <= limit else text[:limit] + "…"
+
+
+def _label(name: Any) -> JsonValue:
+    return _sampled(name, limit=200)
+
+
+def _type_name(dtype: Any) -> str:
+    """The type's name, with text called the same in every version of every library."""
+    name = str(dtype).lower()
+    return _TYPE_NAMES.get(name, name[:MAX_VALUE_CHARACTERS])
+
+
+def _object_facts(value: Any, samples: bool) -> Facts:
+    facts: Facts = {"kind": type(value).__name__}
+    is_container = isinstance(value, list | tuple | dict | set | frozenset)
+    if is_container or isinstance(value, str):
+        facts["length"] = len(value)
+    # Other objects may compute or fetch to show themselves, so only their type is told.
+    if samples and is_container:
+        facts["value"] = _sampled(without_addresses(_BRIEF.repr(value)), MAX_TEXT_CHARACTERS)
+    elif samples and (
+        isinstance(value, str | int | float | date) or _is(value, "numpy", "generic")
+    ):
+        facts["value"] = _sampled(as_text(value), MAX_TEXT_CHARACTERS)
+    return facts
+
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = _BRIEF.maxfrozenset = 20
+_BRIEF.maxstring = _BRIEF.maxother = 200

@@ -1,0 +1,32 @@
+"""The raw facts about an agent that a record matches on. They are part of the record format."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import JsonValue
+
+from paladin_nb.core import prompts
+from paladin_nb.core.agent import Paladin
+from paladin_nb.core.armaments import BUILT_IN, Armament
+
+
+def agent_facts(
+    agent: Paladin, tools: Sequence[Armament], output_schema: Mapping[str, Any] | None
+) -> dict[str, JsonValue]:
+    """What the user chose that can change a reply. Our own prompts and tools count by name."""
+    facts: dict[str, Any] = {
+        "name": agent.name,
+        "system_prompt": BUILT_IN
+        if agent.system_prompt == prompts.ANALYST
+        else agent.system_prompt,
+        "temperature": agent.temperature,
+        "tools": {tool.name: _tool_facts(tool) for tool in tools} or None,
+        "output": output_schema,
+    }
+    return {name: fact for name, fact in facts.items() if fact is not None}
+
+
+def _tool_facts(tool: Armament) -> JsonValue:
+    if tool.source == BUILT_IN:
+        return BUILT_IN
+    return {"description": tool.description, "parameters": tool.parameters}

@@ -1,0 +1,173 @@
+"""The reasoning loop: ask the model, check for a stop, run its tools, and go round again."""
+
+import time
+from contextlib import aclosing
+from uuid import uuid4
+
+from paladin_nb.core import prompts
+from paladin_nb.core.agent import Paladin
+from paladin_nb.core.armaments import ArmamentCall, ArmamentResult
+from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
+from paladin_nb.core.events import Asked, Replied, Streamed, ToolEnded
+from paladin_nb.core.facts import agent_facts
+from paladin_nb.core.llm import LlmRequest, Reply, Restart, TextDelta
+from paladin_nb.core.messages import Message, ToolCall, user_message
+from paladin_nb.core.ports import ArsenalPort, LlmPort
+from paladin_nb.core.results import StopReason
+from paladin_nb.core.scope import Scope, current_call
+from paladin_nb.core.tasks import all_or_none
+from paladin_nb.core.tool_results import tool_message
+from paladin_nb.core.typed import answer_type
+
+MAX_CORRECTIONS = 2
+
+
+class ReasoningLoop:
+    """One turn of one agent. However it ends, each call in `turn` has exactly one result."""
+
+    def __init__(
+        self,
+        agent: Paladin,
+        scope: Scope,
+        llm: LlmPort,
+        arsenal: ArsenalPort | None = None,
+        history: tuple[tuple[Message, ...], ...] = (),
+    ) -> None:
+        self.turn = [scope.task]
+        self._agent, self._scope, self._llm = agent, scope, llm
+        self._arsenal, self._history = arsenal, history
+        self._answer_type = None if agent.output is None else answer_type(agent.output)
+        self._partial: list[str] = []
+        self._corrections = 0
+
+    async def run(self) -> StopReason:
+        answered = False
+        try:
+            for _ in range(self._agent.max_loops.limit):
+                self._scope.draft.loop_count += 1
+                message = await self._ask(await self._request())
+                if word := self._stop_word_in(message):
+                    return StopReason.stop_word(word)
+                if message.calls:
+                    await self._run_calls(message.calls)
+                elif answered := self._accept(message.content):
+                    return StopReason.COMPLETED
+            return StopReason.MAX_LOOPS
+        finally:
+            self._close_calls(self.turn[-1].calls, {})
+            if not answered:
+                self._scope.draft.output = self._text_so_far()
+
+    async def _request(self) -> LlmRequest:
+        tools = tuple(await self._arsenal.list_armaments()) if self._arsenal else ()
+        schema = self._answer_type.schema if self._answer_type else None
+        return LlmRequest(
+            system=self._agent.system_prompt,
+            turn=tuple(self.turn),
+            history=self._history,
+            tools=tools,
+            output_schema=schema,
+            temperature=self._agent.temperature,
+            agent=self._agent.name,
+            facts=agent_facts(self._agent, tools, schema),
+        )
+
+    async def _ask(self, request: LlmRequest) -> Message:
+        run, emit = self._scope.id, self._scope.emit
+        tools = tuple(tool.name for tool in request.tools)
+        emit(
+            Asked(run, self._llm.model_id, request.system, tools, len(self._history), self.turn[-1])
+        )
+        try:
+            reply = await self._whole_reply(request)
+        except LlmError as error:
+            error.partial_text = error.partial_text or "".join(self._partial)
+            raise
+        self._partial = []
+        self.turn.append(reply.message)
+        emit(Replied(run, reply))
+        return reply.message
+
+    async def _whole_reply(self, request: LlmRequest) -> Reply:
+        reply = None
+        async with aclosing(self._llm.stream(request)) as stream:
+            async for event in stream:
+                if isinstance(event, Reply):
+                    reply = event
+                    continue
+                if isinstance(event, TextDelta):
+                    self._partial.append(event.text)
+                elif isinstance(event, Restart):
+                    self._partial = []
+                self._scope.emit(Streamed(self._scope.id, event))
+        if reply is None:
+            raise LlmError("The model's reply was cut off before its end.", is_retryable=True)
+        self._scope.spend(reply.usage)
+        if reply.finish == "length":
+            self._partial = [reply.message.content]
+            raise LlmError(
+                "The model's reply was cut off by its token limit. Ask for less at once."
+            )
+        return reply
+
+    def _stop_word_in(self, message: Message) -> str | None:
+        found = [word for word in self._agent.stop_words if word in message.content]
+        return min(found, key=message.content.index, default=None)
+
+    def _accept(self, answer: str) -> bool:
+        """Takes the answer, or sends it back because it does not fit the output type."""
+        draft = self._scope.draft
+        if self._answer_type is None:
+            draft.output = answer
+            return True
+        try:
+            draft.value, draft.output = self._answer_type.read(answer)
+        except ValueError as error:
+            if self._corrections == MAX_CORRECTIONS:
+                raise ExecutionError(f"The answer does not fit the output type: {error}") from None
+            self._corrections += 1
+            correction = prompts.WRONG_ANSWER_TYPE.format(error=error)
+            self.turn.append(user_message(correction, {"refused": "answer"}))
+            return False
+        return True
+
+    async def _run_calls(self, calls: tuple[ToolCall, ...]) -> None:
+        answers: dict[int, Message] = {}
+
+        async def answer(index: int, call: ToolCall) -> None:
+            current_call.set((call.id, f"{self._scope.draft.loop_count}.{index + 1}"))
+            answers[index] = self._report(call, await self._invoke(call))
+
+        try:
+            await all_or_none(answer(index, call) for index, call in enumerate(calls))
+        finally:
+            self._close_calls(calls, answers)
+
+    async def _invoke(self, call: ToolCall) -> ArmamentResult:
+        call_id, started = uuid4(), time.perf_counter()
+        try:
+            if self._arsenal is None:
+                raise ToolNotFound(prompts.NO_TOOLS)
+            return await self._arsenal.invoke(
+                ArmamentCall(tool_name=call.name, arguments=call.parsed(), call_id=call_id)
+            )
+        except ArsenalError as error:
+            elapsed = round((time.perf_counter() - started) * 1000)
+            return ArmamentResult.failed(call_id, str(error), elapsed, fault=type(error).__name__)
+
+    def _close_calls(self, calls: tuple[ToolCall, ...], answers: dict[int, Message]) -> None:
+        for index, call in enumerate(calls):
+            self.turn.append(answers.get(index) or self._report(call, _not_run()))
+
+    def _report(self, call: ToolCall, result: ArmamentResult) -> Message:
+        message = tool_message(call, result)
+        self._scope.emit(ToolEnded(self._scope.id, call, result, message.content))
+        return message
+
+    def _text_so_far(self) -> str:
+        said = [message.content for message in self.turn if message.role == "assistant"]
+        return "\n\n".join(filter(None, [*said, "".join(self._partial)]))
+
+
+def _not_run() -> ArmamentResult:
+    return ArmamentResult.failed(uuid4(), prompts.NOT_RUN, fault="NotRun")
