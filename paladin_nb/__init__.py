@@ -1,1 +1,99 @@
-"""LLM agents for Jupyter that you can Restart & Run All."""
+"""LLM agents for Jupyter that you can Restart & Run All.
+
+In a notebook, start with `%load_ext paladin_nb`. In Python, with `Paladin` and `run`.
+"""
+
+from typing import Any
+
+from paladin_nb.adapters.arsenal.in_memory import InMemoryRegistry
+from paladin_nb.adapters.garrison.in_memory import InMemoryGarrison
+from paladin_nb.core.agent import MaxLoops, Paladin
+from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.errors import (
+    ApprovalRequired,
+    ArsenalError,
+    BudgetExceeded,
+    ConfigurationError,
+    ContextOverflow,
+    ExecutionError,
+    InvalidArguments,
+    LlmError,
+    ModelUnavailable,
+    PaladinError,
+    ProtocolError,
+    ReplayMiss,
+    ToolNotFound,
+    ToolTimeout,
+    TransportError,
+)
+from paladin_nb.core.llm import CallDelta, LlmRequest, ReasoningDelta, Reply, TextDelta, Usage
+from paladin_nb.core.memory import GarrisonEntry, GarrisonStats
+from paladin_nb.core.messages import Message, ToolCall
+from paladin_nb.core.plan import Subtask, TaskPlan
+from paladin_nb.core.ports import ArsenalPort, ArsenalRegistry, GarrisonPort, LlmPort, PaladinPort
+from paladin_nb.core.results import HandoffRecord, PaladinResult, PaladinStreamChunk, StopReason
+from paladin_nb.core.service import PaladinExecutionService
+from paladin_nb.runtime.configuration import configure, tool
+from paladin_nb.runtime.runs import arun, astream, run, stream
+from paladin_nb.runtime.session import ANALYST
+
+__all__ = [
+    "ANALYST",
+    "ApprovalRequired",
+    "Armament",
+    "ArmamentCall",
+    "ArmamentResult",
+    "ArsenalError",
+    "ArsenalPort",
+    "ArsenalRegistry",
+    "BudgetExceeded",
+    "CallDelta",
+    "ConfigurationError",
+    "ContextOverflow",
+    "ExecutionError",
+    "GarrisonEntry",
+    "GarrisonPort",
+    "GarrisonStats",
+    "HandoffRecord",
+    "InMemoryGarrison",
+    "InMemoryRegistry",
+    "InvalidArguments",
+    "LlmError",
+    "LlmPort",
+    "LlmRequest",
+    "MaxLoops",
+    "Message",
+    "ModelUnavailable",
+    "Paladin",
+    "PaladinError",
+    "PaladinExecutionService",
+    "PaladinPort",
+    "PaladinResult",
+    "PaladinStreamChunk",
+    "ProtocolError",
+    "ReasoningDelta",
+    "ReplayMiss",
+    "Reply",
+    "StopReason",
+    "Subtask",
+    "TaskPlan",
+    "TextDelta",
+    "ToolCall",
+    "ToolNotFound",
+    "ToolTimeout",
+    "TransportError",
+    "Usage",
+    "arun",
+    "astream",
+    "configure",
+    "run",
+    "stream",
+    "tool",
+]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext paladin_nb`."""
+    from paladin_nb.notebook.extension import load
+
+    load(shell)

@@ -118,6 +118,10 @@ class PaladinResult(BaseModel):
     def __str__(self) -> str:
         return self.output
 
+    def __eq__(self, other: object) -> bool:
+        """Results are equal when their JSON is."""
+        return isinstance(other, PaladinResult) and self.model_dump() == other.model_dump()
+
 
 class ChunkMetadata(Frozen):
     """The tokens counted so far, and the loop that a chunk belongs to."""

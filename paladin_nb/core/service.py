@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 from paladin_nb.core.agent import Paladin
@@ -20,9 +20,6 @@ from paladin_nb.core.results import PaladinResult, PaladinStreamChunk, StopReaso
 from paladin_nb.core.scope import Scope, current_scope, notify, open_run
 from paladin_nb.core.typed import answer_type
 
-T = TypeVar("T")
-PerAgent = T | Callable[[Paladin], T]
-
 
 class PaladinExecutionService:
     """Implements `PaladinPort`. Each port may also be a function from an agent to its port.
@@ -33,9 +30,9 @@ class PaladinExecutionService:
 
     def __init__(
         self,
-        llm: PerAgent[LlmPort],
-        arsenal: PerAgent[ArsenalPort | None] = None,
-        garrison: PerAgent[GarrisonPort | None] = None,
+        llm: LlmPort | Callable[[Paladin], LlmPort],
+        arsenal: ArsenalPort | Callable[[Paladin], ArsenalPort | None] | None = None,
+        garrison: GarrisonPort | Callable[[Paladin], GarrisonPort | None] | None = None,
         *,
         resolve: Callable[[str], Agent] | None = None,
         turn_id: Callable[[GarrisonPort], str] = lambda garrison: uuid4().hex,

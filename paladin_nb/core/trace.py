@@ -107,6 +107,7 @@ class Trace:
         self.root: RunTrace | None = None
         # The finished calls in the order in which they ended, which is the order of their effects.
         self.ended_calls: list[CallTrace] = []
+        self.notices: list[events.Notice] = []
         self._runs: dict[int, RunTrace] = {}
 
     def add(self, event: events.Event) -> None:
@@ -128,6 +129,7 @@ class Trace:
                 (run.open_call(event.call_id) or run).progress = event if event.label else None
             case events.Notice():
                 run.notices.append(event)
+                self.notices.append(event)
             case events.RunEnded():
                 run.result, run.cancelled, run.progress = event.result, event.cancelled, None
 

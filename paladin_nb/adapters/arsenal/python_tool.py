@@ -49,6 +49,10 @@ class PythonTool:
             ARMAMENT, lambda call: on_caller(partial(self.run, call)), approve=True, in_order=True
         )
 
+    def has_bound(self, name: str) -> bool:
+        """Whether a model's code, not the user, gave the variable its present value."""
+        return self._own.get(name) == id(self._namespace.get(name))
+
     def run(self, call: ArmamentCall) -> ArmamentResult:
         code, before = call.arguments["code"], dict(self._namespace)
         output = error = None

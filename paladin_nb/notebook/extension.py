@@ -1,0 +1,78 @@
+"""What `%load_ext paladin_nb` installs in the shell."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.core.magic import no_var_expand
+
+from paladin_nb.adapters.secrets import mask
+from paladin_nb.core.errors import ArsenalError, PaladinError
+from paladin_nb.notebook.commands import CELL, LINE
+from paladin_nb.notebook.completion import complete
+from paladin_nb.notebook.view import register_formatters
+from paladin_nb.notebook.workspace import ShellWorkspace
+from paladin_nb.runtime.session import session
+
+_OUR_CELL = re.compile(r"\s*%%paladin(?=\s)([^\n]*)\n(.*)", re.DOTALL)
+
+
+def load(shell: Any) -> None:
+    """Safe to call again, as `%reload_ext` does."""
+    shell.register_magic_function(_paladin, "line_cell", "paladin")
+    if _as_typed in shell.input_transformers_cleanup:
+        return
+    session.enter(ShellWorkspace(shell))
+    shell.input_transformers_cleanup.insert(0, _as_typed)
+    shell.Completer.custom_matchers.append(complete)
+    shell.events.register("pre_run_cell", _begin_cell)
+    shell.events.register("post_run_cell", _end_cell)
+    register_formatters(shell)
+
+
+@no_var_expand
+def _paladin(line: str, cell: str | None = None) -> None:
+    """Runs and defines LLM agents. See `%paladin --help` and `%%paladin --help`."""
+    with _one_line_errors():
+        if cell is None:
+            LINE.execute(line)
+        else:
+            CELL.execute(line, cell.strip("\r\n").rstrip())
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    # Not `UsageError`: it leaves no error output, so some notebook runners would carry on.
+    try:
+        yield
+    except (PaladinError, ArsenalError, KeyboardInterrupt) as error:
+        message = mask(str(error)) or "Stopped."
+        shown = f"{type(error).__name__}: {message}"
+        vars(error)["_render_traceback_"] = lambda: [shown]
+        raise
+
+
+def _as_typed(lines: list[str]) -> list[str]:
+    """Hands over our cell before IPython strips `>>>` from it, or refuses it for an empty body."""
+    cell = _OUR_CELL.fullmatch("".join(lines))
+    if cell is None:
+        return lines
+    body = cell[2] or "\n"
+    return [f"get_ipython().run_cell_magic('paladin', {cell[1].strip()!r}, {body!r})\n"]
+
+
+# Keeps it out of the check for a complete cell, so a terminal still waits for the body.
+vars(_as_typed)["has_side_effects"] = True
+
+
+def _begin_cell(info: Any) -> None:
+    kernel = getattr(InteractiveShell.instance(), "kernel", None)
+    metadata = kernel.get_parent().get("metadata", {}) if kernel else {}
+    cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id")
+    session.begin_cell(cell, metadata.get("deletedCells") or ())
+
+
+def _end_cell(result: ExecutionResult | None) -> None:
+    session.end_cell(succeeded=result is not None and result.success)

@@ -1,0 +1,43 @@
+"""Decides whether a tool may run. The decision is never stored in, or read from, a record."""
+
+from functools import partial
+from typing import Any
+
+from paladin_nb.core.errors import ApprovalRequired
+from paladin_nb.core.trace import Trace
+from paladin_nb.core.user import Approval
+from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.frontend import View
+
+_ANSWERS = {"y": "yes", "yes": "yes", "n": "no", "no": "no", "a": "always", "always": "always"}
+
+
+class Approvals:
+    """Remembers what the user answered "always" to, until the mode is set again."""
+
+    def __init__(self) -> None:
+        self._always: set[str] = set()
+
+    def forget(self) -> None:
+        self._always.clear()
+
+    async def decide(self, mode: str, bridge: Bridge[Any], approval: Approval) -> bool:
+        if mode != "ask":
+            return mode == "auto"
+        async with bridge.asking:
+            if approval.subject in self._always:
+                return True
+            answer = await bridge.on_view(partial(_ask, approval))
+        if answer == "always":
+            self._always.add(approval.subject)
+        return answer != "no"
+
+
+def _ask(approval: Approval, view: View, trace: Trace) -> str:
+    while (typed := view.ask_approval(approval, trace)) is not None:
+        if answer := _ANSWERS.get(typed.strip().lower()):
+            return answer
+    raise ApprovalRequired(
+        f"{approval.agent} needs approval to {approval.action}, and no one can be asked here. "
+        "To allow it, run `%paladin approve auto` or set PALADIN_APPROVE=auto."
+    )

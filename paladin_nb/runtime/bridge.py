@@ -1,0 +1,228 @@
+"""The bridge between a run on the I/O loop and the thread that waits for it.
+
+Events and jobs cross in one queue, so the waiting thread draws and runs tools in the run's order.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, Generic, TypeVar
+
+from paladin_nb.adapters.arsenal.capture import not_capturing
+from paladin_nb.core.events import Event
+from paladin_nb.core.trace import Trace
+from paladin_nb.runtime.frontend import View
+from paladin_nb.runtime.io_thread import POLL_SECONDS, io_loop, on_io_thread, refuse_to_block
+from paladin_nb.runtime.jobs import Job, handling
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# How long a cancelled run may take to store its turn and close its connections.
+_UNWIND_SECONDS = 2.0
+
+_current: ContextVar[Bridge[Any] | None] = ContextVar("paladin_bridge", default=None)
+
+
+class Bridge(Generic[T]):
+    """Carries one piece of `work`. Iterate `events` or `aevents` to the end, then read `result`.
+
+    A run that starts inside a tool shares the view of the outermost run.
+    """
+
+    def __init__(
+        self,
+        work: Callable[[Bridge[T]], Coroutine[Any, Any, T]],
+        open_view: Callable[[], View],
+        *,
+        streaming: bool = False,
+    ) -> None:
+        self.trace = Trace()
+        # Held from a question to its answer, so that the tool it allows is queued before the next.
+        self.asking = asyncio.Lock()
+        self._work, self._streaming = work, streaming
+        self._outer = _current.get()
+        self._root: Bridge[Any] = self._outer._root if self._outer else self
+        self._view: View = self._outer._view if self._outer else open_view()
+        self._thread = threading.current_thread()
+        self._queue: deque[Event | Job[Any]] = deque()
+        self._unread: list[Event] = []
+        self._wake: Callable[[], object] = lambda: None
+        self._task: asyncio.Task[T] | None = None
+        self._ended = threading.Event()
+        self._delegates = on_io_thread()
+
+    @property
+    def is_nested(self) -> bool:
+        return self._outer is not None
+
+    def result(self) -> T:
+        assert self._task is not None
+        return self._task.result()
+
+    # On the I/O loop.
+
+    def emit(self, event: Event) -> None:
+        self._queue.append(event)
+        if self._streaming:
+            self._wake()
+
+    async def on_caller(self, function: Callable[[], R]) -> R:
+        """Runs a function on the waiting thread: a `CallerThread`."""
+        if self._outer and self._delegates:
+            return await self._outer.on_caller(function)
+        job = Job(function)
+        self._queue.append(job)
+        self._wake()
+        return await job.outcome()
+
+    async def on_view(self, function: Callable[[View, Trace], R]) -> R:
+        """Runs a function on the thread that draws."""
+        if self._outer and self._thread is not self._root._thread:
+            return await self._outer.on_view(function)
+
+        def uncaptured() -> R:
+            with not_capturing():
+                return function(self._view, self._root.trace)
+
+        return await self.on_caller(uncaptured)
+
+    def _launch(self) -> None:
+        _current.set(self)
+        self._task = asyncio.create_task(self._work(self))
+        self._task.add_done_callback(self._on_end)
+
+    def _on_end(self, task: asyncio.Task[T]) -> None:
+        if not task.cancelled():
+            task.exception()  # Marks it as seen: an abandoned stream never asks for it.
+        self._ended.set()
+        self._wake()
+
+    def _cancel(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    # On the waiting thread.
+
+    def events(self) -> Generator[Event, None, None]:
+        """Serves the run until it ends, and yields its events if `streaming`."""
+        refuse_to_block()
+        woken = threading.Event()
+        self._wake = woken.set
+        try:
+            io_loop().call_soon_threadsafe(self._launch)
+            while not self._ended.is_set() or self._queue or self._unread:
+                woken.wait(POLL_SECONDS if self._is_idle() else 0)
+                woken.clear()
+                self._serve()
+                yield from self._take_unread()
+        finally:
+            self._stop()
+            self._ended.wait(_UNWIND_SECONDS)
+            self._close()
+
+    async def aevents(self) -> AsyncGenerator[Event, None]:
+        """`events` for a caller on an event loop of its own."""
+        woken, loop = asyncio.Event(), asyncio.get_running_loop()
+        self._wake = lambda: loop.is_closed() or loop.call_soon_threadsafe(woken.set)
+        try:
+            io_loop().call_soon_threadsafe(self._launch)
+            while not self._ended.is_set() or self._queue or self._unread:
+                await _wait(woken, POLL_SECONDS if self._is_idle() else 0)
+                self._serve_cancellably()
+                for event in self._take_unread():
+                    yield event
+        finally:
+            self._stop()
+            give_up = time.monotonic() + _UNWIND_SECONDS
+            try:
+                while not self._ended.is_set() and time.monotonic() < give_up:
+                    await _wait(woken, POLL_SECONDS)
+            finally:
+                self._close()
+
+    def _is_idle(self) -> bool:
+        return not (self._ended.is_set() or self._unread or self._has_job())
+
+    def _has_job(self) -> bool:
+        return bool(self._queue) and isinstance(self._queue[0], Job)
+
+    def _serve(self) -> None:
+        self._fold()
+        self._draw()
+        # Text that came before a tool call is handed over before the tool runs.
+        if self._has_job() and not self._unread:
+            job = self._queue.popleft()
+            assert isinstance(job, Job)
+            job.run()
+
+    def _serve_cancellably(self) -> None:
+        """An async caller's interrupt only cancels its task, which a busy tool would never see."""
+        if not any(isinstance(item, Job) for item in self._queue.copy()):
+            self._fold()
+            self._draw()
+            return
+        try:
+            with handling(signal.SIGINT, _raise_interrupted):
+                self._serve()
+        except _Interrupted:
+            raise asyncio.CancelledError from None
+
+    def _fold(self) -> None:
+        while self._queue and isinstance(event := self._queue[0], Event):
+            self._queue.popleft()
+            self.trace.add(event)
+            if self._streaming:
+                self._unread.append(event)
+
+    def _draw(self) -> None:
+        if self._thread is self._root._thread:
+            self._root._fold()
+            with not_capturing():
+                self._view.refresh(self._root.trace)
+
+    def _take_unread(self) -> list[Event]:
+        unread, self._unread = self._unread, []
+        return unread
+
+    def _stop(self) -> None:
+        if not self._ended.is_set():
+            io_loop().call_soon_threadsafe(self._cancel)
+
+    def _close(self) -> None:
+        while self._queue:
+            if isinstance(event := self._queue.popleft(), Event):
+                self.trace.add(event)
+        if self.trace.root and self.trace.root.result:
+            self.trace.root.result._trace = self.trace
+        if not self.is_nested:
+            self._view.close(self.trace)
+
+
+def current_bridge() -> Bridge[Any]:
+    """The bridge of the work that is calling this."""
+    bridge = _current.get()
+    assert bridge is not None
+    return bridge
+
+
+class _Interrupted(BaseException):
+    pass
+
+
+def _raise_interrupted() -> None:
+    raise _Interrupted
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    event.clear()

@@ -1,0 +1,56 @@
+"""The one private event loop, on a background thread, that does all I/O."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import wait
+from typing import Any, TypeVar
+
+from paladin_nb.core.errors import ConfigurationError
+
+T = TypeVar("T")
+
+# Waits are cut into slices, because on Windows an interrupt cannot break into one.
+POLL_SECONDS = 0.05
+_NAME = "paladin-io"
+
+_lock = threading.Lock()
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+def io_loop() -> asyncio.AbstractEventLoop:
+    """The loop, started on first use. A forked process gets its own."""
+    with _lock:
+        if os.getpid() not in _loops:
+            loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name=_NAME, daemon=True).start()
+        return _loops[os.getpid()]
+
+
+def on_io_thread() -> bool:
+    return threading.current_thread().name == _NAME
+
+
+def refuse_to_block() -> None:
+    """Raises where a blocking call would wait for the very loop that it is blocking."""
+    if on_io_thread():
+        raise ConfigurationError(
+            "An async tool cannot make a blocking call. Use `await pal.arun(...)` or pal.astream."
+        )
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine on the loop and blocks until it ends. An interrupt cancels it."""
+    try:
+        refuse_to_block()
+    except ConfigurationError:
+        work.close()
+        raise
+    future = asyncio.run_coroutine_threadsafe(work, io_loop())
+    try:
+        while not wait([future], POLL_SECONDS).done:
+            pass
+        return future.result()
+    finally:
+        future.cancel()

@@ -1,0 +1,77 @@
+"""All that lasts from one run to the next in a kernel or a script."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from paladin_nb.core import prompts
+from paladin_nb.core.agent import Paladin
+from paladin_nb.core.armaments import PYTHON_TOOL
+from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.ports import Agent
+from paladin_nb.runtime.approvals import Approvals
+from paladin_nb.runtime.catalogue import Catalogue
+from paladin_nb.runtime.conversations import Conversations, drop_turns
+from paladin_nb.runtime.io_thread import wait_for
+from paladin_nb.runtime.settings import Settings
+from paladin_nb.runtime.workspace import Workspace
+
+# Not validated, because that would build the validator during `%load_ext`.
+ANALYST = Paladin.model_construct(
+    name="paladin",
+    system_prompt=prompts.ANALYST,
+    description="Answers questions about the notebook's data by running Python.",
+    tools=(PYTHON_TOOL,),
+)
+
+
+class Session:
+    """The process has one, `session`."""
+
+    def __init__(self) -> None:
+        self.settings = Settings()
+        self.workspace = Workspace()
+        self.catalogue = Catalogue(self.workspace)
+        self.conversations = Conversations()
+        self.approvals = Approvals()
+
+    def enter(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.catalogue.enter(workspace)
+
+    def agents(self) -> dict[str, Agent]:
+        """The agents and teams among the user's variables."""
+        variables = self.workspace.variables.items()
+        return {name: value for name, value in variables if is_agent(value)}
+
+    def find_agent(self, name: str) -> Agent:
+        """The agent in the variable `name`, or else the one that is called `name`."""
+        agents = self.agents()
+        by_own_name = {agent.name: agent for agent in (ANALYST, *agents.values())}
+        if found := agents.get(name) or by_own_name.get(name):
+            return found
+        if name in (variables := self.workspace.variables):
+            raise ConfigurationError(f"{name} is a {type(variables[name]).__name__}, not an agent.")
+        hint = did_you_mean(name, agents) or f" Create it with `%%paladin define {name}`."
+        raise ConfigurationError(f"There is no agent named {name!r}.{hint}")
+
+    def check_tools(self, agent: Paladin) -> None:
+        """Raises for a tool that cannot be found, or cannot be a tool, as things stand."""
+        for entry in agent.tools:
+            self.catalogue.resolve(entry)
+
+    def begin_cell(self, cell: str | None, deleted: Iterable[str]) -> None:
+        self.conversations.begin_cell(cell)
+        if turns := self.conversations.delete_cells(deleted):
+            wait_for(drop_turns(turns))
+
+    def end_cell(self, *, succeeded: bool) -> None:
+        if turns := self.conversations.end_cell(succeeded=succeeded):
+            wait_for(drop_turns(turns))
+
+
+def is_agent(value: Any) -> bool:
+    # Asked of the type, because a variable may answer to any attribute name.
+    return isinstance(value, Paladin) or hasattr(type(value), "conduct")
+
+
+session = Session()

@@ -1,0 +1,64 @@
+"""The user's text as the first message of a run."""
+
+from typing import Any
+
+from paladin_nb.adapters.descriptions import describe
+from paladin_nb.adapters.secrets import guard_variables, mask
+from paladin_nb.adapters.variables import is_frame
+from paladin_nb.core.agent import Paladin
+from paladin_nb.core.armaments import PYTHON_TOOL
+from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.core.messages import Attachment, Message, user_message
+from paladin_nb.core.ports import Agent
+from paladin_nb.runtime.mentions import fill, mentioned
+from paladin_nb.runtime.session import session
+from paladin_nb.runtime.settings import dotenv
+
+MAX_TASK_CHARACTERS = 2_000_000
+
+
+def build_task(agent: Agent, text: str, *, template: bool = False) -> Message:
+    """The task, with the variables it names described. Call it on the thread that owns them."""
+    _check(text)
+    guard_keys()
+    # In a script the text may be a stranger's, so it only reaches variables that the agent could.
+    reachable = session.workspace.is_interactive or _runs_code(agent)
+    variables = session.workspace.variables if reachable else {}
+    content = _check(fill(text, variables)) if template else text
+    samples = session.settings.mode("share") == "samples"
+    return user_message(mask(content)).attach(describe(mentioned(text, variables), samples=samples))
+
+
+def unnamed_frames(agent: Agent, task: Message) -> tuple[Attachment, ...]:
+    """The user's frames, without values, if an agent that runs code is told of no variable."""
+    if task.attachments or not _runs_code(agent):
+        return ()
+    frames = {
+        name: value
+        for name, value in session.workspace.variables.items()
+        if name[:1] != "_" and is_frame(value) and not session.catalogue.python.has_bound(name)
+    }
+    return describe(dict(sorted(frames.items())), samples=False)
+
+
+def guard_keys() -> None:
+    """Masks every key that is in the environment or in `.env` now."""
+    guard_variables()
+    dotenv()
+
+
+def _runs_code(agent: Agent) -> bool:
+    return isinstance(agent, Paladin) and PYTHON_TOOL in agent.tools
+
+
+def _check(text: Any) -> str:
+    if not isinstance(text, str):
+        raise ConfigurationError(f"The task must be text, not a {type(text).__name__}.")
+    if not text.strip():
+        raise ConfigurationError("The task is blank. Say what the agent should do.")
+    if len(text) > MAX_TASK_CHARACTERS:
+        raise ConfigurationError(
+            f"The task has {len(text):,} characters, and the limit is {MAX_TASK_CHARACTERS:,}. "
+            "Name the variable in backticks and let the agent read it with code."
+        )
+    return text
