@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ValidationError, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    JsonValue,
+    PrivateAttr,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.frozen import Frozen
@@ -94,6 +101,18 @@ class Paladin(Definition):
     output: Any = None
     memory: Any = None
     conversation: str | None = None
+    _stands_for: JsonValue = PrivateAttr(default=None)
+
+    @property
+    def stands_for(self) -> JsonValue:
+        """For an agent that we made: what records match on instead of its prompt and output."""
+        return self._stands_for
+
+    def built_in(self, role: str, facts: JsonValue = None) -> Self:
+        """A copy marked as ours, such as a planner. `facts` is the user's part of its prompt."""
+        copy = self.model_copy()
+        copy._stands_for = {"role": role, "facts": facts}
+        return copy
 
     def check(self) -> None:
         """Raises `ConfigurationError`, naming the field, if this agent cannot run."""

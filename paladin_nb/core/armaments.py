@@ -21,6 +21,8 @@ class Armament(Frozen):
     parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object"})
     required_params: list[str] = Field(default_factory=list)
     source: str = Field(default="", exclude_if=is_empty)
+    # How another kernel can reach the tool. It never holds a secret or code.
+    origin: dict[str, Any] = Field(default_factory=dict, exclude_if=is_empty)
 
     @model_validator(mode="before")
     @classmethod

@@ -23,6 +23,8 @@ def agent_facts(
         "tools": {tool.name: _tool_facts(tool) for tool in tools} or None,
         "output": output_schema,
     }
+    if agent.stands_for is not None:
+        facts.update(system_prompt=agent.stands_for, output=None)
     return {name: fact for name, fact in facts.items() if fact is not None}
 
 

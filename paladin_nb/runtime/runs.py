@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, closing
-from contextvars import ContextVar
 
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.chunks import Chunker
@@ -10,11 +9,10 @@ from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import View
+from paladin_nb.runtime.options import RunOptions, current_options
 from paladin_nb.runtime.session import session
 from paladin_nb.runtime.task import build_task, unnamed_frames
-from paladin_nb.runtime.wiring import RunOptions, Wiring
-
-_options: ContextVar[RunOptions | None] = ContextVar("paladin_options", default=None)
+from paladin_nb.runtime.wiring import Wiring
 
 
 def run(agent: Agent | str, task: str, *, fresh: bool = False) -> PaladinResult:
@@ -69,11 +67,10 @@ def start(
     agent = session.find_agent(reference) if isinstance(reference, str) else reference
     task = build_task(agent, text, template=template)
     frames = unnamed_frames(agent, task)
-    if outer := _options.get():
-        options = RunOptions(approve=outer.approve, fresh=outer.fresh or options.fresh)
+    options = options.inside(current_options())
 
     async def work(bridge: Bridge[PaladinResult]) -> PaladinResult:
-        _options.set(options)
+        options.apply()
         # A follow-up is about what the conversation already named.
         first = (
             frames

@@ -1,6 +1,5 @@
 """Gives each agent of one run its model, its tools and its conversation."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
@@ -10,16 +9,8 @@ from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.core.user import Approval
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.models import open_model
+from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.session import session
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    """What one cell or call overrides, for its agent and for every run inside it."""
-
-    model: Any = None
-    approve: str | None = None
-    fresh: bool = False
 
 
 class Wiring:

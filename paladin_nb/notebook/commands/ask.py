@@ -12,10 +12,10 @@ from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
 from paladin_nb.notebook.commands.define import RESERVED
 from paladin_nb.notebook.view import open_view
+from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.runs import finish, start
 from paladin_nb.runtime.session import ANALYST, session
 from paladin_nb.runtime.settings import CHOICES
-from paladin_nb.runtime.wiring import RunOptions
 
 
 def agent_in_cell(name: str | None) -> Agent:
