@@ -108,6 +108,8 @@ class Trace:
         # The finished calls in the order in which they ended, which is the order of their effects.
         self.ended_calls: list[CallTrace] = []
         self.notices: list[events.Notice] = []
+        # Rises when calls are made or end, so a view knows to draw before a tool holds its thread.
+        self.call_changes = 0
         self._runs: dict[int, RunTrace] = {}
 
     def add(self, event: events.Event) -> None:
@@ -122,9 +124,11 @@ class Trace:
                 run.steps.append(StepTrace(event))
             case events.Replied(reply=reply):
                 run.steps[-1].finish(reply)
+                self.call_changes += len(reply.message.calls)
             case events.ToolEnded() if call := run.open_call(event.call.id):
                 call.result, call.sent, call.progress = event.result, event.sent, None
                 self.ended_calls.append(call)
+                self.call_changes += 1
             case events.Progress():
                 (run.open_call(event.call_id) or run).progress = event if event.label else None
             case events.Notice():

@@ -1,0 +1,126 @@
+"""A model's Markdown as HTML that runs nothing and loads nothing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from paladin_nb.notebook.view.highlight import code_html
+from paladin_nb.notebook.view.markup import element, readable
+from paladin_nb.notebook.view.styles import LOOKS
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
+    from markdown_it.token import Token
+
+_LOOK_OF = {
+    "paragraph_open": "p",
+    "heading_open": "title",
+    "bullet_list_open": "list",
+    "ordered_list_open": "list",
+    "blockquote_open": "quote",
+    "tr_open": "tr",
+    "th_open": "th",
+    "td_open": "td",
+}
+_WEB_ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_BRACKETED_MATHS = re.compile(r"\\\((.{1,2000}?)\\\)|\\\[(.{1,4000}?)\\\]", re.DOTALL)
+# TeX that links, takes CSS, loads code, defines commands for later cells, or ends the formula.
+_ACTIVE_TEX = re.compile(
+    r"\\(href|url|style|class|cssId|data|require|autoload|setOptions|unicode|mmlToken|bbox|enclose"
+    r"|[a-z]*color[a-z]*|[bx]?cancel(to)?|[gex]?def|let|csname|(re)?new[a-z]+|Declare[a-z]+"
+    r"|includegraphics|img)(?![a-z])|(?<!\\)\\[\])]",
+    re.IGNORECASE,
+)
+
+
+def markdown_html(text: str) -> str:
+    html: str = _parser().render(readable(text))
+    return html
+
+
+@cache
+def _parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.dollarmath import dollarmath_plugin
+
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
+    parser.enable(["table", "strikethrough"])
+    # With these rules "$5 to $10" is not a formula.
+    parser.use(
+        dollarmath_plugin,
+        allow_labels=False,
+        allow_space=False,
+        allow_digits=False,
+        allow_blank_lines=False,
+        double_inline=True,
+    )
+    parser.inline.ruler.before("escape", "bracketed_maths", _bracketed_maths)
+    parser.validateLink = lambda url: bool(_WEB_ADDRESS.match(url))  # type: ignore[method-assign]
+    for kind in _LOOK_OF:
+        parser.add_render_rule(kind, _styled)
+    for kind, render in _RENDERERS.items():
+        parser.add_render_rule(kind, _rule(render))
+    return parser
+
+
+def _bracketed_maths(state: StateInline, silent: bool) -> bool:
+    found = _BRACKETED_MATHS.match(state.src, state.pos, state.posMax)
+    # Without a sign of maths, "\[1\]" is Markdown's way to write plain brackets.
+    if not found or (found[2] and not re.search(r"[\\^_=+\n]", found[2])):
+        return False
+    if not silent:
+        token = state.push("math_inline" if found[1] else "math_inline_double", "math", 0)
+        token.content = found[1] or found[2]
+    state.pos = found.end()
+    return True
+
+
+def _styled(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    token = tokens[index]
+    alignment = token.attrGet("style")
+    token.attrSet("style", LOOKS[_LOOK_OF[token.type]] + (f";{alignment}" if alignment else ""))
+    return str(renderer.renderToken(tokens, index, *rest))
+
+
+def _rule(render: Callable[[Token], str]) -> Callable[..., str]:
+    return lambda renderer, tokens, index, *rest: render(tokens[index])
+
+
+def _code(token: Token) -> str:
+    language = token.info.strip().partition(" ")[0].lower()
+    return element("div", "block", code_html(token.content.removesuffix("\n"), language))
+
+
+def _link(token: Token) -> str:
+    address = escape(str(token.attrs["href"]))
+    return (
+        f'<a href="{address}" title="{address}" target="_blank" rel="noopener noreferrer" '
+        f'style="{LOOKS["link"]}">'
+    )
+
+
+def _maths(token: Token) -> str:
+    tex = escape(token.content.strip())
+    if _ACTIVE_TEX.search(token.content):
+        return element("code", "code", tex)
+    formula = rf"\({tex}\)" if token.type == "math_inline" else rf"\[{tex}\]"
+    return f'<span class="tex2jax_process mathjax_process">{formula}</span>'
+
+
+_RENDERERS: dict[str, Callable[[Token], str]] = {
+    "fence": _code,
+    "code_block": _code,
+    "code_inline": lambda token: element("code", "code", escape(token.content)),
+    "link_open": _link,
+    "image": lambda token: escape(f"![{token.content}]({token.attrs['src']})"),
+    "table_open": lambda _: f'<div style="{LOOKS["scroll"]}"><table style="{LOOKS["table"]}">',
+    "table_close": lambda _: "</table></div>",
+    "math_inline": _maths,
+    "math_inline_double": _maths,
+    "math_block": _maths,
+}

@@ -1,0 +1,42 @@
+"""Reads a trace in an order that does not depend on which run or call finished first."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from paladin_nb.core.messages import Image
+from paladin_nb.core.trace import CallTrace, RunTrace
+
+# SVG can hold scripts, and a fresh output is not sanitized.
+_PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+def in_order(runs: Iterable[RunTrace]) -> list[RunTrace]:
+    """By label, with "2" before "10". Runs with equal labels stay in the order they began."""
+    return sorted(runs, key=lambda run: re.sub(r"\d+", lambda n: n[0].zfill(12), run.label))
+
+
+def all_runs(run: RunTrace) -> Iterator[RunTrace]:
+    yield run
+    for call in run.calls():
+        for inner in in_order(call.runs):
+            yield from all_runs(inner)
+    for child in in_order(run.children):
+        yield from all_runs(child)
+
+
+def all_calls(run: RunTrace) -> Iterator[CallTrace]:
+    for each in all_runs(run):
+        yield from each.calls()
+
+
+def figures(call: CallTrace) -> list[Image]:
+    """The images of a call that are safe to show."""
+    images = call.result.images if call.result else ()
+    return [image for image in images if image.media_type in _PICTURE_TYPES]
+
+
+def warnings(run: RunTrace) -> list[str]:
+    """The lasting remarks of this run alone."""
+    notes = [note for step in run.steps if step.reply for note in step.reply.notes]
+    notices = sorted(notice.text for notice in run.notices if notice.warning)
+    return list(dict.fromkeys([*notes, *notices]))

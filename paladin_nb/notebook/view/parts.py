@@ -1,0 +1,131 @@
+"""The parts that a view is made of. Each has an HTML form and a plain one.
+
+`widgets` shows the same parts live, and matches them by position from one draw to the next. So
+write None for a part that is absent for now, and those after it are not sent again.
+"""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from paladin_nb.notebook.view.highlight import code_html
+from paladin_nb.notebook.view.markdown import markdown_html
+from paladin_nb.notebook.view.markup import element, escape, readable
+
+MARKDOWN, OUTPUT = "markdown", "output"
+_INDENTED = ("nested", "call-code")
+
+
+@dataclass(frozen=True, slots=True)
+class Markup:
+    """Ready HTML, in which all outside text is escaped already. It is sent whole on a change."""
+
+    source: str
+    text: str = ""
+
+    def html(self) -> str:
+        return self.source
+
+    def plain(self) -> str:
+        return readable(self.text)
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """Text of any length, which may still grow. `form` is MARKDOWN, OUTPUT or a language."""
+
+    text: str
+    form: str = ""
+
+    def html(self) -> str:
+        if self.form == MARKDOWN:
+            return markdown_html(self.text)
+        if self.form == OUTPUT:
+            return element("pre", "output", escape(self.text))
+        return code_html(readable(self.text), self.form)
+
+    def plain(self) -> str:
+        return readable(self.text).strip("\n")
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """Parts inside one of the `LOOKS`."""
+
+    look: str
+    parts: Sequence[Part | None]
+
+    def html(self) -> str:
+        return element("div", self.look, _html(self.parts))
+
+    def plain(self) -> str:
+        text = _plain(self.parts)
+        if self.look == "answer":
+            return f"\n{text}\n"
+        return textwrap.indent(text, "    ") if self.look in _INDENTED else text
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    """Parts behind a summary. An `aside` is left out of the plain form. Sent whole on a change."""
+
+    summary: str
+    parts: Sequence[Part | None]
+    open: bool = False
+    aside: bool = False
+
+    def html(self) -> str:
+        summary = element("summary", "summary", escape(self.summary))
+        return f"<details{' open' * self.open}>{summary}{_html(self.parts)}</details>"
+
+    def plain(self) -> str:
+        return "" if self.aside else _plain(self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class Settled:
+    """A part that stays the same for as long as `key` does, so a live view builds it once."""
+
+    key: object
+    build: Callable[[], Part] = field(compare=False)
+
+    def html(self) -> str:
+        return self.build().html()
+
+    def plain(self) -> str:
+        return self.build().plain()
+
+
+Part = Markup | Text | Box | Fold | Settled
+
+
+def box(look: str, *parts: Part | None) -> Box | None:
+    """A box, or None if there is nothing to put in it."""
+    return Box(look, parts) if any(parts) else None
+
+
+def text(content: str, form: str = "") -> Text | None:
+    return Text(content, form) if content.strip() else None
+
+
+def line(look: str, *phrases: str | tuple[str, str], between: str = " · ") -> Markup:
+    """A line of short texts. A phrase may be a pair: its own look, and its text."""
+    pairs = [("group", each) if isinstance(each, str) else each for each in phrases]
+    pairs = [pair for pair in pairs if pair[1]]
+    spans = (escape(t) if own == "group" else element("span", own, escape(t)) for own, t in pairs)
+    return Markup(element("div", look, between.join(spans)), between.join(t for _, t in pairs))
+
+
+def banner(look: str, title: str, message: str) -> Markup:
+    """A "warning" or a "failure". The title says which, so that colour is not the only sign."""
+    return line(look, ("strong", title), message, between=" ")
+
+
+def _html(parts: Iterable[Part | None]) -> str:
+    return "".join(part.html() for part in parts if part)
+
+
+def _plain(parts: Iterable[Part | None]) -> str:
+    return "\n".join(filter(None, (part.plain() for part in parts if part)))

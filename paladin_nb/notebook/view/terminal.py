@@ -1,0 +1,92 @@
+"""The view of a `%%paladin` cell in terminal IPython: plain text, printed as it arrives."""
+
+from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace, Trace
+from paladin_nb.notebook.view import calls
+from paladin_nb.notebook.view.footer import footer
+from paladin_nb.notebook.view.markup import count, readable
+from paladin_nb.notebook.view.parts import Part, box, line
+from paladin_nb.notebook.view.runs import Layout, ending, final_answer
+from paladin_nb.runtime.script_view import ScriptView
+
+
+class TerminalView(ScriptView):
+    """Implements `View`. A nested run is printed when it ends, so parallel ones do not mix."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._printed: set[object] = set()
+        self._step = 0
+        self._streamed = ""
+        self._mid_line = False
+
+    def refresh(self, trace: Trace) -> None:
+        if (root := trace.root) is None:
+            return
+        for run in root.walk():
+            self._print_remarks(run)
+        for child in root.children:
+            if child.result:
+                self._once(child, Layout().nested(child))
+        for index in range(self._step, len(root.steps)):
+            if index != self._step:
+                self._step, self._streamed = index, ""
+                self._end_line()
+            self._print_step(root.steps[index])
+
+    def close(self, trace: Trace) -> None:
+        self.refresh(trace)
+        if (root := trace.root) and root.result:
+            self._print(None if root.steps else final_answer(root.result))
+            self._print(ending(root.result, cancelled=root.cancelled))
+            self._print(footer(root))
+        self._end_line()
+
+    def _print_remarks(self, run: RunTrace) -> None:
+        for notice in run.notices:
+            self._once(notice, line("note", notice.text))
+        if progress := run.progress:
+            tenth = 10 * (progress.done or 0) // (progress.total or float("inf"))
+            self._once((run, progress.label, tenth), calls.progress_bar(progress))
+
+    def _print_step(self, step: StepTrace) -> None:
+        if step.restart:
+            self._once((step, id(step.restart)), line("note", "Trying again", step.restart.reason))
+        said = step.text
+        if not said.startswith(self._streamed):
+            self._streamed = ""
+            self._end_line()
+        if more := said[len(self._streamed) :]:
+            print(readable(more), end="", flush=True)
+            self._streamed, self._mid_line = said, not more.endswith("\n")
+        for note in step.reply.notes if step.reply else ():
+            self._once(note, line("note", note))
+        for call in step.calls:
+            self._print_call(call)
+
+    def _print_call(self, call: CallTrace) -> None:
+        if (call, "result") in self._printed:
+            return
+        code = box("call-code", calls.arguments_text(call.call.name, call.call.arguments))
+        self._once(call, box("group", line("note", f"→ {call.call.name}"), code))
+        if result := call.result:
+            drawn = f"{count(len(result.images), 'figure')} not shown" if result.images else ""
+            state = line(
+                "note", call.call.name, calls.outcome(result), calls.recorded(result), drawn
+            )
+            nested = map(Layout().nested, call.runs)
+            self._once((call, "result"), box("group", *nested, state, calls.result_box(result)))
+
+    def _once(self, key: object, part: Part | None) -> None:
+        if key not in self._printed:
+            self._printed.add(key)
+            self._print(part)
+
+    def _print(self, part: Part | None) -> None:
+        if part:
+            self._end_line()
+            print(part.plain(), flush=True)
+
+    def _end_line(self) -> None:
+        if self._mid_line:
+            print()
+            self._mid_line = False
