@@ -1,0 +1,69 @@
+"""Shorter forms of tasks and results, for a model that reads a few dozen tokens a second."""
+
+import re
+from typing import Any
+
+from paladin_nb.adapters.llm.local import prompts
+from paladin_nb.core.messages import Attachment, Message
+
+# Of a wider table, only the columns that the question names keep their types and samples.
+_NARROW = 12
+_MOST_COLUMNS = 60
+_SAMPLES = 3
+_LONGEST_SAMPLE = 24
+_UNROUNDED = re.compile(r"(?<![\w.])\d+\.\d{11,}(?![\w.])")
+_NUMPY_SCALAR = re.compile(r"np\.(?:float|int)\d+\(([^()]*)\)")
+
+
+def task_text(task: Message) -> str:
+    """The task, with each table described on one line."""
+    question = task.own_text
+    described = (
+        _table(each, question) if is_table(each) else each.text for each in task.attachments
+    )
+    return "\n\n".join([*described, question])
+
+
+def is_table(attachment: Attachment) -> bool:
+    return "columns" in attachment.facts
+
+
+def result_text(content: str) -> str:
+    """The result without NumPy's wrappers, and without the noise at the end of a float."""
+    return _UNROUNDED.sub(_rounded, _NUMPY_SCALAR.sub(r"\1", content))
+
+
+def _rounded(match: re.Match[str]) -> str:
+    number = float(match[0])
+    return str(round(number, 4)) if number >= 1 else f"{number:.4g}"
+
+
+def _table(attachment: Attachment, question: str) -> str:
+    facts: dict[str, Any] = attachment.facts
+    columns, samples = facts["columns"], dict(enumerate(facts.get("samples", ())))
+    rows, width = (*facts["shape"], 1)[:2]
+    asked = {n for n, (name, _) in enumerate(columns) if str(name).lower() in question.lower()}
+    kept = sorted(sorted(range(len(columns)), key=lambda n: n not in asked)[:_MOST_COLUMNS])
+    parts = [
+        _column(*columns[n], samples.get(n, [])) if width <= _NARROW or n in asked else repr(name)
+        for n in kept
+        for name in columns[n][:1]
+    ]
+    if width > len(kept):
+        parts.append(prompts.MORE_COLUMNS.format(count=width - len(kept)))
+    size = "" if rows is None else f" with {rows} rows"
+    if "index" in facts:
+        size += f", indexed by {', '.join(map(repr, facts['index']))}"
+    return prompts.TABLE.format(
+        name=attachment.name, kind=facts["kind"], rows=size, columns=", ".join(parts)
+    )
+
+
+def _column(name: Any, dtype: str, samples: list[Any]) -> str:
+    if re.match(r"u?int\d|float|decimal", dtype, re.IGNORECASE):
+        return f"{name!r} (number)"
+    kind = "text" if re.match(r"str|object|categor|enum", dtype, re.IGNORECASE) else dtype
+    values = [value for value in samples if value is not None]
+    short = [repr(value) for value in values if len(str(value)) <= _LONGEST_SAMPLE][:_SAMPLES]
+    shown = short or [repr(f"{str(value)[:_LONGEST_SAMPLE]}...") for value in values[:1]]
+    return f"{name!r} ({kind}: {', '.join(shown)})" if shown else f"{name!r} ({kind})"

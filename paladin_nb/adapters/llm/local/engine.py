@@ -1,0 +1,96 @@
+"""One running llama.cpp server, seen from the kernel."""
+
+import asyncio
+import http.client
+import json
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
+from paladin_nb.adapters.llm.local import machine
+from paladin_nb.adapters.llm.local.cache import Weights
+from paladin_nb.adapters.llm.local.child import Child
+from paladin_nb.adapters.llm.local.slots import Slots
+from paladin_nb.adapters.secrets import guard
+from paladin_nb.core.errors import LlmError, ModelUnavailable
+
+# The slots share one context, so they cost no memory of their own.
+SLOTS = 4
+_CONTEXTS = (8192, 4096, 2048)
+# Each byte of context is cleared at start-up, and a CPU takes minutes to read thousands of tokens.
+_MOST_CONTEXT_BYTES = 1.3e9
+# By default idle threads spin for milliseconds, which starves the others when cores are shared.
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0"}
+
+
+def context_for(weights: Weights, memory: int) -> int:
+    """The tokens of context that leave at least half of `memory` to the user's own work."""
+    room = min(memory / 2 - weights.size, _MOST_CONTEXT_BYTES)
+    fitting = (tokens for tokens in _CONTEXTS if tokens * weights.bytes_per_token <= room)
+    return min(next(fitting, _CONTEXTS[-1]), weights.context)
+
+
+class Engine:
+    """Starts a server at once. `users` counts the requests that are using it or waiting to."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights, self.users = weights, 0
+        self.context = context_for(weights, machine.memory_limit())
+        self.slots = Slots(SLOTS, self.context)
+        self.address, self.calls_tools, self.is_primed = "", False, False
+        self._key = guard(secrets.token_urlsafe(32))
+        settings = {
+            "weights": weights.path,
+            "key": self._key,
+            "context": self.context,
+            "slots": SLOTS,
+            "threads": machine.thread_count(),
+            "prefixes": weights.folder,
+        }
+        self.child = Child([str(Path(__file__).with_name("server.py"))], settings, _SHORT_SPIN)
+
+    async def started(self) -> None:
+        """Waits until the server answers. Raises `ModelUnavailable` if it ends instead."""
+        if not (message := await self.child.receive()):
+            raise ModelUnavailable(
+                f"The engine could not load {self.weights.name} ({self.child.last_words()}). "
+                "Check that memory is free, or name another model."
+            )
+        self.address = message["address"]
+        template = (await self.call("/props")).get("chat_template_caps", {})
+        self.calls_tools = bool(template.get("supports_tools"))
+
+    def chat(self, options: Mapping[str, Any]) -> ChatCompletionsLlm:
+        """A client that lays `options` over each request."""
+        return ChatCompletionsLlm(
+            self.weights.name,
+            base_url=f"{self.address}/v1",
+            api_key=self._key,
+            provider="local",
+            extra_body=options,
+        )
+
+    async def call(self, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """One of the server's own endpoints. A refusal comes back under the key "error"."""
+        try:
+            return await asyncio.to_thread(self._call, path, body)
+        except (OSError, http.client.HTTPException):
+            raise self.died() from None
+
+    def died(self) -> LlmError:
+        return LlmError(
+            f"The engine of {self.weights.name} ended ({self.child.last_words()}), perhaps for "
+            "lack of memory. It starts again on the next try.",
+            is_retryable=True,
+        )
+
+    def _call(self, path: str, body: Mapping[str, Any] | None) -> dict[str, Any]:
+        connection = http.client.HTTPConnection(self.address.removeprefix("http://"))
+        try:
+            method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
+            connection.request(method, path, content, {"Authorization": f"Bearer {self._key}"})
+            return dict(json.load(connection.getresponse()))
+        finally:
+            connection.close()

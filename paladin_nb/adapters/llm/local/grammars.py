@@ -1,0 +1,75 @@
+"""Grammars that bind a reply, in the Lark dialect of llguidance, which llama.cpp includes."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from paladin_nb.adapters.llm.local.schemas import for_grammar
+from paladin_nb.core.armaments import Armament
+
+FENCE = "```python\n"
+CALLS_START, CALLS_END = "<tool_call>[", "]</tool_call>"
+MOST_LINES = 40
+MOST_CALLS = 8
+# Before the lines that print a typed answer, a longer run is nearly always a model that is lost.
+_MOST_LINES_BEFORE_FIELDS = 12
+
+
+def code(*, or_words: bool, tables: Sequence[str] = (), fields: Sequence[str] = ()) -> str:
+    """One block of Python with no comments, which ends by printing each of `fields`.
+
+    No line may put a new table in the place of one of `tables`: small models like to load a file
+    that does not exist, or to make the data up.
+    """
+    line = r"/ *[^ #`\n][^\n]*\n/"
+    if tables:
+        names = "|".join(name for name in (*tables, "df", "data") if re.fullmatch(r"\w+", name))
+        line += rf" & ~/({names}) = (pd|pandas|pl|sns|\{{|\[)(.|\n)*/"
+    if fields:
+        prints = " ".join(f"{_text(f'print({name + chr(58)!r},')} REST" for name in fields)
+        body = f"LINE{{0,{_MOST_LINES_BEFORE_FIELDS}}} {prints}"
+        line += r" & ~/print(.|\n)*/"
+    else:
+        body = f'LINE (LINE | "\\n" LINE){{0,{MOST_LINES - 1}}}'
+    return _grammar(
+        "start: CODE | WORDS" if or_words else "start: CODE",
+        f'CODE: {_text(FENCE)} {body} "```"',
+        f"LINE: {line}",
+        r"REST: / [^\n]+\)\n/",
+        r"WORDS: /[^`\s](.|\n)*/",
+    )
+
+
+def answer() -> str:
+    """One paragraph or list, with no block of code."""
+    return _grammar("start: ANSWER", r"ANSWER: /[^`\s][^\n]*(\n\n?([-*]|\d+\.) [^\n]+)*/")
+
+
+def typed(schema: Mapping[str, Any]) -> str:
+    return _grammar(f"start: %json {json.dumps(for_grammar(schema))}")
+
+
+def calls(functions: Sequence[Armament], *, or_python: bool) -> str:
+    """A list of calls, which may be empty; or the start of a call to python; or a first word."""
+    one = " | ".join(f"call_{number}" for number in range(len(functions)))
+    python = _text('{"name": "python"')
+    rules = [
+        f"start: {_text(CALLS_START)} opened | /[A-Z][a-z]*/",
+        f'opened: (call (", " call){{0,{MOST_CALLS - 1}}})? "]"' + f" | {python}" * or_python,
+        f"call: {one}",
+    ]
+    for number, tool in enumerate(functions):
+        head = _text(f'{{"name": {_text(tool.name)}, "arguments":')
+        schema = for_grammar({"type": "object", "properties": {}, **tool.parameters})
+        rules.append(f'call_{number}: {head} " " arguments_{number} "}}"')
+        rules.append(f"arguments_{number}: %json {json.dumps(schema)}")
+    return _grammar(*rules)
+
+
+def _text(literal: str) -> str:
+    return json.dumps(literal, ensure_ascii=False)
+
+
+def _grammar(*rules: str) -> str:
+    return "\n".join(["%llguidance {}", *rules, ""])

@@ -1,0 +1,55 @@
+"""Keeps what the engine made of the analyst's worked examples on disk.
+
+Reading them takes a CPU many seconds, and loading the outcome a moment. Only the built-in prompt
+is ever stored, so none of the user's text reaches the cache.
+"""
+
+import asyncio
+import hashlib
+import os
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from paladin_nb.adapters.llm.local.engine import Engine
+from paladin_nb.adapters.llm.local.transcript import code_prefix, on_the_wire
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.prompts import ANALYST
+from paladin_nb.core.scope import report_progress
+
+
+async def prime(engine: Engine) -> None:
+    """Leaves the examples in the first slot, where a request that starts with them finds them."""
+    if engine.is_primed or engine.calls_tools:
+        return
+    messages = on_the_wire([*code_prefix(ANALYST), ("user", "?")])
+    weights = engine.weights
+    written = await asyncio.to_thread(lambda: Path(weights.path).stat().st_mtime_ns)
+    name = hashlib.sha256(repr((messages, written)).encode()).hexdigest()[:16] + ".prefix"
+    async with engine.slots.hold(engine.context):
+        restored = await engine.call("/slots/0?action=restore", {"filename": name})
+        if "error" in restored:
+            await _read(engine, messages)
+            draft = f"{os.getpid()}.prefix-partial"
+            saved = await engine.call("/slots/0?action=save", {"filename": draft})
+            await asyncio.to_thread(_keep, Path(weights.folder, draft), name, "error" not in saved)
+    engine.is_primed = True
+
+
+async def _read(engine: Engine, messages: list[dict[str, str]]) -> None:
+    llm = engine.chat({"messages": messages, "max_tokens": 1, "id_slot": 0})
+    report_progress(f"Teaching {engine.weights.name} by example, which happens once")
+    try:
+        async with aclosing(llm.stream(LlmRequest("", ()))) as events:
+            async for _ in events:
+                pass
+    finally:
+        report_progress("")
+
+
+def _keep(draft: Path, name: str, is_whole: bool) -> None:
+    with suppress(OSError):  # With a full or read-only cache, the examples are read each time.
+        if is_whole:
+            draft.replace(draft.with_name(name))
+        for file in draft.parent.glob("*.prefix*"):
+            if file.name != name:
+                file.unlink()

@@ -1,0 +1,139 @@
+"""Decides what a small model is shown next, and what it may write.
+
+Left to itself such a model repeats a failed attempt, writes code when it has the answer, and
+answers when it has no result. So each reply is narrowed to what makes sense at that point.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from paladin_nb.adapters.llm.local import grammars, prompts, transcript
+from paladin_nb.adapters.llm.local.brevity import is_table
+from paladin_nb.adapters.llm.local.schemas import plain_fields, sketch
+from paladin_nb.adapters.llm.local.transcript import Line, Turn
+from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import Message
+
+MOST_FAILURES = 4
+MOST_ROUNDS = 4
+_NAMES_A_FILE = re.compile(r"\.(csv|tsv|parquet|xlsx?|json)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One request to the engine. `tries` counts the failed attempts that came before it.
+
+    A reply of the kind "code" may also be words, if the grammar allows them.
+    """
+
+    kind: Literal["code", "calls", "words", "json"]
+    lines: list[Line]
+    grammar: str = ""
+    tries: int = 0
+
+
+def is_python(tool: Armament) -> bool:
+    return tool.name == PYTHON_TOOL and tool.source == BUILT_IN
+
+
+def first_step(request: LlmRequest) -> Step:
+    results = [message for message in request.turn if message.role == "tool"]
+    functions = [tool for tool in request.tools if not is_python(tool)]
+    has_python = len(functions) < len(request.tools)
+    if has_python and (not functions or (results and results[-1].tool_name == PYTHON_TOOL)):
+        return _python_step(request)
+    rounds = sum(bool(message.calls) for message in request.turn)
+    if not functions or rounds >= MOST_ROUNDS or _corrections(request) or _refused(results):
+        return answer_step(request)
+    python = Armament(name=PYTHON_TOOL, description=prompts.PYTHON_AS_FUNCTION)
+    lines = transcript.functions_prefix(request.system, [*functions, *[python] * has_python])
+    lines += _told(request, transcript.as_functions)
+    grammar = grammars.calls(functions, or_python=has_python)
+    return Step("calls", lines, grammar, _failures(request.turn))
+
+
+def answer_step(request: LlmRequest) -> Step:
+    """A reply with no tool in sight."""
+    lines, schema = _told(request, transcript.as_words), request.output_schema
+    if not schema:
+        return Step("words", [("system", request.system), *lines])
+    form = prompts.AS_JSON.format(sketch=sketch(schema))
+    lines = [("system", request.system), ("system", form), *lines]
+    return Step("json", lines, grammars.typed(schema), _corrections(request))
+
+
+def code_step(request: LlmRequest, *, or_words: bool = False) -> Step:
+    """An attempt at code. Every other retry hides the failures, which a small model would copy."""
+    tries, task = _failures(request.turn), request.turn[0]
+    shows_error = tries > 0 and (tries % 2 == 0 or request.temperature == 0)
+    shown = _without_failures(request.turn) + list(request.turn[-2:] if shows_error else ())
+    tasks = [turn[0] for turn in (*request.history, request.turn)]
+    tables = [each.name for said in tasks for each in said.attachments if is_table(each)]
+    grammar = grammars.code(
+        or_words=or_words,
+        tables=() if _NAMES_A_FILE.search(task.own_text) else sorted(set(tables)),
+        fields=plain_fields(request.output_schema),
+    )
+    lines = _code_lines(request, shown, prompts.FIX if shows_error else "")
+    return Step("code", lines, grammar, tries)
+
+
+def _python_step(request: LlmRequest) -> Step:
+    turn, schema = request.turn, request.output_schema
+    last = turn[-1]
+    if len(turn) == 1:
+        return code_step(request, or_words=not (schema or any(map(is_table, last.attachments))))
+    if last.failed and _failures(turn) < MOST_FAILURES and not _refused([last]):
+        return code_step(request)
+    shown = _without_failures(turn) + list(turn[-2:] if last.failed else ())
+    if schema:
+        lines = _code_lines(request, shown, "\n" + prompts.AS_JSON.format(sketch=sketch(schema)))
+        return Step("json", lines, grammars.typed(schema), _corrections(request))
+    lines = _code_lines(request, shown, prompts.GIVE_UP if last.failed else "")
+    return Step("words", lines, grammars.answer())
+
+
+def _code_lines(request: LlmRequest, turn: list[Message], ending: str) -> list[Line]:
+    if fields := plain_fields(request.output_schema):
+        wanted = prompts.PRINT_FIELDS.format(fields=", ".join(fields))
+        turn = [turn[0].model_copy(update={"content": turn[0].content + wanted}), *turn[1:]]
+    history = tuple(tuple(_without_failures(each)) for each in request.history)
+    *lines, (role, last) = _told(
+        replace(request, history=history, turn=tuple(turn)), transcript.as_code
+    )
+    return [*transcript.code_prefix(request.system), *lines, (role, last + ending)]
+
+
+def _told(request: LlmRequest, style: Callable[[Turn], Iterable[Line]]) -> list[Line]:
+    return [line for turn in (*request.history, request.turn) for line in style(turn)]
+
+
+def _rounds(turn: Turn) -> Iterator[list[Message]]:
+    """Each message that is not a result, with the results that follow it."""
+    starts = [index for index, message in enumerate(turn) if message.role != "tool"]
+    for start, end in zip(starts, [*starts[1:], len(turn)], strict=True):
+        yield list(turn[start:end])
+
+
+def _has_failed(round_: list[Message]) -> bool:
+    return len(round_) > 1 and all(message.failed for message in round_[1:])
+
+
+def _failures(turn: Turn) -> int:
+    return sum(map(_has_failed, _rounds(turn)))
+
+
+def _without_failures(turn: Turn) -> list[Message]:
+    return [message for each in _rounds(turn) if not _has_failed(each) for message in each]
+
+
+def _corrections(request: LlmRequest) -> int:
+    return sum(message.role == "user" for message in request.turn[1:])
+
+
+def _refused(results: list[Message]) -> bool:
+    """Whether the user said no to a call. Trying another would only ask them again."""
+    return any(isinstance(m.facts, dict) and m.facts.get("raised") == "Refused" for m in results)
