@@ -1,50 +1,91 @@
 """Turns the name of a model into an `LlmPort`."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from paladin_nb.adapters.llm.access import AskSecret, Variable, find_endpoint, forget_typed_key
 from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
+from paladin_nb.adapters.llm.claude import ClaudeLlm, require_sdk
+from paladin_nb.adapters.llm.diagnosis import KeyRefused
+from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.pricing import PricedLlm
 from paladin_nb.adapters.llm.providers import PROVIDERS
+from paladin_nb.adapters.llm.responses import ResponsesLlm
 from paladin_nb.adapters.llm.retry import RetryingLlm
+from paladin_nb.adapters.llm.vision import VisionLlm
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.llm import LlmEvent, LlmRequest
 from paladin_nb.core.model_spec import ModelSpec
 from paladin_nb.core.ports import LlmPort
 
-Variable = Callable[[str], str | None]
-AskSecret = Callable[[str], Awaitable[str | None]]
-
 
 def open_model(
     model: str | LlmPort, base_url: str | None, variable: Variable, ask_secret: AskSecret
 ) -> LlmPort:
-    """The model with retries. Nothing is imported, asked for or opened until it streams."""
+    """The model with retries, images and prices. `ask_secret` is given the prompt to show.
+
+    No SDK is imported, no key read and nothing opened until a stream is first iterated.
+    """
     if not isinstance(model, str):
-        return RetryingLlm(model)
-    return RetryingLlm(_Deferred(model, base_url, variable))
+        return PricedLlm(VisionLlm(RetryingLlm(model)))
+    named = _NamedLlm(model, base_url, variable, ask_secret)
+    sees = PROVIDERS[named.spec.provider].sees_images
+    return PricedLlm(VisionLlm(RetryingLlm(named), sees=sees))
 
 
-class _Deferred:
-    def __init__(self, model_id: str, base_url: str | None, variable: Variable) -> None:
+class _NamedLlm:
+    """Makes its adapter at the first request."""
+
+    def __init__(
+        self, model_id: str, base_url: str | None, variable: Variable, ask_secret: AskSecret
+    ) -> None:
         self.model_id = model_id
-        self._spec = ModelSpec.parse(model_id)
-        self._base_url = base_url
-        self._variable = variable
+        self.spec = ModelSpec.parse(model_id)
+        self._access = (base_url, variable, ask_secret)
+        self._endpoint: Endpoint | None = None
+        self._adapter: LlmPort | None = None
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        async with aclosing(self._adapter().stream(request)) as events:
-            async for event in events:
-                yield event
+        self._adapter = self._adapter or await self._open()
+        try:
+            async with aclosing(self._adapter.stream(request)) as events:
+                async for event in events:
+                    yield event
+        except KeyRefused:
+            if self._endpoint:
+                forget_typed_key(self._endpoint)
+            raise
 
-    def _adapter(self) -> LlmPort:
-        name, model = self._spec
-        if name == "local":
-            from paladin_nb.adapters.llm.local import LocalLlm
+    async def _open(self) -> LlmPort:
+        if self.spec.provider == "local":
+            return _local(self.spec.model, self._access[0])
+        if self.spec.provider == "anthropic":
+            await require_sdk()  # Before a key is asked for in vain.
+        self._endpoint = await find_endpoint(self.spec, *self._access)
+        return adapter_for(self._endpoint)
 
-            return LocalLlm(model)
-        provider = PROVIDERS[name]
-        url = self._base_url or provider.base_url
-        if not url:
-            raise ConfigurationError(f"{self.model_id} needs an address. Give --base-url URL.")
-        key = self._variable(provider.key_variable) if provider.key_variable else None
-        return ChatCompletionsLlm(model, base_url=url, api_key=key, provider=name)
+
+def _local(model: str, base_url: str | None) -> LlmPort:
+    if base_url:
+        raise ConfigurationError(
+            "The local model takes no base URL. For a server, name the model as compatible:ID."
+        )
+    from paladin_nb.adapters.llm.local import LocalLlm
+
+    return LocalLlm(model)
+
+
+def adapter_for(endpoint: Endpoint) -> LlmPort:
+    """The bare adapter that speaks the wire format of the endpoint's provider."""
+    if endpoint.provider == "openai":
+        return ResponsesLlm(endpoint)
+    if endpoint.provider == "anthropic":
+        return ClaudeLlm(endpoint)
+    return ChatCompletionsLlm(
+        endpoint.model,
+        base_url=endpoint.base_url,
+        api_key=endpoint.api_key,
+        provider=endpoint.provider,
+        key_variable=endpoint.key_variable,
+        stall=endpoint.stall,
+    )

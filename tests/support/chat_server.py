@@ -9,9 +9,9 @@ request's body to one of those. A function given as the only step answers every 
 """
 
 import json
-import select
 import socket
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -197,10 +197,11 @@ class _Handler(BaseHTTPRequestHandler):
         self._start(200, {"content-type": "text/event-stream"})
         for event in events:
             if say.delay:
-                self._watch(say.delay)
+                time.sleep(say.delay)
+                self._check_client()
             self._send(event)
-        while say.hold and not say.hold.is_set():
-            self._watch(0.01)
+        while say.hold and not say.hold.wait(0.05):
+            self._check_client()
         if say.cut == "drop":
             self.close_connection = True
             return
@@ -214,7 +215,12 @@ class _Handler(BaseHTTPRequestHandler):
             event = f"{name}data: {json.dumps(event, ensure_ascii=False)}\n\n".encode()
         self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
 
-    def _watch(self, seconds):
-        """Waits. A client sends nothing during a reply, so a readable socket is a closed one."""
-        if select.select([self.connection], [], [], seconds)[0]:
+    def _check_client(self):
+        """A client sends nothing during a reply, so a readable socket is a closed one."""
+        self.connection.setblocking(False)
+        try:
+            self.connection.recv(1, socket.MSG_PEEK)
+        except BlockingIOError:
+            self.connection.setblocking(True)
+        else:
             raise ConnectionAbortedError

@@ -6,12 +6,14 @@ from typing import Any
 
 from paladin_nb.adapters.llm import failures
 from paladin_nb.adapters.llm.conversation import real_name, with_unique_ids
+from paladin_nb.adapters.llm.diagnosis import Reported
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.tokens import estimated_usage
 from paladin_nb.adapters.llm.written_calls import may_become_call, written_calls
 from paladin_nb.core.llm import (
     CallDelta,
     Delta,
+    LlmEvent,
     LlmRequest,
     ReasoningDelta,
     Reply,
@@ -58,9 +60,9 @@ class ChatReader:
 
     def read(self, event: Any) -> list[Delta]:
         if event.get("error"):
-            raise failures.from_event(self._endpoint, event["error"])
+            raise Reported(event["error"])
         if usage := event.get("usage"):
-            self._usage = _usage(usage)
+            self._usage = _usage(usage, self._endpoint)
         if not (choices := event.get("choices")):
             return []
         delta = choices[0].get("delta") or {}
@@ -121,7 +123,7 @@ class ChatReader:
         self._calls.append(_Call(len(self._calls), call_id, index))
         return self._calls[-1]
 
-    def conclude(self) -> list[Delta | Reply]:
+    def conclude(self) -> list[LlmEvent]:
         self._check_finish()
         text, tools = self.text, self._request.tools
         at_limit = self._finish in _AT_LIMIT
@@ -146,11 +148,9 @@ class ChatReader:
 
     def _check_finish(self) -> None:
         if self._refusal or self._finish.startswith(_FILTERED):
-            raise failures.refused(self._endpoint, self._refusal or self._finish, self.text)
+            raise failures.refused(self._endpoint, self._refusal or self._finish)
         if any(word in self._finish for word in _BROKEN):
-            error = failures.from_event(self._endpoint, f"the reply ended with {self._finish}")
-            error.partial_text = self.text
-            raise error
+            raise failures.ended_badly(self._endpoint, self._finish)
 
     def _state(self) -> ProviderState | None:
         extras = [call.extra for call in self._calls]
@@ -187,12 +187,12 @@ def _merge_detail(details: list[dict[str, Any]], part: dict[str, Any]) -> None:
             last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
 
 
-def _usage(usage: dict[str, Any]) -> Usage | None:
+def _usage(usage: dict[str, Any], endpoint: Endpoint) -> Usage | None:
     prompt, written = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
     if not prompt:
         return None
     details = usage.get("prompt_tokens_details") or {}
-    cost = usage.get("cost")
+    cost = usage.get("cost") if endpoint.provider == "openrouter" else None
     return Usage(
         prompt,
         # Gemini counts thinking only in the total.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from paladin_nb.adapters.llm import wording
-from paladin_nb.adapters.llm.conversation import well_formed, wire_arguments, wire_name
+from paladin_nb.adapters.llm.conversation import data_url, well_formed, wire_arguments, wire_name
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.schemas import system_with_schema, tool_parameters
 from paladin_nb.core.armaments import Armament
@@ -24,7 +24,7 @@ def chat_body(request: LlmRequest, endpoint: Endpoint) -> dict[str, Any]:
     }
     if request.tools:
         body["tools"] = [_tool(tool) for tool in request.tools]
-    elif request.output_schema:
+    elif request.output_schema:  # Beside tools, most servers would let the model call none.
         body["response_format"] = _response_format(request, endpoint)
     if request.temperature is not None:
         body["temperature"] = request.temperature
@@ -72,9 +72,7 @@ def _user(text: str, images: tuple[Image, ...]) -> dict[str, Any]:
     if not images:
         return {"role": "user", "content": text}
     parts: list[dict[str, Any]] = [{"type": "text", "text": text}] if text else []
-    for image in images:
-        url = f"data:{image.media_type};base64,{image.data}"
-        parts.append({"type": "image_url", "image_url": {"url": url}})
+    parts += ({"type": "image_url", "image_url": {"url": data_url(image)}} for image in images)
     return {"role": "user", "content": parts}
 
 

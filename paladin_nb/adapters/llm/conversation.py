@@ -9,7 +9,7 @@ from uuid import uuid4
 from paladin_nb.adapters.llm import wording
 from paladin_nb.core.armaments import Armament
 from paladin_nb.core.llm import LlmRequest
-from paladin_nb.core.messages import Message, ToolCall
+from paladin_nb.core.messages import Image, Message, ToolCall
 
 _LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _RENAMED = re.compile(r"-[0-9a-f]{10}$")
@@ -46,6 +46,10 @@ def with_unique_ids(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:
             call = call.model_copy(update={"id": uuid4().hex[:_ID_LENGTH]})
         unique[call.id] = call
     return tuple(unique.values())
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
 
 
 def well_formed(request: LlmRequest) -> list[Message]:

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 
 from paladin_nb.adapters.llm import failures
 from paladin_nb.adapters.llm.connections import current_pool, load_sdk
+from paladin_nb.adapters.llm.diagnosis import Reported, diagnose
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.core.errors import LlmError
-from paladin_nb.core.llm import Delta, LlmEvent, Reply
+from paladin_nb.core.llm import Delta, LlmEvent
 
 # How long a server may take to end its response after the last event, to keep its connection.
 _DRAIN_SECONDS = 1.0
@@ -29,7 +30,7 @@ class Reader(Protocol):
 
     def read(self, event: Any) -> list[Delta]: ...
 
-    def conclude(self) -> list[Delta | Reply]:
+    def conclude(self) -> list[LlmEvent]:
         """Any deltas that were held back, and then the reply."""
 
 
@@ -55,18 +56,26 @@ async def exchange(
                         break
     except sdk.StatusError as error:
         answer = error.response
-        failure = failures.from_status(endpoint, answer.status_code, answer.text, answer.headers)
+        failure = diagnose(endpoint, body, answer.status_code, answer.text, answer.headers)
+    except Reported as error:
+        failure = diagnose(endpoint, body, error.status, error.text, {})
     except sdk.NETWORK_ERRORS as error:
         failure = None if reader.finished else failures.from_network(endpoint, error)
     except LlmError as error:
         failure = error
-    if failure or not reader.finished:
-        # Raised out here so that no SDK error, which may quote a key, is chained to it.
-        failure = failure or failures.cut_off(endpoint.name)
-        failure.partial_text = reader.text
-        raise failure
-    for event in reader.conclude():
+    # Raised out here so that no SDK error, which may quote a key, is chained to ours.
+    for event in _outcome(endpoint, reader, failure):
         yield event
+
+
+def _outcome(endpoint: Endpoint, reader: Reader, failure: LlmError | None) -> list[LlmEvent]:
+    try:
+        if failure or not reader.finished:
+            raise failure or failures.cut_off(endpoint.name)
+        return reader.conclude()
+    except LlmError as error:
+        error.partial_text = reader.text
+        raise
 
 
 def _read_lines(endpoint: Endpoint, lines: list[bytes], reader: Reader) -> list[Delta]:
@@ -87,7 +96,10 @@ def _read_lines(endpoint: Endpoint, lines: list[bytes], reader: Reader) -> list[
 async def _require_stream(endpoint: Endpoint, response: Any, chunks: AsyncIterator[bytes]) -> None:
     kind = response.headers.get("content-type", "")
     if "html" in kind or kind.startswith("application/json"):
-        raise failures.not_a_stream(endpoint, await anext(chunks, b""))
+        start = (await anext(chunks, b"")).decode(errors="replace")
+        with suppress(*_MALFORMED):
+            raise Reported(json.loads(start)["error"])
+        raise failures.not_a_stream(endpoint, start)
 
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:

@@ -86,7 +86,7 @@ class RetryingLlm:
                 request, notes = shrink(request, request_tokens(request) // 2)
                 if not notes:
                     raise
-                restart = Restart("The request did not fit the model's context.")
+                restart = Restart("The request did not fit the model's context")
             except LlmError as error:
                 failures += 1
                 error.partial_text = error.partial_text or "".join(text)

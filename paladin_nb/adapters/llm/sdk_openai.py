@@ -15,15 +15,12 @@ class _OtherProvider(openai.AsyncOpenAI):
 
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
-        return {
-            "Accept": "application/json",
-            "Content-Type": "application/json",
-            "User-Agent": self.user_agent,
-        }
+        return {**transport.PLAIN_HEADERS}
 
 
 def connect(endpoint: Endpoint) -> openai.AsyncOpenAI:
-    kind = openai.AsyncOpenAI if endpoint.provider == "openai" else _OtherProvider
+    is_openai = endpoint.provider == "openai" and endpoint.has_providers_key
+    kind = openai.AsyncOpenAI if is_openai else _OtherProvider
     return kind(
         api_key=endpoint.api_key or "unused",  # Given none, the SDK would read OPENAI_API_KEY.
         admin_api_key="",

@@ -10,6 +10,11 @@ from paladin_nb.adapters.llm.connections import IDLE_SECONDS
 from paladin_nb.adapters.llm.endpoint import Endpoint
 
 CONNECT_SECONDS = 4.0
+PLAIN_HEADERS = {
+    "Accept": "application/json",
+    "Content-Type": "application/json",
+    "User-Agent": "paladin_nb",
+}
 _TLS = httpx2.create_ssl_context()
 
 
