@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from paladin_nb.adapters.garrison.queries import last, matching, measure
 from paladin_nb.core.memory import GarrisonEntry, GarrisonStats
 
 
@@ -24,26 +25,16 @@ class InMemoryGarrison:
             self._turns.pop(turn_id, None)
 
     async def recall_recent(self, limit: int | None = None) -> list[GarrisonEntry]:
-        return _last(self._entries(), limit)
+        return last(self._entries(), limit)
 
     async def search(self, query: str, limit: int) -> list[GarrisonEntry]:
-        query = query.casefold()
-        return _last([e for e in self._entries() if query in e.message.content.casefold()], limit)
+        return last(matching(self._entries(), query), limit)
 
     async def forget_all(self) -> None:
         self._turns.clear()
 
     async def stats(self) -> GarrisonStats:
-        entries = self._entries()
-        return GarrisonStats(
-            entry_count=len(entries),
-            turn_count=len(self._turns),
-            characters=sum(len(entry.message.content) for entry in entries),
-        )
+        return measure(self._entries())
 
     def _entries(self) -> list[GarrisonEntry]:
         return list(chain(*self._turns.values()))
-
-
-def _last(entries: list[GarrisonEntry], limit: int | None) -> list[GarrisonEntry]:
-    return entries if limit is None else entries[max(len(entries) - limit, 0) :]

@@ -1,0 +1,73 @@
+"""A tool registry in a store that outlives the process, and that others may write to."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from paladin_nb.adapters.arsenal.schemas import check_armament
+from paladin_nb.adapters.storage.encoding import encode, key
+from paladin_nb.adapters.storage.link import Link
+from paladin_nb.core.armaments import Armament
+from paladin_nb.core.errors import InvalidArguments
+from paladin_nb.core.scope import notify
+
+
+class Tools(Protocol):
+    """Encoded tools by name. Each method blocks, and is atomic."""
+
+    def put(self, tools: dict[str, str]) -> None: ...
+
+    def take(self, name: str) -> list[str]:
+        """Removes a tool, and returns it if it was there."""
+
+    def find(self, name: str) -> list[str]: ...
+
+    def read(self) -> list[str]: ...
+
+
+class StoredRegistry:
+    """Implements `ArsenalRegistry`. A damaged entry costs that one tool, with a warning."""
+
+    def __init__(self, link: Link[Tools]) -> None:
+        self._link = link
+
+    def __repr__(self) -> str:
+        return f"<{self._link}>"
+
+    async def register(self, armament: Armament) -> None:
+        await self.register_all([armament])
+
+    async def register_all(self, armaments: Iterable[Armament]) -> None:
+        if encoded := {key(each.name): _encode(each) for each in armaments}:
+            await self._link.call(lambda tools: tools.put(encoded))
+
+    async def unregister(self, name: str) -> Armament | None:
+        return next(iter(await self._fetch(lambda tools: tools.take(key(name)))), None)
+
+    async def get(self, name: str) -> Armament | None:
+        return next(iter(await self._fetch(lambda tools: tools.find(key(name)))), None)
+
+    async def list_armaments(self) -> list[Armament]:
+        return sorted(await self._fetch(lambda tools: tools.read()), key=lambda each: each.name)
+
+    async def _fetch(self, work: Callable[[Tools], list[str]]) -> list[Armament]:
+        found = await self._link.call(lambda tools: [*map(_decode, work(tools))])
+        whole = [each for each in found if each is not None]
+        if damaged := len(found) - len(whole):
+            notify(f"The {self._link} has damaged entries. Left out: {damaged}.", warning=True)
+        return whole
+
+
+def _encode(armament: Armament) -> str:
+    check_armament(armament)
+    try:
+        return encode(armament)
+    except (TypeError, RecursionError) as error:
+        raise InvalidArguments(f"The origin of {armament.name} must be JSON: {error}") from None
+
+
+def _decode(text: str) -> Armament | None:
+    try:
+        return Armament.model_validate(json.loads(text))
+    except (ValueError, RecursionError):
+        return None

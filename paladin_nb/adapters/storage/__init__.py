@@ -1,0 +1,1 @@
+"""What the SQL and Redis adapters of both ports share."""
