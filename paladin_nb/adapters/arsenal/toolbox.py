@@ -17,9 +17,9 @@ from paladin_nb.core.errors import ConfigurationError, ToolNotFound, ToolTimeout
 from paladin_nb.core.scope import current_scope
 from paladin_nb.core.user import Approval, Approver
 
-# Given a tool, its call, and the way to really make it: may answer in its place.
+# Given a tool, its call, and the way to really make it with a tool: may answer in its place.
 Intercept = Callable[
-    [Tool, ArmamentCall, Callable[[], Awaitable[ArmamentResult]]], Awaitable[ArmamentResult]
+    [Tool, ArmamentCall, Callable[[Tool], Awaitable[ArmamentResult]]], Awaitable[ArmamentResult]
 ]
 
 
@@ -30,7 +30,7 @@ class Toolbox:
         self,
         members: Sequence[Tool | ToolSource],
         approve: Approver,
-        intercept: Intercept = lambda tool, call, make: make(),
+        intercept: Intercept = lambda tool, call, make: make(tool),
     ) -> None:
         self._members, self._approve, self._intercept = members, approve, intercept
         self._sources = [member for member in members if not isinstance(member, Tool)]
@@ -53,7 +53,7 @@ class Toolbox:
         self.validate_call(call)
         tool = self._tools[call.tool_name]
         async with self._order if tool.in_order else nullcontext():
-            return await self._intercept(tool, call, partial(self._make, tool, call))
+            return await self._intercept(tool, call, partial(self._make, call=call))
 
     async def _ask_sources(self, *, refresh: bool = False) -> None:
         if self._sources:
