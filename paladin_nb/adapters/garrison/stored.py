@@ -41,7 +41,7 @@ class StoredGarrison:
         await self._link.call(lambda turns: turns.replace(key(turn_id), [*map(encode, moved)]))
 
     async def recall_recent(self, limit: int | None = None) -> list[GarrisonEntry]:
-        entries = await self._link.call(lambda turns: _decode(last(turns.read(), limit)))
+        entries = await self._link.call(lambda turns: _read(turns, limit))
         if entries is None:
             raise ExecutionError(
                 f"The {self._link} holds a damaged entry for this conversation. Name another "
@@ -59,7 +59,9 @@ class StoredGarrison:
         return measure(await self.recall_recent())
 
 
-def _decode(texts: list[str]) -> list[GarrisonEntry] | None:
+def _read(turns: Turns, limit: int | None) -> list[GarrisonEntry] | None:
+    """None if an entry is damaged. Leaving it out could part a tool call from its result."""
+    texts = last(turns.read(), limit)
     try:
         return [GarrisonEntry.model_validate(json.loads(text)) for text in texts]
     except (ValueError, RecursionError):

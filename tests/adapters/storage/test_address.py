@@ -1,0 +1,96 @@
+import subprocess
+import sys
+
+import pytest
+
+from paladin_nb.adapters.storage.address import Address
+from paladin_nb.adapters.stores import open_garrison, open_registry
+from paladin_nb.core.errors import ConfigurationError
+from tests.support.stored_samples import TOOLS
+
+
+@pytest.mark.parametrize(
+    ("url", "said"),
+    [
+        ("", "not the URL of a store"),
+        (None, "not the URL of a store"),
+        ("talk.db", "sqlite:///FILE"),
+        ("ada:hunter2@db.invalid/class", "not the URL of a store"),
+        ("postgress://ada:hunter2@db.invalid", "Did you mean 'postgres"),
+        ("mysql://ada:hunter2@db.invalid", "no store for mysql://"),
+        ("sqlite://", "three slashes"),
+        ("sqlite://talk.db", "three slashes"),
+        ("sqlite:///:memory:", "three slashes"),
+        ("sqlite:///talk.db?mode=ro", "only option"),
+        ("sqlite:///talk.db?timeout=0", "in seconds"),
+        ("redis://db.invalid?timeout=soon", "in seconds"),
+        ("redis://:hunter2@db.invalid/class", "/NUMBER"),
+        ("redis://", "redis://HOST"),
+        ("postgresql://ada:hunter2", "bad host or port"),
+        ("postgresql://ada:hunter2/x@db.invalid", "%2F"),
+        ("postgresql://ada:12/hunter2@db.invalid", "%2F"),
+        ("postgresql://ada:12#hunter2@db.invalid", "%23"),
+        ("postgresql://ada:[hunter2@db.invalid", "%5B"),
+    ],
+)
+def test_a_bad_url_is_refused_in_one_line_without_its_password(url, said):
+    with pytest.raises(ConfigurationError, match=said) as refusal:
+        open_registry(url)
+    assert "\n" not in str(refusal.value)
+    assert "hunter2" not in str(refusal.value)
+    assert refusal.value.__context__ is None
+
+
+@pytest.mark.parametrize("scheme", ["postgresql", "postgres", "PostgreSQL+psycopg2"])
+def test_the_usual_forms_of_a_url_are_understood(scheme):
+    address = Address.parse(f" {scheme}://ada:p@ss%2F@[::1]:6000/class?sslmode=require&timeout=2\n")
+    assert (address.kind, address.password, address.timeout) == ("postgresql", "p@ss/", 2)
+    assert address.options == (("sslmode", "require"),)
+    assert str(address).endswith("://[::1]:6000/class")
+
+
+def test_a_password_is_in_no_repr_and_no_message_of_a_driver():
+    url = "postgresql://ada:hunter2@db.invalid/class?sslpassword=hunter3"
+    address = Address.parse(url)
+    shown = [address, open_registry(url), open_garrison(url, "a")]
+    assert "hunter" not in repr(shown) + address.conceal("refused hunter2 and 'hunter3'")
+
+
+@pytest.mark.parametrize(
+    ("url", "module", "extra"),
+    [
+        ("sqlite:///talk.db", "sqlalchemy", "sql"),
+        ("postgresql://db.invalid", "psycopg", "postgres"),
+        ("rediss://db.invalid", "redis", "redis"),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(url, module, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ConfigurationError, match=rf'needs {module}.*pip install "\.\[{extra}\]"'):
+        open_garrison(url, "talk")
+
+
+def test_a_conversation_needs_a_name():
+    with pytest.raises(ConfigurationError, match="needs a name"):
+        open_garrison("sqlite:///talk.db", " ")
+
+
+async def test_a_relative_file_stays_where_it_was_opened(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    registry = open_registry("sqlite:///my tööls #1.db")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    await registry.register(TOOLS[0])
+    assert (tmp_path / "my tööls #1.db").stat().st_size
+
+
+def test_opening_loads_no_driver_and_makes_no_file(tmp_path):
+    code = f"""
+import sys
+from paladin_nb.adapters.stores import open_garrison, open_registry
+for url in ({f"sqlite:///{tmp_path}/a.db"!r}, "postgresql://db.invalid", "redis://db.invalid"):
+    open_registry(url), open_garrison(url, "talk")
+assert not sys.modules.keys() & ["sqlalchemy", "psycopg", "redis"]
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert not [*tmp_path.iterdir()]

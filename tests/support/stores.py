@@ -1,0 +1,212 @@
+"""PostgreSQL and Redis servers of the tests' own, on loopback, and a relay that can fail.
+
+`new_url` gives an empty store of any kind. `contents` reads one back with the driver alone.
+"""
+
+import atexit
+import itertools
+import os
+import select
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from tests.support import programs
+
+KINDS = ["sqlite", "postgresql", "redis"]
+PASSWORD = "pa55/w@rd#of:the?store"
+# For tests that are not about the time limit, which a busy machine must not reach.
+PATIENT = "?timeout=120"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class _Server:
+    def __init__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="paladin-store-")), free_port()
+        self.numbers, self.process = itertools.count(1), None
+        atexit.register(self.close)
+
+    def launch(self, command, **account):
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.folder, stdout=log, stderr=log, **account
+            )
+        deadline = time.monotonic() + 120
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with suppress(self.unready):
+                return self.ping()
+            time.sleep(0.05)
+        raise RuntimeError((self.folder / "log").read_text())
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(signal.SIGINT)
+            self.process.wait(120)
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Postgres(_Server):
+    def __init__(self):
+        import psycopg
+
+        # Debian keeps these off PATH.
+        found = shutil.which("initdb") or max(
+            Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+        )
+        self._initdb = Path(found or programs.missing("PostgreSQL is not installed")).resolve()
+        super().__init__()
+        self.unready = psycopg.OperationalError
+        (self.folder / "password").write_text(PASSWORD)
+        self._account = {}
+        if os.name == "posix" and os.geteuid() == 0:
+            self._account = {"user": "nobody"}
+            for path in (self.folder, self.folder / "password"):
+                shutil.chown(path, "nobody")
+        options = "-D data -U tester --pwfile=password -A password -E UTF8 --no-locale --no-sync"
+        command = [self._initdb, *options.split()]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True, **self._account)
+        self.start()
+
+    def start(self):
+        settings = ["--fsync=off", "--unix_socket_directories=", "--max_connections=400"]
+        place = f"-D data -h 127.0.0.1 -p {self.port}".split()
+        self.launch([self._initdb.with_name("postgres"), *place, *settings], **self._account)
+
+    def ping(self):
+        run_sql(self.url("postgres"), "SELECT 1")
+
+    def url(self, database):
+        return f"postgresql://tester:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/{database}"
+
+    def new_url(self):
+        name = f"store{next(self.numbers)}"
+        run_sql(self.url("postgres"), f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class Redis(_Server):
+    def __init__(self):
+        import redis
+
+        self._program = programs.require("redis-server")
+        super().__init__()
+        self.unready = redis.ConnectionError
+        self.start()
+
+    def start(self):
+        options = f"--bind 127.0.0.1 --port {self.port} --databases 1000 --save 3600 1".split()
+        self.launch([self._program, *options, "--requirepass", PASSWORD])
+
+    def ping(self):
+        run_redis(self.url(0), "PING")
+
+    def url(self, number):
+        return f"redis://:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/{number}"
+
+    def new_url(self):
+        return self.url(next(self.numbers))
+
+
+@cache
+def server(kind):
+    """This process's server of a kind, which starts on first use and stops at exit."""
+    return {"postgresql": Postgres, "redis": Redis}[kind]()
+
+
+def new_url(kind, folder):
+    """An empty store, patiently waited for."""
+    return (
+        f"sqlite:///{folder}/store.db" if kind == "sqlite" else server(kind).new_url()
+    ) + PATIENT
+
+
+def run_sql(url, statement):
+    """The rows of a statement, run by the driver alone."""
+    url = url.partition("?")[0]
+    if url.startswith("sqlite"):
+        connection = sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None)
+    else:
+        import psycopg
+
+        connection = psycopg.connect(url, autocommit=True)
+    with closing(connection):
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
+
+
+def run_redis(url, *command):
+    import redis
+
+    with redis.Redis.from_url(url.partition("?")[0], decode_responses=True) as client:
+        return client.execute_command(*command)
+
+
+def contents(url):
+    """All that a store holds: rows by table, or values by key."""
+    if url.startswith("redis"):
+        read = {"hash": "HGETALL", "string": "GET"}
+        names = sorted(run_redis(url, "KEYS", "*"))
+        return {name: run_redis(url, read[run_redis(url, "TYPE", name)], name) for name in names}
+    tables = (
+        "SELECT name FROM sqlite_master WHERE type = 'table'"
+        if url.startswith("sqlite")
+        else "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+    )
+    return {t: sorted(run_sql(url, f"SELECT * FROM {t}")) for (t,) in run_sql(url, tables)}
+
+
+class Relay:
+    """Stands before a server, at `self.url`. `mode` is "up", "down" (hangs up) or "hung".
+
+    Like a lost network, it never again passes anything on a connection that spoke while hung.
+    """
+
+    def __init__(self, url, timeout):
+        self.mode, self._closed = "up", False
+        self._port = urlsplit(url).port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        ours = f":{self._listener.getsockname()[1]}/"
+        self.url = url.replace(f":{self._port}/", ours).replace(PATIENT, f"?timeout={timeout}")
+        self._thread = threading.Thread(target=self._accept, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._closed = True
+        self._thread.join()
+        self._listener.close()
+
+    def _accept(self):
+        while not self._closed:
+            if select.select([self._listener], [], [], 0.02)[0]:
+                client = self._listener.accept()[0]
+                threading.Thread(target=self._carry, args=[client], daemon=True).start()
+
+    def _carry(self, client):
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", self._port)) as far:
+            lost = False
+            while not self._closed:
+                for source in select.select([client, far], [], [], 0.02)[0]:
+                    lost = lost or self.mode == "hung"
+                    if not (data := source.recv(65536)) or self.mode == "down":
+                        return
+                    if not lost:
+                        (far if source is client else client).sendall(data)
