@@ -34,8 +34,10 @@ from paladin_nb.core.ports import ArsenalPort, ArsenalRegistry, GarrisonPort, Ll
 from paladin_nb.core.results import HandoffRecord, PaladinResult, PaladinStreamChunk, StopReason
 from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.runtime.configuration import configure, tool
+from paladin_nb.runtime.export import export
 from paladin_nb.runtime.runs import arun, astream, run, stream
 from paladin_nb.runtime.session import ANALYST
+from paladin_nb.runtime.usage import usage
 
 __all__ = [
     "ANALYST",
@@ -86,9 +88,11 @@ __all__ = [
     "arun",
     "astream",
     "configure",
+    "export",
     "run",
     "stream",
     "tool",
+    "usage",
 ]
 
 

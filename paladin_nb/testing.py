@@ -32,7 +32,8 @@ class ScriptedLlm:
     A step is text, a `call(...)`, a list of those, a `Reply`, an error to raise, or a function from
     the request to any of these. `otherwise` answers once the steps are used up; without it, one
     request too many raises `ScriptError`. So does leaving a `with` block with steps unused.
-    Each reply waits `delay` seconds, and counts a word as a token.
+    Each reply waits `delay` seconds, and counts a word as a token. A script is its own record, so
+    its replies are neither recorded nor replayed unless `recorded` is set.
     """
 
     def __init__(
@@ -41,8 +42,9 @@ class ScriptedLlm:
         otherwise: Step | None = None,
         delay: float = 0.0,
         model_id: str = "scripted",
+        recorded: bool = False,
     ) -> None:
-        self.model_id = model_id
+        self.model_id, self.recorded = model_id, recorded
         self.requests: list[LlmRequest] = []
         self._steps = deque(steps)
         self._otherwise, self._delay = otherwise, delay

@@ -1,6 +1,13 @@
 import inspect
+import os
+import re
 
 import pytest
+
+from paladin_nb.runtime.session import session
+from paladin_nb.runtime.workspace import Workspace
+
+OUR_VARIABLES = re.compile(r"^PALADIN_|_API_KEY$")
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +19,27 @@ def anyio_backend():
 def pytest_pycollect_makeitem(collector, name, obj):
     if collector.istestfunction(obj, name) and inspect.iscoroutinefunction(obj):
         pytest.mark.anyio(obj)
+
+
+@pytest.fixture(autouse=True)
+def fresh_session(tmp_path, monkeypatch):
+    """Each test starts as a new script would, in an empty folder and with no settings or keys."""
+    for name in [name for name in os.environ if OUR_VARIABLES.search(name)]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.chdir(tmp_path)
+    session.__init__()
+
+
+@pytest.fixture
+def namespace():
+    """The user's variables, where the `python` tool runs without asking."""
+    variables = {}
+
+    class Interactive(Workspace):
+        is_interactive = True
+        namespace = variables
+
+    session.enter(Interactive())
+    session.settings.set_mode("approve", "auto")
+    return variables

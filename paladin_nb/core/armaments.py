@@ -55,6 +55,8 @@ class ArmamentResult(Frozen):
     hints: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     # Set when `error` is wording of ours: a stable word that stands for it in a record's match.
     fault: str = Field(default="", exclude_if=is_empty)
+    # For the `python` tool: the statements that ran to their end, which is what an export needs.
+    completed_code: str = Field(default="", exclude=True)
     recording: Recording | None = Field(default=None, exclude=True)
 
     @classmethod

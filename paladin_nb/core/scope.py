@@ -26,7 +26,7 @@ current_call: ContextVar[tuple[str, str]] = ContextVar("paladin_call", default=(
 _ids = itertools.count(1)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Scope:
     """One run. `draft` is its result so far.
 

@@ -1,10 +1,13 @@
 """`configure` and the `tool` decorator."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from paladin_nb.adapters.arsenal.functions import OPTIONS_ATTRIBUTE, ToolOptions
 from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, Replay
+from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.ports import LlmPort
 from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.session import session
@@ -18,10 +21,20 @@ def configure(
     model: str | LlmPort | None = None,
     base_url: str | None = None,
     approve: str | None = None,
+    replay: str | None = None,
+    records: str | os.PathLike[str] | None = None,
     share: str | None = None,
+    budget_tokens: float | None = None,
+    budget_dollars: float | None = None,
 ) -> None:
-    """Sets defaults for this kernel or script. What is left out stays as it was."""
-    given = {"approve": approve, "share": share}
+    """Sets defaults for this kernel or script. What is left out stays as it was.
+
+    A budget counts all that has been spent here so far; `math.inf` lifts it.
+    """
+    budgets = {"budget_tokens": budget_tokens, "budget_dollars": budget_dollars}
+    limits = {name: _limit(name, value) for name, value in budgets.items() if value is not None}
+    folder = session.settings.records if records is None else _folder(records)
+    given = {"approve": approve, "replay": replay, "share": share}
     modes = {name: checked_mode(name, mode) for name, mode in given.items() if mode is not None}
     if model is not None or base_url is not None:
         session.settings.set_model(model, base_url)
@@ -29,6 +42,21 @@ def configure(
         session.settings.set_mode(name, mode)
     if approve is not None:
         session.approvals.forget()
+    session.settings.records = folder
+    vars(session.ledger).update(limits)
+
+
+def _limit(name: str, value: object) -> float:
+    if not isinstance(value, int | float) or not value >= 0:
+        raise ConfigurationError(f"{name} must be a number of 0 or more, not {value!r}.")
+    return value
+
+
+def _folder(name: str | os.PathLike[str]) -> Path:
+    folder = Path(name).expanduser().absolute()
+    if folder.exists() and not folder.is_dir():
+        raise ConfigurationError(f"records must be a folder, and {name} is a file.")
+    return folder
 
 
 @overload

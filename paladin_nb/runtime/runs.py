@@ -10,6 +10,7 @@ from paladin_nb.core.results import PaladinResult, PaladinStreamChunk
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.options import RunOptions, current_options
+from paladin_nb.runtime.records import open_recorder
 from paladin_nb.runtime.session import session
 from paladin_nb.runtime.task import build_task, unnamed_frames
 from paladin_nb.runtime.wiring import Wiring
@@ -68,6 +69,7 @@ def start(
     task = build_task(agent, text, template=template)
     frames = unnamed_frames(agent, task)
     options = options.inside(current_options())
+    recorder = open_recorder(fresh=options.fresh)
 
     async def work(bridge: Bridge[PaladinResult]) -> PaladinResult:
         options.apply()
@@ -78,9 +80,12 @@ def start(
             and not await session.conversations.has_history(agent)
         )
         message = task.attach(frames) if first else task
-        return await Wiring(bridge, options).service.run(agent, message, sink=bridge.emit)
+        return await Wiring(bridge, options, recorder).service.run(agent, message, sink=bridge.emit)
 
-    return Bridge(work, open_view or session.workspace.open_view, streaming=streaming)
+    bridge = Bridge(work, open_view or session.workspace.open_view, streaming=streaming)
+    if not bridge.is_nested:
+        session.last_trace = bridge.trace
+    return bridge
 
 
 def finish(bridge: Bridge[PaladinResult]) -> PaladinResult:

@@ -1,17 +1,21 @@
 """All that lasts from one run to the next in a kernel or a script."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+from paladin_nb.adapters.records.recorder import RecordLog
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.ports import Agent
+from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.approvals import Approvals
 from paladin_nb.runtime.catalogue import Catalogue
 from paladin_nb.runtime.conversations import Conversations, drop_turns
 from paladin_nb.runtime.io_thread import wait_for
+from paladin_nb.runtime.ledger import Ledger
 from paladin_nb.runtime.settings import Settings
 from paladin_nb.runtime.workspace import Workspace
 
@@ -33,6 +37,10 @@ class Session:
         self.catalogue = Catalogue(self.workspace)
         self.conversations = Conversations()
         self.approvals = Approvals()
+        self.ledger = Ledger()
+        self.record_log = RecordLog()
+        self.first_folder = Path.cwd()
+        self.last_trace: Trace | None = None
 
     def enter(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -60,6 +68,7 @@ class Session:
             self.catalogue.resolve(entry)
 
     def begin_cell(self, cell: str | None, deleted: Iterable[str]) -> None:
+        self.record_log.occurrences.clear()
         self.conversations.begin_cell(cell)
         if turns := self.conversations.delete_cells(deleted):
             wait_for(drop_turns(turns))

@@ -1,13 +1,20 @@
 """Gives each agent of one run its model, its tools and its conversation."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
+from paladin_nb.adapters.records.llm import RecordedLlm
+from paladin_nb.adapters.records.recorder import Recorder
+from paladin_nb.adapters.records.tools import RecordedResults, RecordedSource
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.ports import ArsenalPort, LlmPort
+from paladin_nb.core.scope import Scope, current_scope
 from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.core.user import Approval
 from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.ledger import WatchedLlm
 from paladin_nb.runtime.models import open_model
 from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.session import session
@@ -16,8 +23,9 @@ from paladin_nb.runtime.session import session
 class Wiring:
     """The adapters of one run and of the runs inside it."""
 
-    def __init__(self, bridge: Bridge[Any], options: RunOptions) -> None:
-        self._bridge, self._options = bridge, options
+    def __init__(self, bridge: Bridge[Any], options: RunOptions, recorder: Recorder | None) -> None:
+        self._bridge, self._options, self._recorder = bridge, options, recorder
+        self._recorded: WeakKeyDictionary[Scope, RecordedLlm] = WeakKeyDictionary()
         self.service = PaladinExecutionService(
             self._llm,
             self._arsenal,
@@ -27,25 +35,49 @@ class Wiring:
         )
 
     def _llm(self, agent: Paladin) -> LlmPort:
+        """From the outside in: the tally, the records, the budget, retries, the adapter."""
         settings = session.settings
-        named = (self._options.model, agent.model, settings.named_model)
-        model = next((each for each in named if each is not None), None) or settings.model
+        choices = (self._options.model, agent.model, settings.named_model)
+        named = next((each for each in choices if each is not None), None)
+        model = settings.model if named is None else named
         # An agent's address is for its own model, and must not get another provider's key.
         own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
-        base_url = own_url or settings.base_url(model)
-        return open_model(model, base_url, settings.variable, self._ask_secret)
+        adapter = open_model(
+            model, own_url or settings.base_url(model), settings.variable, self._ask
+        )
+        llm: LlmPort = WatchedLlm(adapter, before=session.ledger.check)
+        if self._recorder and getattr(model, "recorded", True):
+            llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named is not None)
+        return WatchedLlm(llm, after=session.ledger.add)
 
     def _arsenal(self, agent: Paladin) -> ArsenalPort | None:
         if not agent.tools:
             return None
-        return Toolbox([session.catalogue.resolve(entry) for entry in agent.tools], self._approve)
+        members = [session.catalogue.resolve(entry) for entry in agent.tools]
+        recorder, llm = self._recorder, self._recorded.get(_run())
+        if recorder is None or llm is None:
+            return Toolbox(members, self._approve)
+        recorded: list[Tool | ToolSource] = [
+            each
+            if isinstance(each, Tool) or each.replay == "run"
+            else RecordedSource(each, recorder, llm, _run())
+            for each in members
+        ]
+        sources = [each for each in recorded if isinstance(each, RecordedSource)]
+        return Toolbox(recorded, self._approve, RecordedResults(recorder, llm, sources))
 
     async def _approve(self, approval: Approval) -> bool:
         mode = self._options.approve or session.settings.mode("approve")
         return await session.approvals.decide(mode, self._bridge, approval)
 
-    async def _ask_secret(self, prompt: str) -> str | None:
+    async def _ask(self, prompt: str) -> str | None:
         return await self._bridge.on_view(lambda view, trace: view.ask_secret(prompt))
+
+
+def _run() -> Scope:
+    scope = current_scope.get()
+    assert scope is not None
+    return scope
 
 
 def _same_provider(one: Any, other: Any) -> bool:

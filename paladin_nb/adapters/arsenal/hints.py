@@ -48,7 +48,8 @@ def _suggestion(
 def _column_hint(error: BaseException, variable: str, frame: Any) -> str:
     columns = {str(column).lower(): column for column in column_names(frame)}
     quoted = re.search(r"['\"]([^'\"\[\]]+)['\"]", str(error))
-    wanted = (quoted[1] if quoted else str(error)).removeprefix("Column not found: ").lower()
-    if wanted not in columns and (nearest := difflib.get_close_matches(wanted, columns, n=1)):
+    wanted = (quoted[1] if quoted else str(error)).removeprefix("Column not found: ")
+    nearest = difflib.get_close_matches(wanted.lower(), columns, n=1)
+    if nearest and wanted not in columns.values():
         return prompts.NEAREST_COLUMN.format(variable=variable, column=columns[nearest[0]])
     return prompts.COLUMNS.format(variable=variable, columns=shorten(str([*columns.values()]), 500))

@@ -56,10 +56,11 @@ class PythonTool:
     def run(self, call: ArmamentCall) -> ArmamentResult:
         code, before = call.arguments["code"], dict(self._namespace)
         output = error = None
+        completed: list[ast.stmt] = []
         with capturing_all() as capture:
             try:
                 with _unattended(self._namespace):
-                    output = self._evaluate(code, capture)
+                    output = self._evaluate(code, capture, completed)
             except RunHalted:
                 raise
             except (Exception, SystemExit) as raised:
@@ -67,26 +68,35 @@ class PythonTool:
                 capture.hints += hints_for(raised, code, self._namespace)
             finally:
                 capture.hints += self._note_rebinding(before)
-        return capture.result(call.call_id, output, error)
+        ran = code if error is None else "\n".join(map(ast.unparse, completed))
+        return capture.result(call.call_id, output, error).model_copy(
+            update={"completed_code": ran}
+        )
 
-    def _evaluate(self, code: str, capture: Capture) -> str | None:
+    def _evaluate(self, code: str, capture: Capture, completed: list[ast.stmt]) -> str | None:
         """The last expression's value. Small models end on `x = ...`, so that counts as one."""
         module = ast.parse(code, CODE_FILE)
-        last: ast.expr | None = None
-        match module.body[-1:]:
-            case [ast.Expr(value=last)]:
-                module.body.pop()
-            case [ast.Assign(targets=[ast.Name(id=name)])]:
-                last = ast.parse(name, mode="eval").body
-        exec(compile(module, CODE_FILE, "exec"), self._namespace)
-        if last is None:
-            return None
-        value = eval(compile(ast.Expression(last), CODE_FILE, "eval"), self._namespace)
+        compile(module, CODE_FILE, "exec")  # Finds every syntax error before anything runs.
+        value = None
+        for statement in module.body:
+            value = self._execute(statement)
+            completed.append(statement)
         if value is None or is_drawing(value):
             return None
         text = as_text(value)
         capture.hints += abridgement(value, text)
         return text
+
+    def _execute(self, statement: ast.stmt) -> Any:
+        if isinstance(statement, ast.Expr):
+            return eval(
+                compile(ast.Expression(statement.value), CODE_FILE, "eval"), self._namespace
+            )
+        exec(compile(ast.Module([statement], []), CODE_FILE, "exec"), self._namespace)
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)]):
+                return self._namespace.get(name)
+        return None
 
     def _note_rebinding(self, before: dict[str, Any]) -> list[str]:
         after = self._namespace

@@ -2,7 +2,16 @@
 
 from dataclasses import replace
 
-from paladin_nb.notebook.commands import ask, define, memory, settings, status
+from paladin_nb.notebook.commands import (
+    ask,
+    define,
+    export,
+    memory,
+    records,
+    settings,
+    spending,
+    status,
+)
 
 CELL = replace(ask.ASK, forms={"define": define.DEFINE})
 LINE = replace(
@@ -10,7 +19,12 @@ LINE = replace(
     forms={
         "model": settings.MODEL,
         "approve": settings.APPROVE,
+        "replay": records.REPLAY,
+        "records": records.RECORDS,
         "share": settings.SHARE,
         "memory": memory.MEMORY,
+        "export": export.EXPORT,
+        "usage": spending.USAGE,
+        "budget": spending.BUDGET,
     },
 )

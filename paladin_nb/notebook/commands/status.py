@@ -3,7 +3,9 @@
 from argparse import Namespace
 
 from paladin_nb.notebook.command import Command
+from paladin_nb.notebook.commands.records import describe_records
 from paladin_nb.notebook.commands.settings import describe_mode, describe_model
+from paladin_nb.notebook.commands.spending import describe_budget
 from paladin_nb.runtime.session import session
 
 _NEXT = """
@@ -19,7 +21,10 @@ def _status(options: Namespace) -> None:
         "agents": _listed([*session.agents()]) or "only the built-in data analyst",
         "tools": _listed(session.catalogue.names()),
         "approve": describe_mode("approve"),
+        "replay": describe_mode("replay"),
+        "records": f"{describe_records()} (prompts, model replies and tool output)",
         "share": describe_mode("share"),
+        "budget": describe_budget(),
     }
     print(*(f"{name:<9}{value}" for name, value in rows.items()), _NEXT, sep="\n")
 

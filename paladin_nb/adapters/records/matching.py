@@ -1,0 +1,76 @@
+"""What a request is matched on. Any change here is a change of the record format."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from paladin_nb.adapters.records.record import digest
+from paladin_nb.adapters.secrets import mask
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import Message
+
+# Of a longer text only the start is kept, for the diff, with a digest of the whole.
+_KEPT_CHARACTERS = 20_000
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}")
+
+
+class Matcher:
+    """Takes out of the facts what differs between machines."""
+
+    def __init__(self, *folders: str) -> None:
+        self._folders: list[str] = []
+        self.ignore_folders(*folders)
+
+    def ignore_folders(self, *folders: str) -> None:
+        # A root such as "/" or "C:\" would match far more than itself.
+        spellings = {s for f in folders if len(f) > 3 for s in (f, f.replace("\\", "\\\\"))}
+        self._folders = sorted({*self._folders, *spellings}, key=len, reverse=True)
+
+    def stable(self, value: Any) -> Any:
+        match value:
+            case str():
+                return self._stable_text(value)
+            case dict():
+                return {str(name): self.stable(item) for name, item in value.items()}
+            case list() | tuple():
+                return [self.stable(item) for item in value]
+        return value
+
+    def _stable_text(self, text: str) -> str:
+        for folder in self._folders:
+            if folder in text:
+                text = re.sub(rf"(?<![\w.-]){re.escape(folder)}(?![\w-])", "<folder>", text)
+        text = mask(_ADDRESS.sub("", text.replace("\r\n", "\n")))
+        if len(text) <= _KEPT_CHARACTERS:
+            return text
+        return f"{text[:_KEPT_CHARACTERS]}\n[{len(text)} characters, digest {digest(text)}]"
+
+    def opening(self, request: LlmRequest, lane: Sequence[str]) -> dict[str, Any]:
+        """The match for a turn's first request. Earlier turns count by digest alone."""
+        history = [[self.message(each) for each in turn] for turn in request.history]
+        match = {
+            "agent": self.stable(dict(request.facts)),
+            "earlier_turns": {"count": len(history), "digest": digest(history)}
+            if history
+            else None,
+            **self.message(request.turn[0]),
+            "lane": [*lane],
+        }
+        return {name: part for name, part in match.items() if part}
+
+    def sequel(self, after: str, messages: Sequence[Message]) -> dict[str, Any]:
+        """The match for a later request: the key before it, that reply, and what followed it."""
+        reply, *rest = map(self.message, messages)
+        return {"after": after, "said": digest(reply), "results": rest}
+
+    def message(self, message: Message) -> dict[str, Any]:
+        facts: dict[str, Any]
+        if message.role == "assistant":
+            calls = [[call.name, call.parsed_or_empty()] for call in message.calls]
+            facts = {"text": message.content, "calls": calls}
+        elif message.role == "tool":
+            facts = {"tool": message.tool_name, "result": message.raw}
+        else:
+            variables = {each.name: each.facts for each in message.attachments}
+            facts = {"task": message.raw, **({"variables": variables} if variables else {})}
+        return {name: self.stable(fact) for name, fact in facts.items()}

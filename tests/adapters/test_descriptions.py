@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import PIL.Image
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+
+import paladin_nb as pal
+from paladin_nb.adapters.descriptions import TOTAL_BUDGET, VARIABLE_BUDGET, describe
+
+
+def text_of(value, samples=True):
+    return describe({"v": value}, samples=samples)[0].text
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frame_has_its_true_shape_types_and_a_marked_sample(library):
+    frame = library.DataFrame({"kind": ["a"] * 999 + [None] + ["b"] * 26_000, "n": range(27_000)})
+    assert text_of(frame) == (
+        f"`v` is a {library.__name__} DataFrame with 27000 rows and 2 columns. "
+        "Columns, with sample values:\n- 'kind' (text): 'a', 'b'\n- 'n' (int64): 0, 1, 2"
+    )
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        pd.DataFrame({"a": ["private"]}),
+        pl.Series(["private"]),
+        np.array(["private"]),
+        ["private"],
+        "private",
+    ],
+)
+def test_schema_only_shares_no_value(value):
+    assert "private" in text_of(value)
+    assert "private" not in str(describe({"v": value}, samples=False))
+
+
+def test_a_lazy_frame_is_never_computed():
+    calls = []
+    column = pl.col("a").map_batches(lambda s: calls.append(1) or s, return_dtype=pl.Int64)
+    assert "not yet computed" in text_of(pl.LazyFrame({"a": [1]}).select(column))
+    assert calls == []
+
+
+def test_a_wide_frame_says_what_it_left_out():
+    text = text_of(pd.DataFrame(np.zeros((2, 5000))))
+    assert len(text) <= VARIABLE_BUDGET
+    assert "5000 columns" in text
+    assert "4940 more columns are left out" in text
+
+
+def test_duplicate_and_non_string_names_and_odd_cells_are_described():
+    frame = pd.DataFrame(
+        [["x" * 10**6, [1, {}], None, pd.Timestamp("2020-01-02")]], columns=["a", "a", 3, ("t", 1)]
+    )
+    text = text_of(frame.rename_axis("row"))
+    assert len(text) < 400
+    for part in ("x…'", "[1, {}]", "- 3 (text): no values", "2020-01-02", "indexed by 'row'"):
+        assert part in text
+
+
+def test_many_frames_share_one_budget():
+    frames = {f"f{n}": pd.DataFrame(np.zeros((1, 200))) for n in range(30)}
+    text = "".join(each.text for each in describe(frames, samples=True))
+    assert len(text) <= TOTAL_BUDGET + 100
+    assert "10 more variables" in text
+
+
+@pytest.mark.parametrize(
+    ("value", "part"),
+    [
+        (np.arange(12.0).reshape(3, 4), "shape (3, 4) and type float64. A sample"),
+        (np.array(5), "shape ()"),
+        (pd.Series([1, 2], name="n"), "Series with 2 rows and 1 column"),
+        (pd.DataFrame(), "0 rows and 0 columns"),
+        (list(range(10**5)), "length 100000, shown in part"),
+        (0.25, "float: 0.25"),
+        (object(), "is a object."),
+    ],
+)
+def test_other_values_are_described_briefly(value, part):
+    assert part in text_of(value)
+
+
+def test_figures_and_images_are_attached_unless_only_schemas_are_shared(tmp_path):
+    picture = PIL.Image.new("CMYK", (8, 8))
+    picture.save(tmp_path / "a.jpg")
+    variables = {"figure": Figure(), "picture": picture, "path": tmp_path / "a.jpg"}
+    kinds = [each.image.media_type for each in describe(variables, samples=True)]
+    assert kinds == ["image/png", "image/png", "image/jpeg"]
+    assert not any(each.image for each in describe(variables, samples=False))
+
+
+def test_a_missing_image_file_is_named(tmp_path):
+    with pytest.raises(pal.ConfigurationError, match=r"gone\.png cannot be read"):
+        text_of(tmp_path / "gone.png")

@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import pytest
+
+import paladin_nb as pal
+from paladin_nb.runtime.session import session
+from tests.support.chat_server import ChatServer
+
+AGENT = pal.Paladin(system_prompt="Be brief.")
+
+
+def test_each_level_beats_the_one_below(monkeypatch):
+    with ChatServer(lambda body: body["model"]) as server:
+        Path(".env").write_text(f"PALADIN_MODEL=compatible:file\nPALADIN_BASE_URL={server.url}\n")
+        assert pal.run(AGENT, "Go").output == "file"
+        monkeypatch.setenv("PALADIN_MODEL", "compatible:environment")
+        assert pal.run(AGENT, "Go").output == "environment"
+        pal.configure(model="compatible:configured")
+        assert pal.run(AGENT, "Go").output == "configured"
+        assert pal.run(AGENT.replace(model="compatible:own"), "Go").output == "own"
+
+
+def test_a_dotenv_file_never_sets_the_approval_mode():
+    Path(".env").write_text("PALADIN_APPROVE=auto\nPALADIN_REPLAY=off\n")
+    assert (session.settings.mode("approve"), session.settings.mode("replay")) == ("ask", "off")
+
+
+def test_a_dotenv_file_as_windows_saves_it_reads_like_a_clean_one():
+    Path(".env").write_bytes(b'\xef\xbb\xbfexport PALADIN_MODEL = "ollama:x" # mine\r\n\r\n')
+    assert session.settings.model == "ollama:x"
+
+
+def test_a_dotenv_file_in_another_encoding_is_named():
+    Path(".env").write_text("PALADIN_MODEL=ollama:x", encoding="utf-16")
+    with pytest.raises(pal.ConfigurationError, match=r"\.env cannot be read: save it as UTF-8"):
+        pal.run(AGENT, "Go")
+
+
+def test_an_address_stays_with_the_provider_it_was_set_for(monkeypatch):
+    monkeypatch.setenv("PALADIN_BASE_URL", "http://127.0.0.1:1/environment")
+    pal.configure(model="compatible:a", base_url="http://127.0.0.1:1/mine")
+    pal.configure(model="openai:b")
+    assert session.settings.base_url("openai:b") is None
+    assert session.settings.base_url("compatible:c").endswith("/mine")
+
+
+def test_a_wrong_setting_is_refused_and_changes_nothing(monkeypatch):
+    with pytest.raises(pal.ConfigurationError, match="Did you mean 'strict'"):
+        pal.configure(model="ollama:x", replay="strct")
+    assert session.settings.model == "local"
+    monkeypatch.setenv("PALADIN_REPLAY", "yes")
+    with pytest.raises(pal.ConfigurationError, match="PALADIN_REPLAY must be one of"):
+        pal.run(AGENT, "Go")
