@@ -1,63 +1,195 @@
 """The tools that this process can run, and the registry that lists them."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from paladin_nb.adapters.arsenal.functions import function_tool
 from paladin_nb.adapters.arsenal.in_memory import InMemoryRegistry
+from paladin_nb.adapters.arsenal.mcp.server import McpServer
+from paladin_nb.adapters.arsenal.mcp.sharing import origin_of
+from paladin_nb.adapters.arsenal.mcp.source import Host, McpSource, OneTool
 from paladin_nb.adapters.arsenal.python_tool import PythonTool
+from paladin_nb.adapters.arsenal.schemas import check_armament
 from paladin_nb.adapters.arsenal.signatures import signature_of
-from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
+from paladin_nb.adapters.arsenal.tally import Tally
+from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
+from paladin_nb.adapters.secrets import mask_json
 from paladin_nb.core.agent import Definition
-from paladin_nb.core.armaments import PYTHON_TOOL
-from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.armaments import PYTHON_TOOL, Armament
+from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mean
 from paladin_nb.core.ports import ArsenalRegistry
+from paladin_nb.core.scope import notify
+from paladin_nb.core.user import Approval
 from paladin_nb.runtime.bridge import current_bridge
+from paladin_nb.runtime.io_thread import on_io_thread, wait_for
+from paladin_nb.runtime.options import current_options
+from paladin_nb.runtime.servers import Servers
+from paladin_nb.runtime.settings import Settings
 from paladin_nb.runtime.workspace import Workspace
 
 T = TypeVar("T")
 
 
 class Catalogue:
-    """Finds what an entry of an agent's `tools` stands for."""
+    """Finds what an entry of an agent's `tools` stands for. Await its methods on the I/O loop.
+
+    `revision` goes up with every change made here, and `stored` is the registry as last read.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self.registry: ArsenalRegistry = InMemoryRegistry()
-        self._functions: dict[str, Callable[..., Any]] = {}
+        self.registry_url: str | None = None
+        self.is_shared = False
+        self.revision = 0
+        self.stored: dict[str, Armament] = {}
+        self.functions: dict[str, tuple[Callable[..., Any], Armament]] = {}
+        self.tally = Tally(self.touch)
+        host = Host(
+            Settings().variable, _approve_start, self.tally.counted, self._publish, self.touch
+        )
+        self.servers = Servers(host)
+        self._published: dict[str, list[Armament]] = {}
         self.enter(workspace)
 
     def enter(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.python = PythonTool(workspace.namespace)
 
-    async def register(self, function: Callable[..., Any]) -> None:
-        armament = signature_of(function).armament
-        await self.registry.register(armament)
-        self._functions[armament.name] = function
+    def touch(self) -> None:
+        self.revision += 1
 
     def names(self) -> list[str]:
-        return [PYTHON_TOOL, *self._functions]
+        servers = {**self.servers.added, **self.servers.shared}
+        return [PYTHON_TOOL, *self.functions, *servers]
 
     def resolve(self, entry: Any) -> Tool | ToolSource:
-        """A name is the `python` tool, else a function in the namespace, else a registered tool."""
+        """Never connects. A name is `python`, else a function or server in the namespace, else a
+        registered function, else a server that was added or shared, else one of its tools.
+        """
         if isinstance(entry, str) and entry == PYTHON_TOOL:
-            return self.python.tool(self._on_caller)
+            return self.tally.counted(self.python.tool(self._on_caller))
         found = self._look_up(entry) if isinstance(entry, str) else entry
+        if isinstance(found, McpSource | OneTool):
+            return found
+        if isinstance(found, McpServer):
+            return self.servers.given(found)
         if isinstance(found, Definition):
             raise ConfigurationError("An agent is not a tool. Put it in handoffs.")
         if not callable(found):
             raise ConfigurationError(f"A tool must be a function, not a {type(found).__name__}.")
-        return function_tool(found, self._on_caller)
+        return self.tally.counted(function_tool(found, self._on_caller))
+
+    async def register(self, function: Callable[..., Any]) -> None:
+        """A registry that is down raises, but the function can be used here all the same."""
+        armament = signature_of(function).armament
+        check_armament(armament)
+        self.functions[armament.name] = function, armament
+        self.touch()
+        await self.registry.register(_without_secrets(armament))
+
+    async def unregister(self, name: str) -> None:
+        """A server's tool comes back when the server is reconnected."""
+        await self.registry.unregister(name)
+        self.functions.pop(name, None)
+        self.stored.pop(name, None)
+        if source := self.servers.visible().get(name.partition(SEPARATOR)[0]):
+            source.withdraw(name)
+            published = self._published.get(source.name, [])
+            published[:] = [each for each in published if each.name != name]
+        self.touch()
+
+    async def add_server(self, server: McpServer) -> None:
+        """Replaces a namesake. Adding the same again keeps its connection."""
+        if self.servers.added.get(server.name, server) != server:
+            await self.remove_server(server.name)
+        self.servers.added[server.name] = server
+        if (source := self.servers.named(server.name)) and source.connection.link:
+            await self._publish(source)
+        self.touch()
+
+    async def remove_server(self, name: str) -> None:
+        """Closes it, and takes out of the registry the tools that this process put there."""
+        await self.servers.forget(name)
+        self.touch()
+        for armament in self._published.pop(name, ()):
+            await self.registry.unregister(armament.name)
+        await self.read_registry()
+
+    async def use_registry(self, registry: str | ArsenalRegistry) -> None:
+        """Copies this process's tools into it. If it cannot be reached, nothing changes."""
+        url = registry if isinstance(registry, str) else None
+        if isinstance(registry, str):
+            from paladin_nb.adapters.stores import open_registry
+
+            registry = await asyncio.to_thread(open_registry, registry)
+        elif not isinstance(registry, ArsenalRegistry):
+            raise ConfigurationError("registry must be a URL or an ArsenalRegistry.")
+        own = [_without_secrets(armament) for _, armament in self.functions.values()]
+        await registry.register_all([*own, *(a for each in self._published.values() for a in each)])
+        stored = await registry.list_armaments()
+        self.registry, self.registry_url, self.is_shared = registry, url, True
+        self._take(stored)
+
+    async def read_registry(self) -> None:
+        self._take(await self.registry.list_armaments())
+
+    def _take(self, armaments: list[Armament]) -> None:
+        if (stored := {armament.name: armament for armament in armaments}) != self.stored:
+            self.stored = stored
+            self.servers.read_shared(armaments)
+            self.touch()
+
+    async def _publish(self, source: McpSource) -> None:
+        self.touch()
+        if self.servers.added.get(source.name) != source.server:
+            return
+        origin = {"origin": origin_of(source.server)}
+        now = [tool.armament.model_copy(update=origin) for tool in source.known]
+        if now == (before := self._published.get(source.name, [])):
+            return
+        try:
+            await self.registry.register_all(now)
+            for name in {each.name for each in before} - {each.name for each in now}:
+                await self.registry.unregister(name)
+            self._published[source.name] = now
+        except ArsenalError as error:
+            notify(f"The tools of {source.name} are not in the registry. {error}", warning=True)
 
     def _look_up(self, name: str) -> Any:
         namespace = self._workspace.namespace
-        if name in self._functions and not callable(namespace.get(name)):
-            return self._functions[name]
+        if isinstance(value := namespace.get(name), McpServer) or (
+            # `from time import time` must not hide a server called "time".
+            callable(value) and name not in self.servers.added
+        ):
+            return value
+        if found := self._registered(name):
+            return found
+        if self.is_shared and not on_io_thread():
+            wait_for(self.read_registry())
+            if found := self._registered(name):
+                return found
         if name in namespace:
-            return namespace[name]
+            return value
+        raise ConfigurationError(self._why_not(name))
+
+    def _registered(self, name: str) -> Any:
+        if name in self.functions:
+            return self.functions[name][0]
+        server, _, tool = name.partition(SEPARATOR)
+        source = self.servers.named(server)
+        return OneTool(source, name) if source and tool else source
+
+    def _why_not(self, name: str) -> str:
+        if self.is_shared and any(
+            name == each.name or each.source == f"mcp:{name}" for each in self.stored.values()
+        ):
+            return f"{name} is unavailable: another kernel registered it. Define or add it here."
         functions = [name for name, value in self._workspace.variables.items() if callable(value)]
-        hint = did_you_mean(name, [*self.names(), *functions]) or " Define that function first."
-        raise ConfigurationError(f"There is no tool named {name!r}.{hint}")
+        listed = [t.armament.name for s in self.servers.visible().values() for t in s.known]
+        hint = did_you_mean(name, [*self.names(), *functions, *listed])
+        advice = hint or " Define that function first, or add that server with `%paladin mcp add`."
+        return f"There is no tool named {name!r}.{advice}"
 
     async def _on_caller(self, function: Callable[[], T]) -> T:
         def captured() -> T:
@@ -65,3 +197,15 @@ class Catalogue:
                 return function()
 
         return await current_bridge().on_caller(captured)
+
+
+def _without_secrets(armament: Armament) -> Armament:
+    """A function's default value may be a key."""
+    return Armament.model_validate(mask_json(armament.model_dump(mode="json")))
+
+
+async def _approve_start(approval: Approval) -> bool:
+    from paladin_nb.runtime.session import session  # It is made from this module.
+
+    mode = current_options().approve or session.settings.mode("approve")
+    return await session.approvals.decide(mode, current_bridge(), approval)

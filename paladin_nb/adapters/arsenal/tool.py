@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.errors import TransportError
 
 DEFAULT_TOOL_TIMEOUT = 60.0
+# Between a source's name and a tool's own. Unlike a dot, every provider allows it in a name.
+SEPARATOR = "__"
 
 Replay = Literal["run", "record"]
 
@@ -37,3 +40,7 @@ class ToolSource(Protocol):
 
     async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
         """The current tools. It is asked before every request, so it must be cheap."""
+
+
+class NotSent(TransportError):
+    """A request certainly did not reach its server, so it is safe to send again."""

@@ -9,7 +9,7 @@ from functools import partial
 
 from paladin_nb.adapters.arsenal import prompts
 from paladin_nb.adapters.arsenal.schemas import check_arguments
-from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
+from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
 from paladin_nb.adapters.secrets import mask, mask_json
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.clock import clock_stopped, time_limit
@@ -42,18 +42,30 @@ class Toolbox:
         return [tool.armament for tool in self._tools.values()]
 
     def validate_call(self, call: ArmamentCall) -> None:
-        if call.tool_name not in self._tools:
+        if (tool := self._find(call.tool_name)) is None:
             hint = did_you_mean(call.tool_name, self._tools)
             raise ToolNotFound(prompts.UNKNOWN_TOOL.format(name=call.tool_name[:100], hint=hint))
-        check_arguments(self._tools[call.tool_name].armament, call.arguments)
+        check_arguments(tool.armament, call.arguments)
 
     async def invoke(self, call: ArmamentCall) -> ArmamentResult:
-        if call.tool_name not in self._tools:
+        if self._find(call.tool_name) is None:
             await self._ask_sources(refresh=True)
         self.validate_call(call)
-        tool = self._tools[call.tool_name]
+        tool = self._find(call.tool_name)
+        assert tool is not None
         async with self._order if tool.in_order else nullcontext():
             return await self._intercept(tool, call, partial(self._make, call=call))
+
+    def _find(self, name: str) -> Tool | None:
+        if tool := self._tools.get(name):
+            return tool
+        # A server's descriptions speak of its tools without the server's name, and models follow.
+        meant = [
+            tool
+            for full, tool in self._tools.items()
+            if tool.armament.source.startswith("mcp:") and full.partition(SEPARATOR)[2] == name
+        ]
+        return meant[0] if len(meant) == 1 else None
 
     async def _ask_sources(self, *, refresh: bool = False) -> None:
         if self._sources:

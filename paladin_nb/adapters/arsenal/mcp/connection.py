@@ -1,0 +1,126 @@
+"""The lasting connection to a server: one link after another, each opened when it is needed."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import json
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from paladin_nb.adapters.arsenal.mcp.server import McpServer
+from paladin_nb.adapters.arsenal.mcp.variables import Lookup
+from paladin_nb.adapters.arsenal.tool import NotSent
+from paladin_nb.core.clock import clock_stopped
+from paladin_nb.core.errors import ConfigurationError, TransportError
+from paladin_nb.core.scope import current_scope, report_progress
+from paladin_nb.core.user import Approval, Approver
+
+if TYPE_CHECKING:
+    from paladin_nb.adapters.arsenal.mcp.link import Link
+
+T = TypeVar("T")
+State = Literal["not connected", "needs approval", "connecting", "connected", "failed"]
+
+
+class Connection:
+    """Use it on one event loop. `on_change` tells that the server's tools may have changed."""
+
+    def __init__(
+        self,
+        server: McpServer,
+        lookup: Lookup,
+        approve: Approver,
+        on_change: Callable[[], None],
+        on_state: Callable[[], None],
+    ) -> None:
+        self.server, self._lookup, self._approve = server, lookup, approve
+        self._on_change, self._on_state = on_change, on_state
+        self.is_allowed = not server.confirm_start
+        self.error = ""
+        self.link: Link | None = None
+        self._links: set[Link] = set()
+        self._starting = asyncio.Lock()
+
+    @property
+    def state(self) -> State:
+        if self.link and self.link.is_usable:
+            return "connected" if self.link.is_open else "connecting"
+        if not self.is_allowed:
+            return "needs approval"
+        return "failed" if self.error else "not connected"
+
+    async def request(self, send: Callable[[Link], Awaitable[T]], *, repeatable: bool) -> T:
+        """On a lost connection, sends once more if that can do no harm."""
+        link = await self._open()
+        try:
+            return await send(link)
+        except TransportError as error:
+            if not (repeatable or isinstance(error, NotSent)):
+                raise TransportError(
+                    f"The call may have had an effect, so it was not repeated. {error}"
+                ) from None
+        return await send(await self._open())
+
+    def rest(self) -> None:
+        """Lets go of the server once its calls have ended. The next request connects again."""
+        if self.link:
+            self.link.retire()
+
+    async def close(self) -> None:
+        self.link, self.error = None, ""
+        await asyncio.gather(*(link.close() for link in list(self._links)))
+
+    async def _open(self) -> Link:
+        if self.link and self.link.is_open:
+            return self.link
+        with clock_stopped():
+            try:
+                link = await self._start()
+                await link.opened()
+                self.error = ""
+                return link
+            except Exception as error:
+                self.error = str(error)
+                raise
+            finally:
+                report_progress("")
+                self._on_state()
+
+    async def _start(self) -> Link:
+        async with self._starting:
+            self.is_allowed = self.is_allowed or await self._approve(start_approval(self.server))
+            if not self.is_allowed:
+                raise TransportError(f"MCP server {self.server.name} was not allowed to start.")
+            report_progress(f"Connecting to {self.server.name}")
+            if not (self.link and self.link.is_usable):
+                self.link = await self._new_link()
+                self._links.add(self.link)
+                self._on_state()
+                self._on_change()
+            return self.link
+
+    async def _new_link(self) -> Link:
+        # The SDK takes a second to import, in which the loop must go on.
+        module = await asyncio.to_thread(importlib.import_module, f"{__package__}.link")
+        try:
+            link: Link = module.Link(self.server, self._lookup, self._on_change, self._ended)
+        except ConfigurationError as error:
+            raise TransportError(f"MCP server {self.server.name} did not start. {error}") from None
+        return link
+
+    def _ended(self, link: Link) -> None:
+        self._links.discard(link)
+        if link is self.link and link.failure:
+            self.error = str(link.failure)
+        self._on_state()
+
+
+def start_approval(server: McpServer) -> Approval:
+    """Shows all that will be run or sent. "Always" covers this very definition, and no other."""
+    names = ("command", "url", "cwd", "env", "headers")
+    shown = (f'  "{n}": {json.dumps(getattr(server, n))}' for n in names if getattr(server, n))
+    detail = "{\n" + ",\n".join(shown) + "\n}"
+    agent = scope.name if (scope := current_scope.get()) else "You"
+    action = f"{'start' if server.command else 'connect to'} the MCP server {server.name}"
+    return Approval(agent, f"{server.source} {detail}", action, detail)

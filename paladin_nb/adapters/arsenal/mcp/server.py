@@ -1,0 +1,137 @@
+"""The definition of an MCP server."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NoReturn
+from urllib.parse import urlsplit
+
+from paladin_nb.adapters.arsenal.mcp.variables import guard_literals
+from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, SEPARATOR, Replay
+from paladin_nb.adapters.secrets import mask
+from paladin_nb.core.errors import ConfigurationError
+
+SOURCE_PREFIX = "mcp:"
+# No doubled or trailing underscore, so a tool's full name splits in one way only.
+_NAME = re.compile(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*")
+_KEYS = {"env": re.compile(r"[^=\s\0]+"), "headers": re.compile(r"[A-Za-z0-9_.-]+")}
+
+
+@dataclass(frozen=True, repr=False)
+class McpServer:
+    """An MCP server, as an entry of an agent's `tools`. It connects when first needed.
+
+    Give a `command` to start, or a `url`. `${NAME}` in either, in `env` or in `headers` is read
+    from the environment or `.env` on connecting. `timeout` is for each call. `trust` lets its
+    tools run without approval, and `confirm_start` asks before it is started or contacted.
+    `legacy` skips the probe for the newest protocol, which some older servers never answer.
+    """
+
+    name: str
+    command: Sequence[str] = ()
+    _: KW_ONLY
+    url: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict, hash=False)
+    headers: Mapping[str, str] = field(default_factory=dict, hash=False)
+    cwd: str | os.PathLike[str] | None = None
+    timeout: float = DEFAULT_TOOL_TIMEOUT
+    trust: bool = False
+    legacy: bool = False
+    replay: Replay = "record"
+    confirm_start: bool = False
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and _NAME.fullmatch(self.name)):
+            raise ConfigurationError(
+                f"{mask(repr(self.name))} cannot name an MCP server. "
+                "Use letters, digits, - and single _ between them."
+            )
+        vars(self).update(
+            command=self._words(self.command),
+            env=self._texts("env"),
+            headers=self._texts("headers"),
+            cwd=self.cwd and str(self.cwd),
+        )
+        guard_literals({**self.env, **self.headers})
+        self._check_target()
+        self._check_options()
+
+    def __repr__(self) -> str:
+        return f"<McpServer {self.name}: {self.target}>"
+
+    @property
+    def target(self) -> str:
+        """The command or the address, fit to be shown."""
+        return mask(self.url.partition("?")[0] if self.url else shlex.join(self.command))
+
+    @property
+    def source(self) -> str:
+        """The `source` of its armaments."""
+        return SOURCE_PREFIX + self.name
+
+    def full_name(self, tool: str) -> str:
+        """What one of its tools is called here. No other server can have a tool of that name."""
+        return f"{self.name}{SEPARATOR}{tool}"
+
+    def _words(self, command: Any) -> tuple[str, ...]:
+        if isinstance(command, str):
+            try:
+                return tuple(shlex.split(command.replace("\\", "\\\\")))
+            except ValueError:
+                self._refuse("a quote in its command is never closed")
+        words = [command] if isinstance(command, os.PathLike) else command or ()
+        if not (isinstance(words, list | tuple) and all(map(_is_word, words))):
+            self._refuse('command must be a list of words, such as ["uvx", "mcp-server-time"]')
+        return tuple(map(str, words))
+
+    def _texts(self, option: str) -> dict[str, str]:
+        given = getattr(self, option) or {}
+        if not isinstance(given, Mapping):
+            self._refuse(f'{option} must map names to text, such as {{"NAME": "${{VARIABLE}}"}}')
+        for key, value in given.items():
+            if not (isinstance(key, str) and _KEYS[option].fullmatch(key)):
+                self._refuse(f"a name in {option} is blank, or has a space or a sign in it")
+            if not _is_word(value):
+                self._refuse(f"the value of {key} in {option} must be text")
+        return {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in given.items()
+        }
+
+    def _check_target(self) -> None:
+        if bool(self.command) == bool(self.url):
+            self._refuse("give either a command or a URL")
+        if self.url and not _is_address(self.url):
+            self._refuse("its URL must be http:// or https:// and a host. A command goes after --")
+        if self.url and (self.env or self.cwd):
+            self._refuse("env and cwd are for a command. For a URL, use headers")
+        if self.command and self.headers:
+            self._refuse("headers are for a URL. For a command, use env")
+
+    def _check_options(self) -> None:
+        if not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            self._refuse("timeout must be more than 0 seconds")
+        if self.replay not in ("run", "record"):
+            self._refuse(f'replay must be "run" or "record", not {self.replay!r}')
+        for option in ("trust", "legacy", "confirm_start"):
+            if not isinstance(getattr(self, option), bool):
+                self._refuse(f"{option} must be true or false")
+
+    def _refuse(self, reason: str) -> NoReturn:
+        raise ConfigurationError(f"MCP server {self.name}: {reason}.") from None
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str | int | float | os.PathLike)
+
+
+def _is_address(url: Any) -> bool:
+    if not isinstance(url, str):
+        return False
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return url.startswith("${") or (parts.scheme in ("http", "https") and bool(parts.hostname))

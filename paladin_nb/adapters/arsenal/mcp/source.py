@@ -1,0 +1,173 @@
+"""An MCP server's tools, as a `ToolSource`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from paladin_nb.adapters.arsenal.mcp.connection import Connection
+from paladin_nb.adapters.arsenal.mcp.results import result_of
+from paladin_nb.adapters.arsenal.mcp.server import McpServer
+from paladin_nb.adapters.arsenal.mcp.variables import Lookup
+from paladin_nb.adapters.arsenal.schemas import check_armament
+from paladin_nb.adapters.arsenal.tool import Replay, Tool
+from paladin_nb.adapters.secrets import mask, mask_json
+from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.errors import ArsenalError, InvalidArguments, ToolNotFound, did_you_mean
+from paladin_nb.core.scope import notify, report_progress
+from paladin_nb.core.user import Approval, Approver
+
+if TYPE_CHECKING:
+    from mcp import types
+
+    from paladin_nb.adapters.arsenal.mcp.link import Link
+
+
+async def _refuse(approval: Approval) -> bool:
+    return False
+
+
+async def _ignore(source: McpSource) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a source needs from around it. `adapt` is applied to each tool as it is listed."""
+
+    lookup: Lookup = os.environ.get
+    approve: Approver = _refuse
+    adapt: Callable[[Tool], Tool] = lambda tool: tool
+    on_listed: Callable[[McpSource], Awaitable[None]] = _ignore
+    on_state: Callable[[], None] = lambda: None
+
+
+class McpSource:
+    """Connects on first need. `known` are the tools last listed, and `skipped` the unusable."""
+
+    def __init__(self, server: McpServer, host: Host | None = None) -> None:
+        self.server, self.name, self.replay = server, server.name, server.replay
+        self._host = host = host or Host()
+        self.connection = Connection(
+            server, host.lookup, host.approve, self._mark_stale, host.on_state
+        )
+        self.known: list[Tool] = []
+        self.skipped: dict[str, str] = {}
+        self._withdrawn: set[str] = set()
+        self._warned: set[str] = set()
+        self._is_stale = True
+        self._listing = asyncio.Lock()
+        self._following: asyncio.Task[None] | None = None
+
+    async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
+        self._is_stale |= refresh
+        await self.update()
+        for name in sorted(self.skipped.keys() - self._warned):
+            self._warned.add(name)
+            notify(f"Left out the tool {name} of {self.name}. {self.skipped[name]}", warning=True)
+        return self.known
+
+    async def update(self) -> None:
+        """Reads the list, if it has never been read or may have changed."""
+        async with self._listing:
+            if not self._is_stale:
+                return
+            try:
+                listed, skipped = await self.connection.request(self._list, repeatable=True)
+            except BaseException:
+                self._is_stale = True
+                raise
+            self._adopt(listed, dict(skipped))
+            await self._host.on_listed(self)
+
+    def withdraw(self, name: str) -> None:
+        """Keeps a tool from agents until the source is closed."""
+        self._withdrawn.add(name)
+        self.known = [tool for tool in self.known if tool.armament.name != name]
+
+    async def close(self) -> None:
+        """Ends the connection, and any process behind it. The next need connects again."""
+        if self._following:
+            self._following.cancel()
+        await self.connection.close()
+        self._withdrawn.clear()
+        self._is_stale = True
+
+    async def _list(self, link: Link) -> tuple[list[types.Tool], dict[str, str]]:
+        self._is_stale = False  # First, so that a change during the request is not missed.
+        return await link.list_tools()
+
+    def _mark_stale(self) -> None:
+        self._is_stale = True
+        if self._following is None or self._following.done():
+            self._following = asyncio.create_task(self._follow(), context=contextvars.Context())
+
+    async def _follow(self) -> None:
+        """Keeps the registry current between runs. It never starts a server."""
+        with suppress(ArsenalError):  # The next run meets the same error, and reports it.
+            while self._is_stale and self.connection.state == "connected":
+                await self.update()
+                await asyncio.sleep(0.1)
+
+    def _adopt(self, listed: list[types.Tool], skipped: dict[str, str]) -> None:
+        tools: dict[str, Tool] = {}
+        for each in listed:
+            tool = self._tool(each)
+            try:
+                check_armament(tool.armament)
+                tools.setdefault(tool.armament.name, self._host.adapt(tool))
+            except InvalidArguments as error:
+                skipped[each.name] = str(error)
+        self.known = [tool for name, tool in tools.items() if name not in self._withdrawn]
+        self.skipped = skipped
+
+    def _tool(self, listed: types.Tool) -> Tool:
+        armament = Armament(
+            name=self.server.full_name(listed.name),
+            description=mask(listed.description or listed.title or ""),
+            parameters=mask_json(listed.input_schema),
+            source=self.server.source,
+        )
+        hints = listed.annotations
+        repeatable = bool(hints and (hints.read_only_hint or hints.idempotent_hint))
+        run = partial(self._call, listed.name, repeatable)
+        return Tool(armament, run, self.server.timeout, not self.server.trust, self.replay)
+
+    async def _call(self, name: str, repeatable: bool, call: ArmamentCall) -> ArmamentResult:
+        context, has_progress = contextvars.copy_context(), False
+
+        async def on_progress(done: float, total: float | None, message: str | None) -> None:
+            nonlocal has_progress
+            has_progress = True
+            context.run(report_progress, message or name, done, total)
+
+        try:
+            answer = await self.connection.request(
+                lambda link: link.call(name, call.arguments, on_progress), repeatable=repeatable
+            )
+        finally:
+            if has_progress:
+                report_progress("")
+        return result_of(call.call_id, answer)
+
+
+class OneTool:
+    """The `ToolSource` for one tool of a server, by its full name."""
+
+    def __init__(self, source: McpSource, name: str) -> None:
+        self._source, self.name = source, name
+        self.replay: Replay = source.replay
+
+    async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
+        for again in (refresh, True):
+            tools = {tool.armament.name: tool for tool in await self._source.tools(refresh=again)}
+            if self.name in tools:
+                return [tools[self.name]]
+        hint = did_you_mean(self.name, tools) or " See `%paladin tools`."
+        raise ToolNotFound(f"MCP server {self._source.name} has no tool {self.name}.{hint}")

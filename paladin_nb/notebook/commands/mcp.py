@@ -1,0 +1,126 @@
+"""`%paladin mcp`: adds, removes and lists MCP servers."""
+
+import re
+from argparse import Namespace
+
+from paladin_nb.adapters.arsenal.mcp.variables import REFERENCE, SECRET_NAME, reference
+from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.notebook.command import Command, Option
+from paladin_nb.runtime.mcp import add_mcp, remove_mcp
+from paladin_nb.runtime.session import session
+
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
+_PASSED_ON = ("command", "url", "cwd", "timeout", "trust", "legacy", "replay")
+
+
+class _Add(Command):
+    """argparse can take neither a command after `--`, nor a URL that follows an option."""
+
+    def _parse(self, words: list[str], body: str) -> Namespace:
+        end = words.index("--") if "--" in words else len(words)
+        ours = words[:end]
+        url = next((word for word in ours if re.match(r"https?://", word)), None)
+        options = super()._parse([word for word in ours if word != url], body)
+        options.command, options.url = words[end + 1 :], url or options.url
+        return options
+
+
+def _add(options: Namespace) -> None:
+    if not (options.config or (options.name and (options.command or options.url))):
+        raise ConfigurationError(
+            "Write `%paladin mcp add NAME -- COMMAND`, `add NAME URL` or `add --config FILE`."
+        )
+    given = {name: getattr(options, name) for name in _PASSED_ON}
+    given = {name: value for name, value in given.items() if value not in (None, [])}
+    given.update(env=dict(options.env or ()), headers=dict(options.header or ()))
+    for server in add_mcp(options.name, config=options.config, **given):
+        print(f"Added {server.name}. Give it to an agent with --tools {server.name}.")
+
+
+def _remove(options: Namespace) -> None:
+    remove_mcp(options.name)
+    print(f"Removed {options.name}.")
+
+
+def _list(options: Namespace) -> None:
+    sources = session.catalogue.servers.visible()
+    width = max(map(len, sources), default=0) + 2
+    for name, source in sources.items():
+        target = "".join(filter(str.isprintable, source.server.target))
+        print(f"{name:<{width}}{source.connection.state:<16}{target}")
+    if not sources:
+        print("There is no MCP server yet. Add one with `%paladin mcp add NAME -- COMMAND`.")
+
+
+def _env(word: str) -> tuple[str, str]:
+    name, has_value, value = word.partition("=")
+    if has_value and SECRET_NAME.search(name) and not REFERENCE.search(value):
+        raise ConfigurationError(
+            f"A secret would be saved with the notebook. Put {name} in .env and write --env {name}."
+        )
+    return name, value if has_value else reference(name)
+
+
+def _header(word: str) -> tuple[str, str]:
+    found = re.fullmatch(r"([\w.-]+)\s*([=:])\s*(.+)", word)
+    if found and found[2] == "=" and _VARIABLE.fullmatch(found[3]):
+        return found[1], reference(found[3])
+    if found and (REFERENCE.search(found[3]) or not SECRET_NAME.search(found[1])):
+        return found[1], found[3]
+    raise ConfigurationError(
+        "A token would be saved with the notebook, so --header names a variable: "
+        "X-Api-Key=MY_KEY, or 'Authorization: Bearer ${MY_TOKEN}'."
+    )
+
+
+def _names() -> list[str]:
+    return [*session.catalogue.servers.visible()]
+
+
+_ADD = _Add(
+    "%paladin mcp add",
+    "Adds a server: NAME -- COMMAND..., NAME URL, or --config FILE. It connects when first needed.",
+    _add,
+    [
+        Option(
+            "name", "what agents call it; with --config, one to pick", metavar="NAME", nargs="?"
+        ),
+        Option("url", "the address of a streamable HTTP or SSE server", metavar="URL", nargs="?"),
+        Option("--config", "a file of mcpServers JSON", metavar="FILE"),
+        Option(
+            "--env",
+            "pass a variable on to the command, or set one; repeats",
+            metavar="NAME[=VALUE]",
+            type=_env,
+            action="append",
+        ),
+        Option(
+            "--header",
+            "send a variable as a header; also 'Authorization: Bearer ${VAR}'; repeats",
+            metavar="HEADER=VAR",
+            type=_header,
+            action="append",
+        ),
+        Option("--cwd", "the folder in which the command runs", metavar="DIR"),
+        Option("--timeout", "seconds that a call may take", metavar="S", type=float),
+        Option("--trust", "run its tools without approval", action="store_true"),
+        Option("--legacy", "skip the probe for the newest protocol", action="store_true"),
+        Option(
+            "--replay",
+            "in a replay, call the server again or use recorded results (the default)",
+            choices=("run", "record"),
+        ),
+    ],
+)
+_REMOVE = Command(
+    "%paladin mcp remove",
+    "Closes a server and forgets it.",
+    _remove,
+    [Option("name", "the server", metavar="NAME", suggest=_names)],
+)
+MCP = Command(
+    "%paladin mcp",
+    "Adds, removes or lists MCP servers.",
+    _list,
+    forms={"add": _ADD, "remove": _REMOVE},
+)
