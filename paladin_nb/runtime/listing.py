@@ -1,0 +1,132 @@
+"""The catalogue as a person sees it: tools by source, and what can be done with them by hand."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX
+from paladin_nb.adapters.arsenal.mcp.source import McpSource, OneTool
+from paladin_nb.adapters.arsenal.signatures import FUNCTION
+from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
+from paladin_nb.adapters.arsenal.toolbox import Toolbox
+from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinError
+from paladin_nb.core.trace import Trace
+from paladin_nb.core.user import Approval
+from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.io_thread import io_loop
+from paladin_nb.runtime.script_view import ScriptView
+from paladin_nb.runtime.session import session
+
+T = TypeVar("T")
+
+UNAVAILABLE = "unavailable"
+_ELSEWHERE = "elsewhere"
+_TITLES = {BUILT_IN: "Built in", FUNCTION: "Functions", _ELSEWHERE: "Other kernels' functions"}
+
+
+@dataclass
+class Group:
+    """The tools of one source. `state` is a server's, or says that they cannot be run here."""
+
+    key: str
+    tools: list[Armament] = field(default_factory=list)
+    server: McpSource | None = None
+    state: str = ""
+
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.key) or self.key.removeprefix(SOURCE_PREFIX)
+
+    def short_name(self, tool: Armament) -> str:
+        return tool.name.removeprefix(f"{self.title}__")
+
+
+def groups() -> list[Group]:
+    """As things stand. It neither connects nor reads the registry."""
+    catalogue = session.catalogue
+    python = catalogue.resolve(PYTHON_TOOL)
+    assert isinstance(python, Tool)
+    functions = [armament for _, (_, armament) in sorted(catalogue.functions.copy().items())]
+    found = {BUILT_IN: Group(BUILT_IN, [python.armament]), FUNCTION: Group(FUNCTION, functions)}
+    for source in catalogue.servers.visible().values():
+        key, tools = source.server.source, [tool.armament for tool in source.known]
+        found[key] = Group(key, tools, source, source.connection.state)
+    listed_here = {key for key, group in found.items() if group.tools}
+    for armament in catalogue.stored.copy().values():
+        if armament.source in (FUNCTION, BUILT_IN, ""):
+            key = "" if armament.name in catalogue.functions else _ELSEWHERE
+        else:
+            key = "" if armament.source in listed_here else armament.source
+        if key:
+            found.setdefault(key, Group(key, state=UNAVAILABLE)).tools.append(armament)
+    return [group for group in found.values() if group.tools or group.server]
+
+
+async def connect_all() -> None:
+    """Lists every server that needs no approval. A failure stays with its connection."""
+    sources = session.catalogue.servers.visible().values()
+    await asyncio.gather(*(_list(each) for each in sources if each.connection.is_allowed))
+
+
+async def reconnect(source: McpSource) -> None:
+    """The person who asks for this has been shown the definition, so it counts as approval."""
+    if not source.connection.is_allowed and session.settings.mode("approve") == "deny":
+        raise ConfigurationError("The approval mode is deny, so the server was not started.")
+    source.connection.is_allowed = True
+    await source.close()
+    await _list(source)
+
+
+async def try_tool(group: Group, tool: Armament, arguments: dict[str, Any]) -> ArmamentResult:
+    """A call that a person makes, so only `deny` refuses it. Await it on the main thread's loop."""
+
+    async def work(bridge: Bridge[ArmamentResult]) -> ArmamentResult:
+        toolbox = Toolbox([_member(group, tool)], _unless_denied)
+        await toolbox.list_armaments()
+        return await toolbox.invoke(ArmamentCall(tool_name=tool.name, arguments=arguments))
+
+    bridge = Bridge(work, _NoView)
+    async with aclosing(bridge.aevents()) as events:
+        async for _ in events:
+            pass
+    try:
+        return bridge.result()
+    except (ArsenalError, PaladinError) as error:
+        return ArmamentResult.failed(uuid4(), str(error))
+
+
+async def on_io_loop(work: Coroutine[Any, Any, T]) -> T:
+    """Awaits the catalogue's work from another event loop."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, io_loop()))
+
+
+async def _list(source: McpSource) -> None:
+    try:
+        await source.update()
+    except ArsenalError as error:
+        source.connection.error = str(error)
+    session.catalogue.touch()
+
+
+def _member(group: Group, tool: Armament) -> Tool | ToolSource:
+    if group.server:
+        return OneTool(group.server, tool.name)
+    with suppress(KeyError):  # The one that is listed, even if its name has been bound anew.
+        return session.catalogue.resolve(session.catalogue.functions[tool.name][0])
+    return session.catalogue.resolve(tool.name)
+
+
+async def _unless_denied(approval: Approval) -> bool:
+    return session.settings.mode("approve") != "deny"
+
+
+class _NoView(ScriptView):
+    def refresh(self, trace: Trace) -> None:
+        pass
+
+    def ask_approval(self, approval: Approval, trace: Trace) -> None:
+        return None
