@@ -27,7 +27,6 @@ from tests.support.kernel import private_environment
 PATIENCE_MS = 90_000
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "apputils-extension/themes": {"adaptive-theme": True},
     "notebook-extension/tracker": {"windowingMode": "none"},
     "docmanager-extension/plugin": {"autosave": False},
 }
@@ -86,8 +85,8 @@ class Notebook:
         return nbformat.read(self.path, as_version=4)
 
     def theme(self, name):
-        """Switches to "light" or "dark"."""
-        self.page.emulate_media(color_scheme=name)
+        """Switches to "light" or "dark", for notebooks that are opened later too."""
+        self.command("apputils:change-theme", theme=f"JupyterLab {name.title()}")
         light = str(name == "light").lower()
         expect(self.page.locator("body")).to_have_attribute("data-jp-theme-light", light)
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
