@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from paladin_nb.core.armaments import ArmamentResult
+from paladin_nb.core.chart import Chart, NodeState
 from paladin_nb.core.llm import Delta, Reply
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.results import PaladinResult
@@ -73,6 +74,22 @@ class Notice(Event):
 
     text: str
     warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Charted(Event):
+    """The run is a team or a plan of this shape, with every node waiting."""
+
+    chart: Chart
+
+
+@dataclass(frozen=True, slots=True)
+class NodeChanged(Event):
+    """A node of the run's chart has a new state. `reason` says why it failed or was skipped."""
+
+    label: str
+    state: NodeState
+    reason: str = ""
 
 
 @dataclass(frozen=True, slots=True)

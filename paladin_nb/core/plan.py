@@ -3,16 +3,18 @@
 from pydantic import BaseModel, Field
 
 from paladin_nb.core.errors import ExecutionError
+from paladin_nb.core.frozen import is_empty
 
 
 class Subtask(BaseModel, defer_build=True):
-    """One step of a plan."""
+    """One step of a plan. `error` says why it failed, or why it was not run."""
 
     id: str
     description: str
     expected_output: str = ""
     result: str | None = None
     completed: bool = False
+    error: str | None = Field(default=None, exclude_if=is_empty)
 
 
 class TaskPlan(BaseModel, defer_build=True):

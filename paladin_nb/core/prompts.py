@@ -15,3 +15,43 @@ NO_TOOLS = "You have no tools. Answer in words."
 NOT_RUN = "The run ended before this call finished."
 
 WRONG_ANSWER_TYPE = "That answer does not fit the schema: {error}\nReply with corrected JSON only."
+
+LABELLED = "## {name}\n{text}"
+NO_RESULT = "(This failed, so there is no result.)"
+EMPTY_RESULT = "(The answer was empty.)"
+
+PLAN = (
+    "Do not do the task yet. Split it into as few steps as it takes, at most {limit}. "
+    "Number them from 1. Each description is a complete instruction. "
+    "`needs` lists the earlier steps whose results the step uses."
+)
+PLAN_TOOLS = " The steps can use: {names}."
+REPEATED_STEP = "two steps have the id {id}"
+UNKNOWN_STEP = "step {id} needs step {need}, which is not in the plan"
+CYCLE = "there is a cycle: {path}"
+SUBTASK = "The overall task: {task}\n\n{answers}Do only this step: {step}\nGive: {expected}"
+PLAN_ANSWER = "{answers}Use these results to answer. Say so if one is missing.\n\n{task}"
+
+HANDOFF = "Gives a task to {name} and returns the answer. {purpose}"
+HANDOFF_TASK = "The task, with all the details it needs"
+HANDOFF_NEEDS_TASK = 'Give the task as text, in the argument "task".'
+HANDOFF_CYCLE = "{name} is already working on this, so it cannot take it. Answer it yourself."
+HANDOFF_TOO_DEEP = "Handoffs may only go {depth} deep. Answer it yourself."
+HANDOFF_FAILED = "{name} failed: {reason}"
+NO_SUCH_TOOL = "There is no tool named {name!r}.{hint}"
+
+TASK_AND_ANSWERS = "{answers}The task: {task}"
+PICK = "Choose the specialists that the task needs, and no others:\n{members}"
+SUM_UP = "{answers}Use your specialists' answers above to answer this:\n\n{task}"
+COMMANDER = "You organise a team of agents."
+PATTERN = (
+    "The agents:\n{members}\n\nChoose how they work on the task, and say why in one sentence.\n"
+    "formation: one after another, each on the result of the one before.\n"
+    "phalanx: all at once, each on its own.\n"
+    "campaign: some at once, and others on their results.\n"
+    "chain_of_command: the first picks who is needed and sums up."
+)
+ARROWS = (
+    "The agents:\n{members}\n\nList whose result each agent needs for the task, with no cycles."
+)
+MEMBER = "- {name}: {purpose}"

@@ -7,18 +7,24 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from paladin_nb.core.agent import Paladin
+from paladin_nb.core.agent import DEFAULT_LOOPS, Paladin
 from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.chunks import Chunker
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.events import Event, RunEnded, Sink
+from paladin_nb.core.handoffs import HandoffArsenal
 from paladin_nb.core.loop import ReasoningLoop
 from paladin_nb.core.memory import GarrisonEntry, turns_before
 from paladin_nb.core.messages import Message, user_message
+from paladin_nb.core.planning import MAX_SUBTASKS, Planning
 from paladin_nb.core.ports import Agent, ArsenalPort, GarrisonPort, LlmPort
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk, StopReason
+from paladin_nb.core.roles import require_agent
 from paladin_nb.core.scope import Scope, current_scope, notify, open_run
+from paladin_nb.core.seats import take_seat
 from paladin_nb.core.typed import answer_type
+
+History = tuple[tuple[Message, ...], ...]
 
 
 class PaladinExecutionService:
@@ -43,13 +49,13 @@ class PaladinExecutionService:
         self._resolve, self._turn_id = resolve, turn_id
 
     def validate(self, paladin: Agent) -> None:
-        if not isinstance(paladin, Paladin) and not hasattr(paladin, "conduct"):
-            raise ConfigurationError(
-                f"Expected an agent or a team, not a {type(paladin).__name__}."
-            )
-        paladin.check()
-        if isinstance(paladin, Paladin) and paladin.output is not None:
+        require_agent(paladin).check()
+        if not isinstance(paladin, Paladin):
+            return
+        if paladin.output is not None:
             answer_type(paladin.output)
+        if paladin.max_loops.plans and paladin.max_loops.limit > MAX_SUBTASKS:
+            raise ConfigurationError(f"max_loops allows at most {MAX_SUBTASKS} subtasks.")
 
     async def execute(self, paladin: Agent, input: str) -> PaladinResult:
         return await self.run(paladin, user_message(input))
@@ -79,37 +85,95 @@ class PaladinExecutionService:
             await asyncio.gather(task, return_exceptions=True)
 
     async def run(
-        self, agent: Agent, task: Message, *, label: str = "", sink: Sink | None = None
+        self,
+        agent: Agent,
+        task: Message,
+        *,
+        label: str = "",
+        sink: Sink | None = None,
+        history: History = (),
     ) -> PaladinResult:
-        """Runs an agent or a team, inside the current run if there is one."""
+        """Runs an agent or a team, inside the current run if there is one.
+
+        `history` is the earlier turns that an agent sees if it keeps no conversation of its own.
+        """
         self.validate(agent)
-        if isinstance(agent, Paladin):
-            work = partial(self._take_turn, agent)
-            # An agent that can use the variables must be told of them, whoever wrote its task.
-            if (parent := current_scope.get()) and PYTHON_TOOL in agent.tools:
-                task = task.attach(parent.attachments)
-        else:
-            work = partial(agent.conduct, task, runner=self)
-        return await open_run(agent.name, task, work, timeout=agent.timeout, label=label, sink=sink)
+        # An agent that can use the variables must be told of them, whoever wrote its task.
+        if (
+            isinstance(agent, Paladin)
+            and PYTHON_TOOL in agent.tools
+            and (up := current_scope.get())
+        ):
+            task = task.attach(up.attachments)
+
+        async def work(scope: Scope) -> StopReason:
+            seat.result = scope.draft
+            if isinstance(agent, Paladin):
+                return await self._take_turn(agent, scope, history)
+            return await agent.conduct(task, scope, self)
+
+        with take_seat() as seat:
+            return await open_run(
+                agent.name, task, work, timeout=agent.timeout, label=label, sink=sink
+            )
 
     def resolve(self, reference: Agent | str) -> Agent:
         if not isinstance(reference, str):
-            return reference
+            return require_agent(reference)
         if self._resolve is None:
             raise ConfigurationError(f"This service cannot look up {reference!r}. Pass resolve=.")
         return self._resolve(reference)
 
-    async def _take_turn(self, agent: Paladin, scope: Scope) -> StopReason:
-        llm, arsenal, garrison = self._llm(agent), self._arsenal(agent), self._garrison(agent)
+    async def _take_turn(self, agent: Paladin, scope: Scope, history: History) -> StopReason:
+        answer = self._plan if agent.max_loops.plans else self._reason
+        garrison = self._conversation(agent, scope)
+        turn = [scope.task]
         if garrison is None:
-            return await ReasoningLoop(agent, scope, llm, arsenal).run()
+            return await answer(agent, scope, history, turn)
         turn_id = self._turn_id(garrison)
         history = turns_before(await garrison.recall_recent(), turn_id)
+        try:
+            return await answer(agent, scope, history, turn)
+        finally:
+            await _store(garrison, turn_id, turn)
+
+    def _conversation(self, agent: Paladin, scope: Scope) -> GarrisonPort | None:
+        asks_for_one = agent.memory is not None or agent.conversation is not None
+        if agent.memory is False or (scope.parent and not asks_for_one):
+            return None
+        return self._garrison(agent)
+
+    async def _reason(
+        self, agent: Paladin, scope: Scope, history: History, turn: list[Message]
+    ) -> StopReason:
+        """Runs the loop, and leaves in `turn` what a conversation should keep."""
+        llm = self._llm(agent)
+        only_decides = agent.stands_for is not None and not agent.tools
+        arsenal = None if only_decides else self._arsenal(agent)
+        if agent.handoffs:
+            arsenal = HandoffArsenal(agent, scope, self, arsenal)
         loop = ReasoningLoop(agent, scope, llm, arsenal, history)
         try:
             return await loop.run()
         finally:
-            await _store(garrison, turn_id, loop.turn)
+            turn[:] = loop.turn
+
+    async def _plan(
+        self, agent: Paladin, scope: Scope, history: History, turn: list[Message]
+    ) -> StopReason:
+        """`_reason` for an agent that plans. The last step is this run's own, so it streams."""
+        for reference in agent.handoffs:
+            self.resolve(reference)
+        last_task = await Planning(agent, scope, partial(self.run, history=history)).prepare()
+        if last_task is None:
+            return StopReason.TIMEOUT
+        writer = agent.replace(max_loops=DEFAULT_LOOPS, tools=(), handoffs=())
+        loop = ReasoningLoop(writer, scope, self._llm(agent), None, history)
+        loop.turn[0] = last_task
+        reason = await loop.run()
+        if not loop.turn[-1].calls and loop.turn[-1].role == "assistant":
+            turn.append(loop.turn[-1])
+        return reason
 
 
 async def _store(garrison: GarrisonPort, turn_id: str, turn: list[Message]) -> None:

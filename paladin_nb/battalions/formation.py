@@ -1,0 +1,33 @@
+"""Members in order."""
+
+from itertools import pairwise
+
+from paladin_nb.battalions.battalion import Battalion
+from paladin_nb.battalions.roster import Agents
+from paladin_nb.core.briefs import passed_on
+from paladin_nb.core.chart import Arrow, Chart
+from paladin_nb.core.crew import Crew
+from paladin_nb.core.messages import Message
+from paladin_nb.core.results import PaladinResult
+
+
+class Formation(Battalion):
+    """Runs its members in order. Each one's output is the next one's task.
+
+    If the error policy lets the run go on, the next member gets what the failed one was given.
+    """
+
+    name: str = "formation"
+
+    def chart(self) -> Chart:
+        arrows = tuple(Arrow(*pair) for pair in pairwise(self.members))
+        return Chart("Formation", tuple(map(self._node, self.members)), arrows)
+
+    async def _work(self, task: Message, crew: Crew, agents: Agents) -> PaladinResult:
+        last, given = None, task
+        for name, agent in agents.items():
+            if result := await crew.run(name, agent, given):
+                last, given = result, passed_on(task, {name: result.output})
+        if last is None:
+            raise crew.first_error()
+        return last

@@ -1,0 +1,130 @@
+"""The nested runs of one team or plan: their states, their results and the error policy."""
+
+from collections.abc import Awaitable
+from typing import Literal, Protocol, Self
+
+from paladin_nb.core.chart import Chart, NodeState
+from paladin_nb.core.errors import (
+    ArsenalError,
+    ConfigurationError,
+    ContextOverflow,
+    ExecutionError,
+    ModelUnavailable,
+    PaladinError,
+    RunHalted,
+)
+from paladin_nb.core.events import Charted, NodeChanged
+from paladin_nb.core.messages import Message
+from paladin_nb.core.ports import Agent
+from paladin_nb.core.results import PaladinResult, StopReason
+from paladin_nb.core.scope import Scope
+from paladin_nb.core.seats import reserve_seat
+
+ErrorPolicy = Literal["fail", "continue", "retry"]
+RETRIES = 2
+_BEYOND_RETRY = (ConfigurationError, ModelUnavailable, ContextOverflow)
+
+
+class Start(Protocol):
+    """Runs an agent inside the current run."""
+
+    def __call__(self, agent: Agent, task: Message, *, label: str) -> Awaitable[PaladinResult]: ...
+
+
+class Crew:
+    """Use it in a `with` block. On leaving, the nodes that never ran are marked as skipped.
+
+    `results` has every node that began, and `errors` why each failed one did.
+    """
+
+    def __init__(self, scope: Scope, start: Start, chart: Chart, on_error: ErrorPolicy) -> None:
+        self.states: dict[str, NodeState] = {node.label: "waiting" for node in chart.nodes}
+        self.results: dict[str, PaladinResult] = {}
+        self.errors: dict[str, Exception] = {}
+        self._scope, self._start, self._on_error = scope, start, on_error
+        self._places = {label: place for place, label in enumerate(self.states)}
+        scope.emit(Charted(scope.id, chart))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for label, state in self.states.items():
+            if state in ("waiting", "running"):
+                self.mark(label, "skipped" if state == "waiting" else "stopped")
+        self.results = {
+            label: self.results[label] for label in self.states if label in self.results
+        }
+        self._scope.draft.loop_count += sum(each.loop_count for each in self.results.values())
+
+    def succeeded(self) -> dict[str, PaladinResult]:
+        """The results of the nodes that are done, in the chart's order."""
+        return {label: self.results[label] for label, s in self.states.items() if s == "done"}
+
+    def mark(self, label: str, state: NodeState, reason: str = "") -> None:
+        self.states[label] = state
+        self._scope.emit(NodeChanged(self._scope.id, label, state, reason))
+
+    def first_error(self) -> Exception:
+        """The error of the first failed node in the chart, with the node's name in its message."""
+        return self.error_of(min(self.errors, key=self._places.__getitem__))
+
+    def error_of(self, label: str) -> Exception:
+        error = self.errors[label]
+        error.args = (f"{label} failed: {error}",)
+        return error
+
+    async def run(self, label: str, agent: Agent, task: Message) -> PaladinResult | None:
+        """The node's result if it succeeds. If not, raises or returns None, as the policy says."""
+        self.mark(label, "running")
+        for attempt in range(1 + RETRIES * (self._on_error == "retry")):
+            try:
+                result = await self._attempt(label, agent, task, attempt)
+            except RunHalted:
+                raise
+            except (PaladinError, ArsenalError) as error:
+                self.errors[label] = error
+                if isinstance(error, _BEYOND_RETRY):
+                    break
+            else:
+                self.errors.pop(label, None)
+                self.mark(label, "done")
+                return result
+        self._fail(label)
+        return None
+
+    async def require(self, label: str, agent: Agent, task: Message) -> PaladinResult:
+        """`run`, for a node that the run cannot go on without."""
+        if result := await self.run(label, agent, task):
+            return result
+        raise self.error_of(label)
+
+    async def _attempt(
+        self, label: str, agent: Agent, task: Message, attempt: int
+    ) -> PaladinResult:
+        with reserve_seat(self._places[label], attempt) as seat:
+            try:
+                result = await self._start(agent, task, label=attempt_label(label, attempt))
+            finally:
+                self.results[label] = seat.result or PaladinResult(stop_reason=StopReason.FAILED)
+        if result.stop_reason.is_limit():
+            raise ExecutionError(limit_reached(agent, result))
+        return result
+
+    def _fail(self, label: str) -> None:
+        reason = self.results[label].error = str(self.errors[label])
+        self.mark(label, "failed", reason)
+        if self._on_error == "fail":
+            raise self.error_of(label)
+
+
+def attempt_label(label: str, attempt: int) -> str:
+    """The label of a node's run, counting attempts from 0. It is part of the record format."""
+    return f"{label} (try {attempt + 1})" if attempt else label
+
+
+def limit_reached(agent: Agent, result: PaladinResult) -> str:
+    """Why a run that ended on a limit has no answer."""
+    if result.stop_reason == StopReason.TIMEOUT:
+        return f"It had no answer within its timeout of {agent.timeout:g} s."
+    return "It used all its loops before it had an answer."

@@ -1,0 +1,148 @@
+"""Handoffs: each specialist is one more tool of the agent that may delegate to it."""
+
+import time
+from bisect import bisect
+from contextvars import ContextVar
+from weakref import WeakKeyDictionary
+
+from paladin_nb.core import prompts
+from paladin_nb.core.agent import Paladin
+from paladin_nb.core.armaments import BUILT_IN, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.crew import limit_reached
+from paladin_nb.core.errors import (
+    ArsenalError,
+    ConfigurationError,
+    InvalidArguments,
+    PaladinError,
+    RunHalted,
+    ToolNotFound,
+    did_you_mean,
+)
+from paladin_nb.core.messages import user_message
+from paladin_nb.core.ports import Agent, ArsenalPort, Runner
+from paladin_nb.core.results import HandoffRecord
+from paladin_nb.core.roles import purpose
+from paladin_nb.core.scope import Scope
+from paladin_nb.core.seats import Rank, rank_here
+
+MAX_DEPTH = 5
+TOOL_PREFIX = "handoff_to_"
+
+# The caller and the specialist of each hop that led to the current run.
+_chain: ContextVar[tuple[tuple[Agent, Agent], ...]] = ContextVar("paladin_hops", default=())
+# For each run, the ranks of the hops in its history.
+_ranks: WeakKeyDictionary[Scope, list[Rank]] = WeakKeyDictionary()
+
+
+class HandoffArsenal:
+    """Implements `ArsenalPort` around an agent's own tools, for one run."""
+
+    def __init__(
+        self, agent: Paladin, scope: Scope, runner: Runner, own: ArsenalPort | None
+    ) -> None:
+        self._agent, self._scope, self._runner, self._own = agent, scope, runner, own
+        self._specialists = _specialists(agent, runner)
+
+    async def list_armaments(self) -> list[Armament]:
+        own = await self._own.list_armaments() if self._own else []
+        for tool in own:
+            if tool.name in self._specialists:
+                raise ConfigurationError(f"The tool {tool.name!r} has a handoff's name. Rename it.")
+        return [*own, *(_armament(name, each) for name, each in self._specialists.items())]
+
+    def validate_call(self, call: ArmamentCall) -> None:
+        if call.tool_name in self._specialists:
+            task = call.arguments.get("task")
+            if not isinstance(task, str) or not task.strip():
+                raise InvalidArguments(prompts.HANDOFF_NEEDS_TASK)
+        elif self._own:
+            self._own.validate_call(call)
+        else:
+            hint = did_you_mean(call.tool_name, self._specialists)
+            raise ToolNotFound(prompts.NO_SUCH_TOOL.format(name=call.tool_name[:100], hint=hint))
+
+    async def invoke(self, call: ArmamentCall) -> ArmamentResult:
+        if self._own and call.tool_name not in self._specialists:
+            return await self._own.invoke(call)
+        self.validate_call(call)
+        started = time.perf_counter()
+        result = self._refusal(call) or await self._hand_off(call)
+        elapsed = round((time.perf_counter() - started) * 1000)
+        return result.model_copy(update={"execution_time_ms": elapsed})
+
+    def _refusal(self, call: ArmamentCall) -> ArmamentResult | None:
+        specialist, chain = self._specialists[call.tool_name], _chain.get()
+        busy = [self._agent, *(agent for hop in chain for agent in hop)]
+        if _identity(specialist) in map(_identity, busy):
+            reason = prompts.HANDOFF_CYCLE.format(name=call.tool_name.removeprefix(TOOL_PREFIX))
+            return ArmamentResult.failed(call.call_id, reason, fault="HandoffCycle")
+        if len(chain) >= MAX_DEPTH:
+            reason = prompts.HANDOFF_TOO_DEEP.format(depth=MAX_DEPTH)
+            return ArmamentResult.failed(call.call_id, reason, fault="HandoffDepth")
+        return None
+
+    async def _hand_off(self, call: ArmamentCall) -> ArmamentResult:
+        specialist, task = self._specialists[call.tool_name], call.arguments["task"]
+        name = call.tool_name.removeprefix(TOOL_PREFIX)
+        chain = (*_chain.get(), (self._agent, specialist))
+        hop = HandoffRecord(from_agent=self._agent.name, to_agent=name, task=task, depth=len(chain))
+        _record(hop, self._scope)
+        token = _chain.set(chain)
+        try:
+            result = await self._runner.run(specialist, user_message(task), label=name)
+        except (RunHalted, ConfigurationError):
+            raise  # Only the user can put these right.
+        except (PaladinError, ArsenalError) as error:
+            return _failure(call, name, str(error))
+        finally:
+            _chain.reset(token)
+        if result.stop_reason.is_limit():
+            return _failure(call, name, limit_reached(specialist, result))
+        hop.set_result(result.output)
+        return ArmamentResult.succeeded(call.call_id, result.output)
+
+
+def _specialists(agent: Paladin, runner: Runner) -> dict[str, Agent]:
+    """By tool name. A specialist that is given by name goes by that name."""
+    found: dict[str, Agent] = {}
+    for reference in agent.handoffs:
+        specialist = runner.resolve(reference)
+        name = reference if isinstance(reference, str) else specialist.name
+        if found.setdefault(TOOL_PREFIX + name, specialist) is not specialist:
+            raise ConfigurationError(
+                f"Two of {agent.name}'s handoffs are named {name!r}. Give each its own name."
+            )
+    return found
+
+
+def _armament(name: str, specialist: Agent) -> Armament:
+    task = {"type": "string", "description": prompts.HANDOFF_TASK}
+    description = prompts.HANDOFF.format(
+        name=name.removeprefix(TOOL_PREFIX), purpose=purpose(specialist)
+    )
+    return Armament(
+        name=name,
+        description=description.strip(),
+        parameters={"type": "object", "properties": {"task": task}, "required": ["task"]},
+        source=BUILT_IN,
+    )
+
+
+def _identity(agent: Agent) -> tuple[str, object]:
+    # Cells and plans run copies of an agent, and agents that were given no name share one.
+    return agent.name, agent.system_prompt if isinstance(agent, Paladin) else id(agent)
+
+
+def _record(hop: HandoffRecord, scope: Scope) -> None:
+    """Adds a hop to the history of every run around it, before the hops that it leads to."""
+    rank = rank_here()
+    for run in scope.lineage():
+        ranks = _ranks.setdefault(run, [])
+        place = bisect(ranks, rank)
+        ranks.insert(place, rank)
+        run.draft.handoff_history.insert(place, hop)
+
+
+def _failure(call: ArmamentCall, name: str, reason: str) -> ArmamentResult:
+    error = prompts.HANDOFF_FAILED.format(name=name, reason=reason)
+    return ArmamentResult.failed(call.call_id, error, fault="HandoffFailed")
