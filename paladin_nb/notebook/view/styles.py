@@ -30,7 +30,7 @@ LOOKS = {
     ),
     "approval": (
         f"margin:4px 0;padding:10px 16px;border:2px solid {AMBER};border-radius:8px;"
-        "max-width:918px;font-size:14px;line-height:1.55;overflow-wrap:break-word"
+        "max-width:920px;font-size:14px;line-height:1.55;overflow-wrap:break-word"
     ),
     "nested": f"margin:8px 0;padding:0 0 0 12px;border-left:2px solid {PURPLE};font-size:13px",
     "inset": "padding:0 10px",
@@ -43,7 +43,10 @@ LOOKS = {
     "bad": f"color:{RED}",
     "busy": f"color:{BLUE}",
     "waiting": f"color:{AMBER}",
-    "answer": "margin:10px 0;font-size:15px;line-height:1.6",
+    "answer": (
+        f"margin:12px 0;padding:1px 0 1px 14px;border-left:3px solid {BLUE};"
+        "font-size:15px;line-height:1.6"
+    ),
     "prose": "margin:6px 0",
     "aside": "margin:4px 0 4px 14px;font-size:13px;opacity:0.85",
     "note": f"margin:4px 0;{_SMALL};opacity:0.72;white-space:pre-wrap",

@@ -6,6 +6,7 @@ from typing import Any
 
 import ipywidgets
 
+from paladin_nb.notebook.view.markup import page
 from paladin_nb.notebook.view.parts import Box, Part, Text
 from paladin_nb.notebook.view.pieces import Cutter
 from paladin_nb.notebook.view.styles import LOOKS
@@ -16,8 +17,7 @@ _RESET = (
     ".paladin.widget-box,.paladin .widget-box,.paladin .widget-htmlmath,"
     ".paladin .widget-htmlmath>.widget-htmlmath-content"
     "{display:block;margin:0;overflow:visible;line-height:inherit;font-size:inherit;color:inherit}"
-    ".paladin.widget-box{color:var(--jp-content-font-color1)}"
-    ".paladin .widget-box{box-sizing:content-box}"
+    ".paladin.widget-box{color:var(--jp-content-font-color1);padding-right:20px}"
     ".paladin pre,.paladin code{font-family:var(--jp-code-font-family,monospace)}"
 )
 
@@ -31,7 +31,7 @@ class Canvas:
         self._layout = self._keep(ipywidgets.Layout())
         self._style = self._keep(ipywidgets.widgets.widget_string.HTMLMathStyle())
         self._sheet = self.leaf(_style_sheet())
-        self._root = self.box("paladin", "tex2jax_ignore", "mathjax_ignore")
+        self._root = self.box("paladin")
         self._shown: _Shown | None = None
 
     @property
@@ -79,13 +79,13 @@ class Canvas:
 
 class _ShownWhole:
     def __init__(self, canvas: Canvas, part: Part) -> None:
-        self._part, self.widget = part, canvas.leaf(part.html())
+        self._part, self.widget = part, canvas.leaf(_html(part))
 
     def update(self, part: Part) -> bool:
         if isinstance(part, Box | Text):
             return False
         if part != self._part:
-            self._part, self.widget.value = part, part.html()
+            self._part, self.widget.value = part, _html(part)
         return True
 
 
@@ -123,14 +123,19 @@ class _ShownText:
         for piece in finished:
             if not self._boxes or len(self._boxes[-1].children) == _PIECES_PER_BOX:
                 self._boxes.append(self._canvas.box())
-            self._boxes[-1].children += (self._canvas.leaf(piece.html()),)
+            self._boxes[-1].children += (self._canvas.leaf(_html(piece)),)
         if rest != self._rest:
-            self._rest, self._tail.value = rest, rest.html()
+            self._rest, self._tail.value = rest, _html(rest)
         self.widget.children = (*self._boxes, self._tail)
         return True
 
 
 _Shown = _ShownWhole | _ShownBox | _ShownText
+
+
+def _html(part: Part) -> str:
+    # MathJax typesets each widget on its own, and does not look at the boxes around it.
+    return page(part.html())
 
 
 def _style_sheet() -> str:

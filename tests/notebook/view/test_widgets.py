@@ -145,7 +145,7 @@ def test_finished_work_is_not_sent_again(browser, view):
     view.draw(run.result(output="x" * 10_000).ask().stream(TextDelta("It")).trace)
     browser.traffic = 0
     view.draw(run.stream(TextDelta(" rains.")).trace)
-    assert 0 < browser.traffic < 200
+    assert 0 < browser.traffic < 300
 
 
 def test_every_widget_is_closed(browser, view):
