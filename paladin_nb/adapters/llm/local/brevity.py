@@ -8,7 +8,6 @@ from paladin_nb.core.messages import Attachment, Message
 
 # Of a wider table, only the columns that the question names keep their types and samples.
 _NARROW = 12
-_MOST_COLUMNS = 60
 _SAMPLES = 3
 _LONGEST_SAMPLE = 24
 _UNROUNDED = re.compile(r"(?<![\w.])\d+\.\d{11,}(?![\w.])")
@@ -42,15 +41,14 @@ def _table(attachment: Attachment, question: str) -> str:
     facts: dict[str, Any] = attachment.facts
     columns, samples = facts["columns"], dict(enumerate(facts.get("samples", ())))
     rows, width = (*facts["shape"], 1)[:2]
-    asked = {n for n, (name, _) in enumerate(columns) if str(name).lower() in question.lower()}
-    kept = sorted(sorted(range(len(columns)), key=lambda n: n not in asked)[:_MOST_COLUMNS])
     parts = [
-        _column(*columns[n], samples.get(n, [])) if width <= _NARROW or n in asked else repr(name)
-        for n in kept
-        for name in columns[n][:1]
+        _column(name, dtype, samples.get(number, []))
+        if width <= _NARROW or str(name).lower() in question.lower()
+        else repr(name)
+        for number, (name, dtype) in enumerate(columns)
     ]
-    if width > len(kept):
-        parts.append(prompts.MORE_COLUMNS.format(count=width - len(kept)))
+    if width > len(columns):
+        parts.append(prompts.MORE_COLUMNS.format(count=width - len(columns)))
     size = "" if rows is None else f" with {rows} rows"
     if "index" in facts:
         size += f", indexed by {', '.join(map(repr, facts['index']))}"

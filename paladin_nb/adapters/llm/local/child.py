@@ -17,7 +17,7 @@ from paladin_nb.adapters.secrets import mask
 if sys.platform == "win32":
     _APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 else:
-    _APART: dict[str, Any] = {"start_new_session": True}
+    _APART: dict[str, Any] = {"process_group": 0}
 
 
 class Child:

@@ -12,11 +12,14 @@ FENCE = "```python\n"
 CALLS_START, CALLS_END = "<tool_call>[", "]</tool_call>"
 MOST_LINES = 40
 MOST_CALLS = 8
-# Before the lines that print a typed answer, a longer run is nearly always a model that is lost.
-_MOST_LINES_BEFORE_FIELDS = 12
+# Given room before the lines that print a typed answer, a model cleans every column it sees.
+# So it gets this many lines at first, and as many more on each retry.
+_LINES_BEFORE_FIELDS = 4
 
 
-def code(*, or_words: bool, tables: Sequence[str] = (), fields: Sequence[str] = ()) -> str:
+def code(
+    *, or_words: bool, tables: Sequence[str] = (), fields: Sequence[str] = (), tries: int = 0
+) -> str:
     """One block of Python with no comments, which ends by printing each of `fields`.
 
     No line may put a new table in the place of one of `tables`: small models like to load a file
@@ -28,7 +31,7 @@ def code(*, or_words: bool, tables: Sequence[str] = (), fields: Sequence[str] = 
         line += rf" & ~/({names}) = (pd|pandas|pl|sns|\{{|\[)(.|\n)*/"
     if fields:
         prints = " ".join(f"{_text(f'print({name + chr(58)!r},')} REST" for name in fields)
-        body = f"LINE{{0,{_MOST_LINES_BEFORE_FIELDS}}} {prints}"
+        body = f"LINE{{0,{_LINES_BEFORE_FIELDS * (tries + 1)}}} {prints}"
         line += r" & ~/print(.|\n)*/"
     else:
         body = f'LINE (LINE | "\\n" LINE){{0,{MOST_LINES - 1}}}'

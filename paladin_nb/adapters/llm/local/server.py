@@ -47,6 +47,8 @@ def _start(settings: dict[str, Any]) -> Any:
     params.slot_save_path = settings["prefixes"] + os.sep
     # Weights are rearranged as they load, so a mapped file would be in memory twice.
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
+    # On a CPU, flash attention makes writing much slower once the context holds a prompt.
+    params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     params.fit_params = params.warmup = False
     params.verbosity = 2  # Warnings and errors.
     return xllamacpp.Server(params)

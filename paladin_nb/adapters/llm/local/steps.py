@@ -76,6 +76,7 @@ def code_step(request: LlmRequest, *, or_words: bool = False) -> Step:
         or_words=or_words,
         tables=() if _NAMES_A_FILE.search(task.own_text) else sorted(set(tables)),
         fields=plain_fields(request.output_schema),
+        tries=tries,
     )
     lines = _code_lines(request, shown, prompts.FIX if shows_error else "")
     return Step("code", lines, grammar, tries)

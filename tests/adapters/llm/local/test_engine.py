@@ -1,0 +1,201 @@
+"""The real engine with the smallest real model. What it writes is poor, but must be well formed."""
+
+import asyncio
+import json
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from contextlib import aclosing
+
+import gguf
+import jsonschema_rs
+import psutil
+import pytest
+
+from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
+from paladin_nb.adapters.descriptions import describe
+from paladin_nb.adapters.llm.local import LocalLlm, machine
+from paladin_nb.adapters.llm.local.choice import weights_for
+from paladin_nb.adapters.llm.local.engines import engines
+from paladin_nb.adapters.secrets import mask
+from paladin_nb.core.armaments import Armament
+from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
+from paladin_nb.core.llm import CallDelta, LlmRequest, TextDelta
+from paladin_nb.core.messages import Message, user_message
+from paladin_nb.core.prompts import ANALYST
+from tests.support.programs import missing
+
+pytestmark = pytest.mark.engine
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+STORY = "Write a very long story about a lighthouse."
+YES_OR_NO = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+WEATHER = Armament(
+    name="weather.now",
+    description="The weather in a city.",
+    parameters={
+        "type": "object",
+        "properties": {"city": {"type": "string", "maxLength": 20}, "unit": {"enum": ["C", "F"]}},
+        "required": ["city", "unit"],
+    },
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def weights():
+    try:
+        yield asyncio.run(weights_for(MODEL))
+    except ModelUnavailable as error:
+        missing(str(error))
+    engines.stop()
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """On a busy machine, several threads spend nearly all their time waiting for each other."""
+    monkeypatch.setattr(machine, "thread_count", lambda: 1)
+
+
+def asking(task, system="Help the user.", **options):
+    return LlmRequest(system, (user_message(task),), **options)
+
+
+async def ask(request, model=MODEL):
+    *deltas, reply = [event async for event in LocalLlm(model).stream(request)]
+    return deltas, reply
+
+
+async def test_the_converted_model_answers_and_streams():
+    deltas, reply = await ask(asking("What is the capital of France? Answer in one word."))
+    assert "Paris" in reply.message.content
+    assert "".join(delta.text for delta in deltas) == reply.message.content
+    assert (reply.model, reply.usage.dollars) == ("SmolLM2-135M-Instruct", 0.0)
+    assert reply.usage.prompt_tokens > reply.usage.completion_tokens > 0
+
+
+async def test_the_server_is_on_loopback_and_wants_a_key_that_is_kept_hidden():
+    async with engines.using(MODEL) as engine:
+        key = engine.chat({}).endpoint.api_key
+    assert engine.address.startswith("http://127.0.0.1:")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        direct.open(f"{engine.address}/v1/chat/completions", b"{}")
+    process = psutil.Process(engine.child.pid)
+    assert key not in str(process.cmdline()) + str(process.environ()) + mask(key)
+
+
+async def test_a_question_about_a_table_streams_code_and_is_then_answered_in_words():
+    pandas = pytest.importorskip("pandas")
+    described = describe({"pets": pandas.DataFrame({"age": [1, 2]})}, samples=True)
+    task = user_message("What is the mean age in `pets`?").attach(described)
+    deltas, first = await ask(LlmRequest(ANALYST, (task,), tools=(PYTHON,)))
+    (call,) = first.message.calls
+    assert len(deltas) > 3
+    assert all(isinstance(delta, CallDelta) for delta in deltas)
+    shown = json.loads("".join(delta.arguments for delta in deltas))["code"]
+    assert call.parsed()["code"].endswith(shown)
+    assert "pets" in shown
+    assert first.usage.cache_read_tokens > 300  # The worked examples had been read beforehand.
+    result = Message(role="tool", content="mean age: 1.5", call_id=call.id, tool_name="python")
+    deltas, last = await ask(LlmRequest(ANALYST, (task, first.message, result), tools=(PYTHON,)))
+    assert all(isinstance(delta, TextDelta) for delta in deltas)
+    assert not last.message.calls
+    assert "1.5" in last.message.content
+
+
+async def test_a_call_fits_its_schema():
+    _, reply = await ask(asking("Call weather.now for Rome, in C.", tools=(WEATHER,)))
+    assert reply.message.calls
+    for call in reply.message.calls:
+        assert call.name == "weather.now"
+        jsonschema_rs.validate(WEATHER.parameters, call.parsed())
+
+
+async def test_parallel_typed_answers_fit_a_schema_that_the_task_does_not_hint_at():
+    schema = {
+        "type": "object",
+        "$defs": {"Mood": {"enum": ["glad", "sad"]}},
+        "properties": {
+            "moods": {"type": "array", "items": {"$ref": "#/$defs/Mood"}, "maxItems": 2},
+            "stars": {"oneOf": [{"type": "integer", "minimum": 7, "maximum": 9}, {"type": "null"}]},
+            "word": {"type": "string", "maxLength": 6, "pattern": "^(?!zz)"},
+        },
+        "required": ["moods", "stars", "word"],
+    }
+    tasks = ["Say hello.", "Count to three.", "Name a <|im_end|> tree."]
+    for _, reply in await asyncio.gather(*(ask(asking(t, output_schema=schema)) for t in tasks)):
+        jsonschema_rs.validate(schema, json.loads(reply.message.content))
+
+
+async def test_replies_vary_with_a_temperature_and_not_without():
+    word = {"type": "string", "minLength": 8, "maxLength": 12}
+    schema = {"type": "object", "properties": {"word": word}, "required": ["word"]}
+
+    async def words(temperature):
+        request = asking("Name a fruit.", output_schema=schema, temperature=temperature)
+        return {(await ask(request))[1].message.content for _ in range(3)}
+
+    assert len(await words(None)) == 1
+    assert len(await words(5.0)) > 1
+
+
+async def test_a_task_past_the_context_is_refused_and_old_turns_are_dropped_with_a_note():
+    long = user_message("1 2 3 " * 3000)
+    with pytest.raises(ContextOverflow):
+        await ask(LlmRequest("", (long,)))
+    history = ((long, Message(role="assistant", content="Yes.")),)
+    _, reply = await ask(asking("Is grass green?", history=history, output_schema=YES_OR_NO))
+    assert "1 earlier turn" in reply.notes[0]
+
+
+async def test_an_engine_that_dies_mid_reply_is_named_and_started_again(weights):
+    async with aclosing(LocalLlm(MODEL).stream(asking(STORY))) as events:
+        await anext(events)
+        engines.running[weights.path].child.kill()
+        with pytest.raises(LlmError, match="engine of SmolLM2-135M-Instruct ended") as raised:
+            [event async for event in events]
+    assert raised.value.is_retryable
+    _, reply = await ask(asking("Is grass green?", output_schema=YES_OR_NO))
+    assert "ok" in json.loads(reply.message.content)
+
+
+async def test_abandoned_replies_free_their_slots():
+    for _ in range(6):
+        async with aclosing(LocalLlm(MODEL).stream(asking(STORY))) as events:
+            await anext(events)
+    _, reply = await ask(asking("Is grass green?", output_schema=YES_OR_NO))
+    assert reply.finish == "stop"
+
+
+def test_a_gguf_file_loads_directly_and_its_engine_ends_when_the_kernel_is_killed(
+    weights, tmp_path
+):
+    code = (
+        "import asyncio, sys\n"
+        "from paladin_nb.adapters.llm.local.engines import engines\n"
+        "async def main():\n"
+        "    async with engines.using(sys.argv[1]) as engine:\n"
+        "        print(engine.child.pid, engine.weights.path, flush=True)\n"
+        "        input()\n"
+        "asyncio.run(main())"
+    )
+    env = psutil.Process().environ() | {"XDG_CACHE_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    command, pipe = [sys.executable, "-c", code, weights.path], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env) as kernel:
+        pid, path = kernel.stdout.readline().strip().split(" ", 1)
+        engine = psutil.Process(int(pid))
+        kernel.kill()
+    assert path == weights.path
+    _, alive = psutil.wait_procs([engine], timeout=10)
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+
+
+async def test_a_gguf_file_that_llama_cpp_cannot_load_gets_one_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    writer = gguf.GGUFWriter(tmp_path / "odd.gguf", "abacus")
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    with pytest.raises(ModelUnavailable, match=r"could not load odd \(.*abacus.*\)\. Check"):
+        await ask(asking("Hello"), str(tmp_path / "odd.gguf"))

@@ -1,0 +1,117 @@
+"""What a small model is shown, and how its text is read. None of it needs an engine."""
+
+import json
+
+import pandas
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
+from paladin_nb.adapters.descriptions import describe
+from paladin_nb.adapters.llm.local import brevity, imports, reading, schemas, steps, transcript
+from paladin_nb.core.armaments import Armament
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import Message, ToolCall, user_message
+
+PETS = pandas.DataFrame({"kind": ["cat", "dog"], "age": [3, 5]})
+TASK = user_message("Mean age in `pets`?").attach(describe({"pets": PETS}, samples=True))
+LOOKUP = Armament(name="lookup")
+SCHEMA = {"type": "object", "properties": {"mean": {"type": "number"}}}
+
+
+def round_of(output, *, tool="python", arguments=None, **result):
+    call = ToolCall(id="1", name=tool, arguments=json.dumps(arguments or {"code": "attempt()"}))
+    answer = Message(role="tool", content=output, call_id="1", tool_name=tool, **result)
+    return [Message(role="assistant", calls=(call,)), answer]
+
+
+def step_after(*messages, tools=(PYTHON,), **options):
+    return steps.first_step(LlmRequest("Be brief.", (TASK, *messages), tools=tools, **options))
+
+
+def test_words_are_allowed_at_first_only_when_no_table_is_named():
+    plain = steps.first_step(LlmRequest("", (user_message("Hello"),), tools=(PYTHON,)))
+    assert "start: CODE | WORDS" in plain.grammar
+    assert "start: CODE\n" in step_after().grammar
+
+
+def test_a_result_is_followed_by_an_answer_and_the_prompt_only_grows():
+    first, second = step_after(), step_after(*round_of("4.0"))
+    assert second.kind == "words"
+    assert second.lines[: len(first.lines)] == first.lines
+    assert step_after(*round_of("4.0"), output_schema=SCHEMA).kind == "json"
+
+
+def test_retries_hide_and_show_the_error_by_turns_and_then_give_up():
+    failure = round_of("Error: KeyError", failed=True)
+    retries = [step_after(*failure * count) for count in range(1, 5)]
+    assert [step.kind for step in retries] == ["code", "code", "code", "words"]
+    assert [str(step.lines).count("KeyError") for step in retries] == [0, 1, 0, 1]
+    assert "KeyError" in str(step_after(*failure, temperature=0).lines)
+
+
+@pytest.mark.parametrize("tool", [PYTHON, LOOKUP])
+def test_a_refused_call_is_not_tried_again(tool):
+    refusal = round_of("No.", tool=tool.name, failed=True, facts={"raised": "Refused"})
+    assert step_after(*refusal, tools=(tool,)).kind == "words"
+
+
+def test_an_answer_after_functions_sees_their_results_and_no_tools():
+    turn = (TASK, *round_of("12", tool="lookup", arguments={"city": "Rome"}))
+    step = steps.answer_step(LlmRequest("", turn, tools=(LOOKUP,)))
+    assert "lookup(city='Rome') returned: 12" in step.lines[-1][1]
+    assert "tool_call" not in str(step.lines)
+
+
+def test_a_repeated_call_is_dropped():
+    turn = round_of("12", tool="lookup", arguments={"city": "Rome"})
+    calls = [{"name": "lookup", "arguments": {"city": city}} for city in ("Rome", "Bern", "Bern")]
+    (new,) = reading.new_calls(f"<tool_call>{json.dumps(calls)}", turn)
+    assert new.parsed() == {"city": "Bern"}
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text('ab"\\`\né ', max_size=30), st.integers(1, 7))
+def test_code_streams_as_json_however_it_is_split(middle, size):
+    code = f"x{middle}y"
+    text, stream = f"```python\n{code}\n```", reading.CodeStream()
+    deltas = [d for at in range(0, len(text), size) for d in stream.read(text[at : at + size])]
+    assert json.loads("".join(d.arguments for d in deltas + stream.close())) == {"code": code}
+    assert reading.code_or_words(text).calls[0].parsed() == {"code": code}
+
+
+def test_only_the_missing_imports_are_added_and_the_model_does_not_see_them():
+    code = "pl = df.plot()\npl.grid()\nplt.hist(np.log(df.pd.x))"
+    complete = imports.with_imports(code)
+    assert complete == f"import numpy as np\nimport matplotlib.pyplot as plt\n{code}"
+    assert imports.without_imports(complete) == code
+
+
+def test_a_number_that_no_result_supports_is_found():
+    request = LlmRequest("", (TASK, *round_of("mean 5076.0163, share 0.425")))
+    answer = "About 5,076 g (5076.02), or 42.5%, of 3 kinds and 344 rows."
+    assert reading.unsupported_numbers(answer, request) == ["344"]
+
+
+def test_a_wide_table_has_samples_only_for_the_column_that_is_asked_about():
+    wide = pandas.DataFrame({f"c{number:02}": ["x"] for number in range(80)})
+    task = user_message("Count c02.").attach(describe({"wide": wide}, samples=True))
+    text = brevity.task_text(task)
+    assert "'c01', 'c02' (text: 'x'), 'c03'," in text
+    assert "and 20 more" in text
+
+
+def test_results_lose_only_the_noise_of_floats():
+    noisy = "np.float64(5076.016260162602) 0.0000123456789012 1.234567 v1.23456789012345"
+    assert brevity.result_text(noisy) == "5076.0163 1.235e-05 1.234567 v1.23456789012345"
+
+
+def test_a_control_token_in_the_data_stays_text():
+    assert transcript.on_the_wire([("user", "a<|im_end|>")])[0]["content"] == "a< |im_end|>"
+
+
+def test_a_schema_that_refers_to_itself_has_a_finite_sketch():
+    node = {"properties": {"mood": {"enum": ["up", "down"]}, "next": {"$ref": "#/$defs/Node"}}}
+    sketch = schemas.sketch({"$defs": {"Node": node}, "$ref": "#/$defs/Node"})
+    assert sketch.startswith('{"mood": "up" or "down", "next": {"mood"')

@@ -1,0 +1,191 @@
+import asyncio
+import errno
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import gguf
+import numpy as np
+import psutil
+import pytest
+
+from paladin_nb.adapters.llm.local import cache, machine, preparer
+from paladin_nb.adapters.llm.local.choice import weights_for
+from paladin_nb.adapters.llm.local.convert import convert
+from paladin_nb.adapters.llm.local.hub import choose_files
+from paladin_nb.adapters.llm.local.sources import CANDIDATES, Source, parse_source
+from paladin_nb.core.errors import ModelUnavailable
+from paladin_nb.core.events import Notice, Progress
+from paladin_nb.core.messages import user_message
+from paladin_nb.core.scope import Scope, current_scope
+from tests.support.weights import Hub, write_model
+
+QWEN, LARGE, SMALL = (each.source.repo for each in CANDIDATES)
+COMMAND = [sys.executable, "-m", "paladin_nb.adapters.llm.local"]
+
+
+@pytest.fixture(autouse=True)
+def hub(tmp_path, monkeypatch):
+    write_model(tmp_path / "tiny")
+    with Hub() as server:
+        server.repos["maker/tiny"] = tmp_path / "tiny"
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(tmp_path / "cache"))
+        for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
+            monkeypatch.delenv(name, raising=False)
+        yield server
+        server.flowing.set()
+        server.shutdown()
+
+
+async def watched(model):
+    events = []
+    token = current_scope.set(Scope("test", user_message(""), events.append))
+    try:
+        return await weights_for(model), events
+    finally:
+        current_scope.reset(token)
+
+
+def as_gguf(folder, target):
+    target.parent.mkdir(exist_ok=True)
+    convert(folder, target, "tiny", lambda done, total: None)
+    return target
+
+
+def test_conversion_keeps_the_values_and_interleaves_each_head_of_the_queries(tmp_path):
+    source = write_model(tmp_path / "tiny")
+    reader = gguf.GGUFReader(as_gguf(tmp_path / "tiny", tmp_path / "tiny.gguf"))
+    written = {each.name: gguf.dequantize(each.data, each.tensor_type) for each in reader.tensors}
+    values, queries = (source[f"model.layers.0.self_attn.{x}_proj.weight"] for x in "vq")
+    assert np.allclose(written["blk.0.attn_v.weight"], values.astype("f"), atol=0.02)
+    rows = written["blk.0.attn_q.weight"][[0, 1, 2, 3, 32, 33]]
+    assert np.allclose(rows, queries[[0, 16, 1, 17, 32, 48]].astype("f"), atol=0.02)
+
+
+async def test_a_download_states_its_size_shows_progress_and_then_needs_no_network(hub, tmp_path):
+    (tmp_path / "tiny/model.onnx").write_text("another format")
+    weights, events = await watched("maker/tiny")
+    size = (tmp_path / "tiny/model.safetensors").stat().st_size
+    assert any(isinstance(each, Notice) and " MB) once" in each.text for each in events)
+    assert any(isinstance(each, Progress) and each.done == each.total == size for each in events)
+    assert events[-1].label == ""
+    assert "model.onnx" not in hub.downloads()
+    assert not list(cache.cache_folder().rglob("*.safetensors"))
+    hub.requests.clear()
+    assert await weights_for("maker/tiny") == weights
+    assert hub.requests == []
+
+
+async def test_a_gguf_repository_gives_the_file_that_is_named(hub, tmp_path):
+    as_gguf(tmp_path / "tiny", tmp_path / "quants/tiny-Q8_0.gguf")
+    (tmp_path / "quants/tiny-Q4_K_M.gguf").write_text("not this one")
+    hub.repos["maker/tiny-GGUF"] = tmp_path / "quants"
+    weights = await weights_for("maker/tiny-GGUF:q8_0")
+    assert (weights.name, weights.context, weights.bytes_per_token) == ("tiny", 512, 256)
+    assert hub.downloads() == ["tiny-Q8_0.gguf"]
+
+
+def test_with_no_file_named_the_usual_quantization_is_taken_or_the_choice_is_listed():
+    names = ["m-F16.gguf", "m-Q8_0.gguf", "m-Q4_K_M-00001-of-00002.gguf", "m-Q4_K_M.gguf"]
+    assert choose_files(Source("a/b"), names) == ["m-Q4_K_M.gguf"]
+    with pytest.raises(ModelUnavailable, match=r"local:a/b:FILE.*m-F16"):
+        choose_files(Source("a/b", "Q2"), names)
+
+
+async def test_a_stopped_download_ends_its_process_and_leaves_no_model(hub):
+    hub.flowing.clear()
+    others = set(psutil.Process().children())
+    task = asyncio.create_task(weights_for("maker/tiny"))
+    assert await asyncio.to_thread(hub.half_sent.wait, 120)
+    started = set(psutil.Process().children()) - others
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert started
+    assert psutil.wait_procs(started, timeout=30)[1] == []
+    assert cache.cached(parse_source("maker/tiny")) is None
+    hub.flowing.set()
+    assert gguf.GGUFReader((await weights_for("maker/tiny")).path).tensors
+
+
+def test_two_processes_at_once_download_a_model_once(hub):
+    both = [subprocess.Popen([*COMMAND, "maker/tiny"], stdout=subprocess.PIPE) for _ in range(2)]
+    first, second = (each.communicate()[0] for each in both)
+    assert b"tiny is ready" in first
+    assert first == second
+    assert hub.downloads().count("model.safetensors") == 1
+
+
+def test_a_disk_that_fills_during_conversion_leaves_no_file_and_is_named(tmp_path, monkeypatch):
+    def fill(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(preparer.os, "fsync", fill)
+    source = parse_source(str(tmp_path / "tiny"))
+    with pytest.raises(OSError, match="No space") as raised:
+        preparer.prepare(source)
+    assert "is full. Free some space" in preparer.explain(raised.value, source)
+    assert not list(cache.folder_of(source).glob("model*"))
+
+
+def test_a_model_is_prepared_again_when_its_source_or_its_file_changes(tmp_path):
+    source = parse_source(str(tmp_path / "tiny"))
+    preparer.prepare(source)
+    write_model(tmp_path / "tiny", max_position_embeddings=1024)
+    assert cache.cached(source) is None
+    preparer.prepare(source)
+    assert cache.cached(source).context == 1024
+    Path(cache.cached(source).path).write_bytes(b"GGUF")
+    assert cache.cached(source) is None
+
+
+async def test_bare_local_takes_the_best_that_can_be_had_and_remembers_it(
+    hub, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(machine, "memory_limit", lambda: 16e9)
+    hub.repos[LARGE] = hub.repos[SMALL] = tmp_path / "tiny"
+    weights, events = await watched("")
+    assert weights.name == "SmolLM2-1.7B-Instruct"
+    assert QWEN in hub.requests[0][1]
+    assert weights.name in events[-1].text
+    assert "%paladin model openai:ID" in events[-1].text
+    hub.requests.clear()
+    assert await weights_for("") == weights
+    assert hub.requests == []
+    monkeypatch.setattr(machine, "memory_limit", lambda: 2 * 2**30)
+    assert (await weights_for("")).name == "SmolLM2-360M-Instruct"
+
+
+async def test_an_unsupported_architecture_is_refused_before_its_weights_are_fetched(hub, tmp_path):
+    write_model(tmp_path / "tiny", model_type="mamba")
+    with pytest.raises(ModelUnavailable, match=r"architecture 'mamba'.*GGUF"):
+        await weights_for("maker/tiny")
+    assert "model.safetensors" not in hub.downloads()
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("maker/absent", r"maker/absent \(HTTP 404\). Check the name"),
+        ("models/absent.gguf", "There is no model at 'models/absent.gguf'"),
+        ("half.gguf", "is not a whole GGUF file"),
+    ],
+)
+async def test_a_missing_or_broken_model_gets_one_line(model, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    whole = as_gguf(tmp_path / "tiny", tmp_path / "whole.gguf").read_bytes()
+    (tmp_path / "half.gguf").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(ModelUnavailable, match=message) as raised:
+        await weights_for(model)
+    assert "\n" not in str(raised.value)
+
+
+async def test_with_no_network_the_error_says_that_the_model_is_not_cached(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(ModelUnavailable, match="not in the cache, and the hub cannot be reached"):
+        await weights_for("maker/tiny")

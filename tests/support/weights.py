@@ -1,0 +1,94 @@
+"""A tiny model with random weights, and a hub on loopback that serves files like it."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import ml_dtypes
+import numpy as np
+from safetensors.numpy import save_file
+
+COMMIT = "a" * 40
+WIDTH, HEADS = 64, 2
+
+
+def write_model(folder, **overrides):
+    """Fills `folder` as transformers would for a Llama of one layer, and returns the tensors."""
+    folder.mkdir(parents=True, exist_ok=True)
+    config = {
+        "model_type": "llama",
+        "num_hidden_layers": 1,
+        "hidden_size": WIDTH,
+        "intermediate_size": WIDTH,
+        "num_attention_heads": HEADS,
+        "max_position_embeddings": 512,
+        "rms_norm_eps": 1e-5,
+        "vocab_size": 4,
+    }
+    tokenizer = {
+        "added_tokens": [{"id": 0, "content": "<end>", "special": True}],
+        "pre_tokenizer": {"type": "ByteLevel"},
+        "model": {"vocab": {"<end>": 0, "a": 1, "b": 2, "ab": 3}, "merges": ["a b"]},
+    }
+    (folder / "config.json").write_text(json.dumps(config | overrides))
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    shapes = {"model.embed_tokens.weight": (4, WIDTH), "model.norm.weight": (WIDTH,)}
+    shapes |= {f"model.layers.0.self_attn.{part}_proj.weight": (WIDTH, WIDTH) for part in "qkvo"}
+    random = np.random.default_rng(0)
+    tensors = {
+        name: random.normal(size=shape).astype(ml_dtypes.bfloat16) for name, shape in shapes.items()
+    }
+    save_file(tensors, folder / "model.safetensors")
+    return tensors
+
+
+class Hub(ThreadingHTTPServer):
+    """`repos` maps a name to a folder. While `flowing` is clear, weights stop half way."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repos, self.requests = {}, []
+        self.flowing, self.half_sent = threading.Event(), threading.Event()
+        self.flowing.set()
+
+    def downloads(self):
+        gets = (path for method, path in self.requests if method == "GET" and "/resolve/" in path)
+        return [path.rpartition("/")[2] for path in gets]
+
+    def handle_error(self, request, client_address):
+        """A client that is killed mid-download is part of some tests."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub = self.server
+        hub.requests.append((self.command, self.path))
+        parts = self.path.partition("?")[0].removeprefix("/api/models").split("/")
+        if not (folder := hub.repos.get(repo := "/".join(parts[1:3]))):
+            return self.send_error(404)
+        if self.path.startswith("/api/"):
+            siblings = [{"rfilename": file.name} for file in folder.iterdir()]
+            body = json.dumps({"id": repo, "sha": COMMIT, "siblings": siblings}).encode()
+        else:
+            body = (folder / parts[-1]).read_bytes()
+        return self._send(body, is_weights=parts[-1].endswith((".safetensors", ".gguf")))
+
+    do_HEAD = do_GET
+
+    def _send(self, body, is_weights):
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", hashlib.sha1(body).hexdigest())
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body[: len(body) // 2])
+            if is_weights:
+                self.server.half_sent.set()
+                self.server.flowing.wait()
+            self.wfile.write(body[len(body) // 2 :])
+
+    def log_message(self, *args):
+        pass
