@@ -6,7 +6,9 @@ In a notebook, start with `%load_ext paladin_nb`. In Python, with `Paladin` and 
 from typing import Any
 
 from paladin_nb.adapters.arsenal.in_memory import InMemoryRegistry
+from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.garrison.in_memory import InMemoryGarrison
+from paladin_nb.battalions import Campaign, ChainOfCommand, Commander, Formation, Phalanx
 from paladin_nb.core.agent import MaxLoops, Paladin
 from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import (
@@ -35,6 +37,8 @@ from paladin_nb.core.results import HandoffRecord, PaladinResult, PaladinStreamC
 from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.runtime.configuration import configure, tool
 from paladin_nb.runtime.export import export
+from paladin_nb.runtime.loading import load
+from paladin_nb.runtime.mcp import add_mcp, remove_mcp
 from paladin_nb.runtime.runs import arun, astream, run, stream
 from paladin_nb.runtime.session import ANALYST
 from paladin_nb.runtime.usage import usage
@@ -50,9 +54,13 @@ __all__ = [
     "ArsenalRegistry",
     "BudgetExceeded",
     "CallDelta",
+    "Campaign",
+    "ChainOfCommand",
+    "Commander",
     "ConfigurationError",
     "ContextOverflow",
     "ExecutionError",
+    "Formation",
     "GarrisonEntry",
     "GarrisonPort",
     "GarrisonStats",
@@ -64,6 +72,7 @@ __all__ = [
     "LlmPort",
     "LlmRequest",
     "MaxLoops",
+    "McpServer",
     "Message",
     "ModelUnavailable",
     "Paladin",
@@ -72,6 +81,7 @@ __all__ = [
     "PaladinPort",
     "PaladinResult",
     "PaladinStreamChunk",
+    "Phalanx",
     "ProtocolError",
     "ReasoningDelta",
     "ReplayMiss",
@@ -85,10 +95,13 @@ __all__ = [
     "ToolTimeout",
     "TransportError",
     "Usage",
+    "add_mcp",
     "arun",
     "astream",
     "configure",
     "export",
+    "load",
+    "remove_mcp",
     "run",
     "stream",
     "tool",
@@ -98,6 +111,6 @@ __all__ = [
 
 def load_ipython_extension(shell: Any) -> None:
     """Called by `%load_ext paladin_nb`."""
-    from paladin_nb.notebook.extension import load
+    from paladin_nb.notebook.extension import install
 
-    load(shell)
+    install(shell)

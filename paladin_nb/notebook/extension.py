@@ -19,7 +19,7 @@ from paladin_nb.runtime.session import session
 _OUR_CELL = re.compile(r"\s*%%paladin(?=\s)([^\n]*)\n(.*)", re.DOTALL)
 
 
-def load(shell: Any) -> None:
+def install(shell: Any) -> None:
     """Safe to call again, as `%reload_ext` does."""
     shell.register_magic_function(_paladin, "line_cell", "paladin")
     if _as_typed in shell.input_transformers_cleanup:
@@ -30,6 +30,8 @@ def load(shell: Any) -> None:
     shell.events.register("pre_run_cell", _begin_cell)
     shell.events.register("post_run_cell", _end_cell)
     register_formatters(shell)
+    # After a restart, deleted cells are reported with the cell that is loading us.
+    _begin_cell(None)
 
 
 @no_var_expand

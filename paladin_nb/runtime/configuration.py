@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 from paladin_nb.adapters.arsenal.functions import OPTIONS_ATTRIBUTE, ToolOptions
 from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, Replay
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.ports import LlmPort
+from paladin_nb.core.ports import ArsenalRegistry, LlmPort
 from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.session import session
 from paladin_nb.runtime.settings import checked_mode
@@ -23,6 +23,7 @@ def configure(
     approve: str | None = None,
     replay: str | None = None,
     records: str | os.PathLike[str] | None = None,
+    registry: str | ArsenalRegistry | None = None,
     share: str | None = None,
     budget_tokens: float | None = None,
     budget_dollars: float | None = None,
@@ -36,6 +37,8 @@ def configure(
     folder = session.settings.records if records is None else _folder(records)
     given = {"approve": approve, "replay": replay, "share": share}
     modes = {name: checked_mode(name, mode) for name, mode in given.items() if mode is not None}
+    if registry is not None:
+        wait_for(session.catalogue.use_registry(registry))
     if model is not None or base_url is not None:
         session.settings.set_model(model, base_url)
     for name, mode in modes.items():

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from paladin_nb.adapters.records.recorder import Recorder
-from paladin_nb.adapters.records.references import referred_to
+from paladin_nb.adapters.records.references import unused_records
 from paladin_nb.adapters.records.shelf import FolderShelf
 from paladin_nb.runtime.session import session
 
@@ -33,11 +33,7 @@ def open_recorder(*, fresh: bool) -> Recorder | None:
     return Recorder(FolderShelf(folder), folder, log, strict=mode == "strict", fresh=fresh)
 
 
-def unused_records(shelf: FolderShelf) -> list[str]:
+def prunable(shelf: FolderShelf) -> list[str]:
     """The ids that this kernel has not used, and that no saved notebook refers to."""
     folders = {shelf.root.parent, session.workspace.home or session.first_folder}
-    needed = session.record_log.used.union(*map(referred_to, folders))
-    # No output shows a tool list, so one is needed whenever a reply beside it is.
-    for topic in {id.partition("/")[0] for id in needed}.intersection(shelf.topics()):
-        needed.update(record.id for record in shelf.find(topic)[0] if record.kind == "tools")
-    return [id for id in shelf.ids() if id not in needed]
+    return unused_records(shelf, folders, session.record_log.used)

@@ -254,7 +254,8 @@ class TestMemoryFollowsCells:
         assert "remembers 0 turns" in ready.run("%paladin memory --clear\n%paladin memory").stdout
 
     @pytest.mark.parametrize(
-        ("option", "seen"), [("", 1), ("--conversation paladin --memory off", 1), ("--conversation paladin", 2)]
+        ("option", "seen"),
+        [("", 1), ("--conversation paladin --memory off", 1), ("--conversation paladin", 2)],
     )
     def test_agents_share_a_conversation_only_by_name(self, ready, server, option, seen):
         ready.run("%%paladin\nOne")

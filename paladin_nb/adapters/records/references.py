@@ -2,15 +2,21 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from paladin_nb.adapters.records.shelf import FolderShelf
 from paladin_nb.core.errors import ConfigurationError
 
 
-def referred_to(folder: Path) -> set[str]:
-    """The record ids in the outputs of every notebook in `folder` and its visible subfolders."""
-    return {id for notebook in _notebooks(folder) for id in _ids_in(notebook)}
+def unused_records(shelf: FolderShelf, folders: Iterable[Path], used: set[str]) -> list[str]:
+    """The ids that are not `used`, nor in the outputs of a notebook in or under `folders`."""
+    notebooks = {notebook for folder in folders for notebook in _notebooks(folder)}
+    needed = used.union(*map(_ids_in, notebooks))
+    # No output shows a tool list, so one is needed whenever a reply beside it is.
+    for topic in {id.partition("/")[0] for id in needed}.intersection(shelf.topics()):
+        needed.update(record.id for record in shelf.find(topic)[0] if record.kind == "tools")
+    return [id for id in shelf.ids() if id not in needed]
 
 
 def _notebooks(folder: Path) -> Iterator[Path]:

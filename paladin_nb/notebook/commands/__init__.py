@@ -6,19 +6,25 @@ from paladin_nb.notebook.commands import (
     ask,
     define,
     export,
+    mcp,
     memory,
     records,
     settings,
     spending,
     status,
+    team,
+    tools,
 )
 
-CELL = replace(ask.ASK, forms={"define": define.DEFINE})
+CELL = replace(ask.ASK, forms={"define": define.DEFINE, "team": team.TEAM})
 LINE = replace(
     status.STATUS,
     forms={
         "model": settings.MODEL,
         "approve": settings.APPROVE,
+        "tools": tools.TOOLS,
+        "registry": tools.REGISTRY,
+        "mcp": mcp.MCP,
         "replay": records.REPLAY,
         "records": records.RECORDS,
         "share": settings.SHARE,

@@ -33,6 +33,7 @@ def _define(options: Namespace) -> None:
     prompt = fill(given.pop("body"), session.workspace.variables)
     agent = Paladin(system_prompt=prompt, **given)
     session.check_tools(agent)
+    session.conversations.garrison_for(agent)  # Refuses a bad URL, without connecting.
     bind(agent.name, agent)
     print(f"Defined {agent.name}. Run it with %%paladin {agent.name}")
 

@@ -11,7 +11,7 @@ from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands.settings import mode_command
 from paladin_nb.runtime.configuration import configure
-from paladin_nb.runtime.records import records_folder, unused_records
+from paladin_nb.runtime.records import prunable, records_folder
 from paladin_nb.runtime.session import session
 
 
@@ -32,7 +32,7 @@ def _prune(options: Namespace) -> None:
     folder = records_folder()
     assert folder
     shelf = FolderShelf(folder)
-    unused = unused_records(shelf)
+    unused = prunable(shelf)
     if not unused:
         print("Every record is in use.")
         return

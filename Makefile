@@ -1,0 +1,28 @@
+# Everything is installed into .venv, and only when pyproject.toml has changed.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+# JupyterLab refuses to start as root, as in most containers, unless it is told to.
+LAB_FLAGS ?= $(if $(filter 0,$(shell id -u)),--allow-root)
+
+.PHONY: lab test lint record
+
+lab: .venv/.lab
+	"$(BIN)/jupyter" lab $(LAB_FLAGS) notebooks/01_quickstart.ipynb
+
+test: lint
+	"$(BIN)/pytest"
+
+lint: .venv/.dev
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+record: .venv/.dev
+	"$(BIN)/python" scripts/record_notebooks.py $(NOTEBOOKS)
+
+.venv/.%: pyproject.toml
+	$(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install --editable ".[$*]"
+	touch $@
