@@ -10,6 +10,7 @@ request's body to one of those. A function given as the only step answers every 
 
 import json
 import socket
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -140,10 +141,15 @@ class ChatServer:
 class _Listener(ThreadingHTTPServer):
     request_queue_size = 1024
 
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), OSError):  # A client may leave at any moment.
+            super().handle_error(request, client_address)
+
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    wbufsize = 65536  # A write for each event would make the threads fight over the GIL.
 
     def log_message(self, *_):
         pass
@@ -173,6 +179,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._stream(Say(), step.events, [])
             else:
                 self._stream(step, *script.events(step, body))
+            self.wfile.flush()
         except OSError:
             script.hung_up.set()
             raise
@@ -197,9 +204,12 @@ class _Handler(BaseHTTPRequestHandler):
         self._start(200, {"content-type": "text/event-stream"})
         for event in events:
             if say.delay:
+                self.wfile.flush()
                 time.sleep(say.delay)
                 self._check_client()
             self._send(event)
+        if say.hold:
+            self.wfile.flush()
         while say.hold and not say.hold.wait(0.05):
             self._check_client()
         if say.cut == "drop":

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from uuid import uuid4
 
+from pydantic_core import from_json
+
 from paladin_nb.adapters.llm import wording
 from paladin_nb.core.armaments import Armament
 from paladin_nb.core.llm import LlmRequest
@@ -35,7 +37,11 @@ def real_name(name: str, tools: Sequence[Armament]) -> str:
 
 def wire_arguments(call: ToolCall) -> str:
     """The arguments as the model wrote them, unless a provider would refuse them."""
-    return call.arguments if call.parsed_or_empty() else "{}"
+    try:
+        is_object = isinstance(from_json(call.arguments, allow_inf_nan=False), dict)
+    except (ValueError, TypeError):
+        is_object = False
+    return call.arguments if is_object else "{}"
 
 
 def with_unique_ids(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:

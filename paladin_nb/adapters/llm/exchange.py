@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
 from typing import Any, Protocol
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from paladin_nb.adapters.llm import failures
 from paladin_nb.adapters.llm.connections import current_pool, load_sdk
@@ -15,6 +18,8 @@ from paladin_nb.core.llm import Delta, LlmEvent
 
 # How long a server may take to end its response after the last event, to keep its connection.
 _DRAIN_SECONDS = 1.0
+# A connection that timed out while this process worked so long may have been starved by it.
+_BUSY_SECONDS = 0.4
 # What a reader raises on an event of the wrong shape.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
@@ -39,11 +44,11 @@ async def exchange(
 ) -> AsyncGenerator[LlmEvent, None]:
     """Posts `body` and yields what `reader` makes of the answer. Raises only our own errors."""
     sdk = await load_sdk(sdk_name)
-    content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
     failure: LlmError | None = None
+    cpu_before = time.process_time()
     try:
         with (await current_pool()).client(sdk, endpoint) as client:
-            response = await sdk.post(client, endpoint, path, content)
+            response = await sdk.post(client, endpoint, path, _encoded(body))
             async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
                 await _require_stream(endpoint, response, chunks)
                 rest = b""
@@ -60,12 +65,20 @@ async def exchange(
     except Reported as error:
         failure = diagnose(endpoint, body, error.status, error.text, {})
     except sdk.NETWORK_ERRORS as error:
-        failure = None if reader.finished else failures.from_network(endpoint, error)
+        busy = time.process_time() - cpu_before > _BUSY_SECONDS
+        failure = None if reader.finished else failures.from_network(endpoint, error, busy)
     except LlmError as error:
         failure = error
     # Raised out here so that no SDK error, which may quote a key, is chained to ours.
     for event in _outcome(endpoint, reader, failure):
         yield event
+
+
+def _encoded(body: Mapping[str, Any]) -> bytes:
+    try:
+        return to_json(body, inf_nan_mode="null")
+    except PydanticSerializationError:  # A lone surrogate, as in an undecodable file name.
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
 
 
 def _outcome(endpoint: Endpoint, reader: Reader, failure: LlmError | None) -> list[LlmEvent]:
@@ -87,7 +100,7 @@ def _read_lines(endpoint: Endpoint, lines: list[bytes], reader: Reader) -> list[
             reader.ended = True
             break
         try:
-            deltas += reader.read(json.loads(data.decode(errors="replace")))
+            deltas += reader.read(from_json(data))
         except _MALFORMED:
             raise failures.malformed(endpoint, data) from None
     return deltas

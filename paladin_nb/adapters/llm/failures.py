@@ -8,7 +8,7 @@ OVERFLOW_FIX = "Shorten the task, clear the conversation, or name a model with a
 _LONGEST_REASON = 400
 
 
-def from_network(endpoint: Endpoint, error: BaseException) -> LlmError:
+def from_network(endpoint: Endpoint, error: BaseException, was_busy: bool) -> LlmError:
     """The error for a connection that could not be made, fell silent or broke."""
     causes = [error]
     while cause := causes[-1].__cause__ or causes[-1].__context__:
@@ -18,7 +18,8 @@ def from_network(endpoint: Endpoint, error: BaseException) -> LlmError:
     kinds = {type(cause).__name__ for cause in causes}
     if kinds & {"ConnectError", "ConnectTimeout", "ProxyError"}:
         reason = "timed out" if "ConnectTimeout" in kinds else _connect_reason(causes)
-        return ModelUnavailable(
+        kind = LlmError if was_busy and "ConnectTimeout" in kinds else ModelUnavailable
+        return kind(
             f"{endpoint.name} cannot be reached at {mask(endpoint.base_url)} ({reason}). "
             f"{_reach_fix(endpoint)}",
             is_retryable=True,

@@ -1,9 +1,12 @@
 import time
 from email.utils import formatdate
 
+import httpx2
 import pytest
 
 from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
+from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.failures import from_network
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
 from tests.support.chat_server import ChatServer, Fail
 from tests.support.llm import ADD, reply_of, request
@@ -100,3 +103,10 @@ async def test_retry_after_is_read(headers, seconds):
 async def test_retry_after_may_be_a_date():
     headers = {"retry-after": formatdate(time.time() + 3600, usegmt=True)}
     assert 3000 < (await error_for(Fail(429, headers=headers))).retry_after <= 3600
+
+
+@pytest.mark.parametrize(("was_busy", "kind"), [(False, ModelUnavailable), (True, LlmError)])
+def test_a_connection_that_a_busy_process_starved_does_not_condemn_the_model(was_busy, kind):
+    endpoint = Endpoint("compatible", "m", "http://box.invalid/v1")
+    error = from_network(endpoint, httpx2.ConnectTimeout(""), was_busy)
+    assert (type(error), error.is_retryable) == (kind, True)

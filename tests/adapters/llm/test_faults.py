@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 import psutil
+import pytest
 
 from paladin_nb.adapters.arsenal.functions import function_tool
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
@@ -88,10 +89,11 @@ async def outcomes_of(servers, tool):
         for name, server in zip(PROVIDERS, servers, strict=True)
     ]
     agent = Paladin(name="clerk", system_prompt="Weigh the order.")
+    built = function_tool(tool, on_caller=None)
     seats = asyncio.Semaphore(AT_ONCE)
 
     async def run(number):
-        tools = Toolbox([function_tool(tool, on_caller=None)], None)
+        tools = Toolbox([built], None)
         async with seats:
             service = PaladinExecutionService(llms[number % len(llms)], tools)
             return await service.execute(agent, f"Order {number}")
@@ -105,6 +107,7 @@ def in_use():
     return asyncio.all_tasks() | threads | sockets
 
 
+@pytest.mark.timeout(900)
 async def test_every_run_ends_in_the_right_answer_or_a_typed_error_and_nothing_leaks(recwarn):
     script, weighed = Weigher(), Counter()
 
