@@ -57,12 +57,12 @@ def arguments_text(name: str, arguments: str, *, partial: bool = False) -> Text 
 
 def result_box(result: ArmamentResult, *, said: str = "") -> Box | None:
     """What the tool printed, returned or raised. `said` is on show already, so is not repeated."""
-    returned = output_text(result)
+    returned, error = output_text(result), _bounded(result.error or "")
     return box(
         "call-result",
         _output(result.printed),
         None if returned == said else _output(returned),
-        box("bad", text(_bounded(result.error or ""))),
+        Markup(element("pre", "error", escape(error)), error) if error else None,
         *(line("note", without_addresses(hint)) for hint in result.hints),
     )
 
