@@ -40,6 +40,18 @@ WEATHER = Armament(
         "required": ["city", "unit"],
     },
 )
+TEMPLATE_WITH_TOOLS = """
+{%- if tools %}<|im_start|>system
+Tools: {{ tools | tojson }}<|im_end|>
+{% endif %}
+{%- for message in messages %}<|im_start|>{{ message.role }}
+{{ message.content or '' }}
+{%- for call in message.tool_calls or [] %}<tool_call>
+{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
+</tool_call>{% endfor %}<|im_end|>
+{% endfor %}
+{%- if add_generation_prompt %}<|im_start|>assistant
+{% endif %}"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -199,3 +211,18 @@ async def test_a_gguf_file_that_llama_cpp_cannot_load_gets_one_line(tmp_path, mo
     writer.close()
     with pytest.raises(ModelUnavailable, match=r"could not load odd \(.*abacus.*\)\. Check"):
         await ask(asking("Hello"), str(tmp_path / "odd.gguf"))
+
+
+async def test_a_template_with_tools_gets_them_natively_and_the_answer_still_fits_its_schema(
+    weights, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    model = str(tmp_path / "tooled.gguf")
+    editor = [sys.executable, "-m", "gguf.scripts.gguf_new_metadata", weights.path, model]
+    await asyncio.to_thread(
+        subprocess.check_call, [*editor, "--chat-template", TEMPLATE_WITH_TOOLS]
+    )
+    request = asking("Say hello.", tools=(WEATHER,), output_schema=YES_OR_NO)
+    _, reply = await ask(request, model)
+    assert engines.running[model].calls_tools
+    jsonschema_rs.validate(YES_OR_NO, json.loads(reply.message.content))
