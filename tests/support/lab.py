@@ -200,9 +200,10 @@ class Lab:
     def _wait_for_server(self):
         deadline = time.monotonic() + PATIENCE_MS / 1000
         while self._server.poll() is None and time.monotonic() < deadline:
-            if "is running at" in (self.home / "server.log").read_text():
-                [info] = self.home.glob("runtime/jpserver-*.json")
-                return json.loads(info.read_text())["url"]
+            # The server opens this file before it writes it, so it may be seen empty.
+            for info in self.home.glob("runtime/jpserver-*.json"):
+                if (text := info.read_text()).endswith("}"):
+                    return json.loads(text)["url"]
             time.sleep(0.1)
         raise RuntimeError(f"JupyterLab did not start:\n{(self.home / 'server.log').read_text()}")
 
