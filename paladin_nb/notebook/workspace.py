@@ -4,15 +4,19 @@ import base64
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from paladin_nb.adapters.arsenal.capture import Capture, current_capture
 from paladin_nb.core.messages import Image
+from paladin_nb.notebook.map_view import open_map_view
 from paladin_nb.notebook.view import open_view
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.workspace import Workspace
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.tally import Tally
 
 
 class ShellWorkspace(Workspace):
@@ -40,6 +44,9 @@ class ShellWorkspace(Workspace):
 
     def open_view(self) -> View:
         return open_view(self._shell, whole_cell=False)
+
+    def open_map_view(self, tally: "Tally") -> View:
+        return open_map_view(self._shell, tally, whole_cell=False)
 
     @contextmanager
     def capturing_displays(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Gives each agent of one run its model, its tools and its conversation."""
 
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,43 +18,56 @@ from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.ledger import WatchedLlm
 from paladin_nb.runtime.models import open_model
 from paladin_nb.runtime.options import RunOptions
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.session import Session, session
+from paladin_nb.runtime.settings import Settings
 
 
 class Wiring:
-    """The adapters of one run and of the runs inside it."""
+    """The adapters of one run and of the runs inside it.
 
-    def __init__(self, bridge: Bridge[Any], options: RunOptions, recorder: Recorder | None) -> None:
+    Unless it `remembers`, no agent has a conversation. `around_live` wraps each model inside the
+    records, so it sees only the requests that are really made.
+    """
+
+    def __init__(
+        self,
+        bridge: Bridge[Any],
+        options: RunOptions,
+        recorder: Recorder | None,
+        session: Session = session,
+        *,
+        remembers: bool = True,
+        around_live: Callable[[LlmPort], LlmPort] = lambda llm: llm,
+    ) -> None:
+        self._session, self._around_live = session, around_live
         self._bridge, self._options, self._recorder = bridge, options, recorder
         self._recorded: WeakKeyDictionary[Scope, RecordedLlm] = WeakKeyDictionary()
         self.service = PaladinExecutionService(
             self._llm,
             self._arsenal,
-            session.conversations.garrison_for,
+            session.conversations.garrison_for if remembers else None,
             resolve=session.find_agent,
             turn_id=session.conversations.next_turn_id,
         )
 
     def _llm(self, agent: Paladin) -> LlmPort:
         """From the outside in: the tally, the records, the budget, retries, the adapter."""
-        settings = session.settings
-        choices = (self._options.model, agent.model, settings.named_model)
-        named = next((each for each in choices if each is not None), None)
-        model = settings.model if named is None else named
+        settings, ledger = self._session.settings, self._session.ledger
+        model, named = chosen_model(agent, self._options, settings)
         # An agent's address is for its own model, and must not get another provider's key.
         own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
         adapter = open_model(
             model, own_url or settings.base_url(model), settings.variable, self._ask
         )
-        llm: LlmPort = WatchedLlm(adapter, before=session.ledger.check)
+        llm = self._around_live(WatchedLlm(adapter, before=ledger.check))
         if self._recorder and getattr(model, "recorded", True):
-            llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named is not None)
-        return WatchedLlm(llm, after=session.ledger.add)
+            llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named)
+        return WatchedLlm(llm, after=ledger.add)
 
     def _arsenal(self, agent: Paladin) -> ArsenalPort | None:
         if not agent.tools:
             return None
-        members = [session.catalogue.resolve(entry) for entry in agent.tools]
+        members = [self._session.catalogue.resolve(entry) for entry in agent.tools]
         recorder, llm = self._recorder, self._recorded.get(_run())
         if recorder is None or llm is None:
             return Toolbox(members, self._approve)
@@ -67,11 +81,18 @@ class Wiring:
         return Toolbox(recorded, self._approve, RecordedResults(recorder, llm, sources))
 
     async def _approve(self, approval: Approval) -> bool:
-        mode = self._options.approve or session.settings.mode("approve")
-        return await session.approvals.decide(mode, self._bridge, approval)
+        mode = self._options.approve or self._session.settings.mode("approve")
+        return await self._session.approvals.decide(mode, self._bridge, approval)
 
     async def _ask(self, prompt: str) -> str | None:
         return await self._bridge.on_view(lambda view, trace: view.ask_secret(prompt))
+
+
+def chosen_model(agent: Paladin, options: RunOptions, settings: Settings) -> tuple[Any, bool]:
+    """A spec or an `LlmPort`, and whether the notebook named it."""
+    choices = (options.model, agent.model, settings.named_model)
+    named = next((each for each in choices if each is not None), None)
+    return (settings.model, False) if named is None else (named, True)
 
 
 def _run() -> Scope:

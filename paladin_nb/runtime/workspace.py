@@ -4,10 +4,13 @@ import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.script_view import ScriptView
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.tally import Tally
 
 
 class Workspace:
@@ -30,6 +33,12 @@ class Workspace:
     def open_view(self) -> View:
         """The view for a Python call such as `pal.run`."""
         return ScriptView()
+
+    def open_map_view(self, tally: "Tally") -> View:
+        """The view for `pal.map_rows`."""
+        from paladin_nb.runtime.mapping.script_view import ScriptMapView
+
+        return ScriptMapView(tally)
 
     def capturing_displays(self) -> AbstractContextManager[None]:
         """While it lasts, what a tool displays goes to that tool's `current_capture`."""

@@ -1,0 +1,154 @@
+"""Runs one row, in the kernel or on a worker."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from paladin_nb.adapters.records.recorder import Recorder
+from paladin_nb.adapters.records.row_files import Lines
+from paladin_nb.adapters.records.row_shelf import RowRecorder, RowShelf
+from paladin_nb.adapters.secrets import mask
+from paladin_nb.core import errors
+from paladin_nb.core.agent import Paladin
+from paladin_nb.core.events import Event, Notice, Progress, Replied, RunEnded, Sink, ToolEnded
+from paladin_nb.core.messages import user_message
+from paladin_nb.core.ports import Agent
+from paladin_nb.core.results import PaladinResult, StopReason
+from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.mapping.columns import AnswerColumns
+from paladin_nb.runtime.mapping.outcome import Outcome, Row
+from paladin_nb.runtime.mapping.throttle import Throttle, ThrottledLlm
+from paladin_nb.runtime.options import RunOptions
+from paladin_nb.runtime.session import Session
+from paladin_nb.runtime.task import MAX_TASK_CHARACTERS
+from paladin_nb.runtime.wiring import Wiring
+
+# These would hit every row.
+STOPS_THE_MAP = (errors.ModelUnavailable, errors.ConfigurationError, errors.RunHalted)
+
+
+@dataclass(frozen=True)
+class RowRecords:
+    """A map's records. `recorder` gives the mode, and `used` gathers the ids that the map needs."""
+
+    lines: Lines
+    recorder: Recorder
+    used: set[str] = field(default_factory=set)
+
+    def open(self, row: Row, *, fresh: bool = False) -> RowRecorder:
+        mode, shelf = self.recorder, RowShelf(self.lines, row.key)
+        log = replace(mode.log, used=self.used, occurrences=Counter())
+        return RowRecorder(shelf, mode.folder, log, mode.strict, mode.fresh or fresh)
+
+
+@dataclass(frozen=True)
+class RowRunner:
+    """`remark` is given the rows' notices and waits. No trace of a row is kept."""
+
+    agent: Agent
+    columns: AnswerColumns
+    options: RunOptions
+    records: RowRecords | None
+    throttle: Throttle
+    session: Session
+    bridge: Bridge[Any]
+    remark: Sink
+
+    async def run(self, row: Row) -> Outcome:
+        """Raises only what `STOPS_THE_MAP`."""
+        if fault := _unfit(row.prompt):
+            return Outcome(error=fault)
+        if self.records is None:
+            return await self._attempt(row, None)
+        recorder = self.records.open(row)
+        outcome = await self._recorded(row, recorder)
+        if outcome.error and outcome.replayed and not (recorder.strict or recorder.unanswered):
+            # The recorded replies are what it failed on, so only new ones can mend it.
+            try:
+                return await self._recorded(row, self.records.open(row, fresh=True))
+            except errors.ModelUnavailable as error:
+                if not _cannot_ask(error):
+                    raise
+        return outcome
+
+    async def _recorded(self, row: Row, recorder: RowRecorder) -> Outcome:
+        """A row that failed before fails as it did then, if the model cannot be asked now."""
+        outcome = Outcome(replayed=True)
+        try:
+            await self._attempt(row, recorder, outcome)
+        except (errors.ReplayMiss, errors.ModelUnavailable) as error:
+            if not _cannot_ask(error) or (failure := recorder.replay_failure()) is None:
+                raise
+            outcome.error, outcome.usage = failure.error, failure.usage
+            return outcome
+        if outcome.error and recorder.unanswered:
+            outcome.replayed = False
+            recorder.save_failure(outcome.error, outcome.usage)
+        return outcome
+
+    async def _attempt(
+        self, row: Row, recorder: Recorder | None, outcome: Outcome | None = None
+    ) -> Outcome:
+        outcome = outcome or Outcome()
+        around = partial(ThrottledLlm, throttle=self.throttle)
+        wiring = Wiring(
+            self.bridge, self.options, recorder, self.session, remembers=False, around_live=around
+        )
+        task, sink = user_message(row.prompt), partial(self._note, outcome)
+        try:
+            result = await wiring.service.run(self.agent, task, sink=sink)
+        except STOPS_THE_MAP:
+            raise
+        except (errors.PaladinError, errors.ArsenalError) as error:
+            outcome.error = mask(str(error))
+            if isinstance(error, errors.LlmError) and not isinstance(error, errors.ContextOverflow):
+                outcome.status = error.status
+        else:
+            self._read(result, outcome)
+        return outcome
+
+    def _note(self, outcome: Outcome, event: Event) -> None:
+        match event:
+            case Replied(reply=reply):
+                outcome.count(reply)
+                recording = reply.recording
+            case ToolEnded(result=result):
+                recording = result.recording
+            case RunEnded(result=ended):
+                outcome.usage = ended.usage  # The row's own run is the last to end.
+                return
+            case Notice() | Progress():
+                self.remark(event)
+                return
+            case _:
+                return
+        # A run that a tool starts keeps its records in files of its own.
+        if recording and self.records:
+            self.records.used.add(recording.id)
+
+    def _read(self, result: PaladinResult, outcome: Outcome) -> None:
+        name, reason = self.agent.name, result.stop_reason
+        if reason == StopReason.TIMEOUT:
+            outcome.error = f"{name} ran out of time, at {self.agent.timeout:g} s."
+        elif reason == StopReason.MAX_LOOPS:
+            outcome.error = f"{name} used all its loops before it had an answer."
+        elif self.columns.annotation is None:
+            outcome.cells = self.columns.cells(result.output)
+        elif reason == StopReason.COMPLETED and (
+            isinstance(self.agent, Paladin) or self.columns.fits(result.value)
+        ):
+            outcome.cells = self.columns.cells(result.value)
+        else:
+            outcome.error = f"{name} ended with no answer of the output type."
+
+
+def _unfit(prompt: str) -> str | None:
+    if len(prompt) > MAX_TASK_CHARACTERS:
+        return f"The prompt has {len(prompt):,} characters; the limit is {MAX_TASK_CHARACTERS:,}."
+    return None if prompt.strip() else "The prompt is blank, because the row's cells are empty."
+
+
+def _cannot_ask(error: errors.PaladinError) -> bool:
+    """True for strict replay, no key or no server. A server's refusal is for the user to see."""
+    return getattr(error, "status", None) is None

@@ -1,0 +1,250 @@
+"""How rows run: alone, bounded, and with everything that a single run has."""
+
+import asyncio
+import json
+import threading
+from typing import Literal
+
+import pytest
+
+import paladin_nb as pal
+from paladin_nb.battalions.campaign import Campaign
+from paladin_nb.battalions.formation import Formation
+from paladin_nb.battalions.phalanx import Phalanx
+from paladin_nb.runtime.mapping import amap_rows, map_rows, throttle
+from paladin_nb.runtime.mapping.columns import NOT_RUN
+from paladin_nb.testing import ScriptedLlm, call
+from tests.support.chat_server import ChatServer, Fail
+from tests.support.maps import agent, answering, asked, numbered, prompt_in, texts, values
+
+
+class Gauge:
+    """A model that counts the requests under way, and answers 429 to those past `allowed`."""
+
+    model_id = "gauge"
+
+    def __init__(self, allowed=lambda: 10**6, wait=lambda prompt: 0.005):
+        self.now, self.levels, self.refusals, self.answers = 0, [], 0, 0
+        self._allowed, self._wait = allowed, wait
+
+    async def stream(self, request):
+        if self.now >= self._allowed():
+            self.refusals += 1
+            raise pal.LlmError("Limited. Wait.", is_retryable=True, status=429, retry_after=0)
+        self.now += 1
+        self.levels.append(self.now)
+        try:
+            await asyncio.sleep(self._wait(request.turn[0].content))
+        finally:
+            self.now -= 1
+        self.answers += 1
+        yield pal.Reply(pal.Message(role="assistant", content="ok"), pal.Usage(1, 1))
+
+
+def served(server, **options):
+    return agent("compatible:any", base_url=server.url, **options)
+
+
+def test_equal_prompts_are_paid_for_once():
+    llm = answering()
+    mapped = map_rows(agent(llm), texts("a", "b", "a", "a"), "{text}")
+    assert sorted(asked(llm)) == ["a", "b"]
+    assert values(mapped.output) == ["A", "B", "A", "A"]
+    assert pal.usage().spent.tokens == 4
+
+
+def test_rows_share_no_conversation_and_leave_the_agents_own_alone():
+    llm, memory = answering(), pal.InMemoryGarrison()
+    tagger = agent(llm, memory=memory)
+    pal.run(tagger, "before")
+    map_rows(tagger, texts("a", "b"), "{text}", concurrency=1)
+    pal.run(tagger, "after")
+    assert [len(request.history) for request in llm.requests] == [0, 0, 0, 1]
+
+
+def test_a_rows_text_reaches_no_variable_and_no_key_reaches_a_prompt(namespace, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "sk-row-0123456789")
+    namespace["salaries"] = texts("secret")
+    llm = answering()
+    map_rows(agent(llm), texts("`salaries` {salaries} sk-row-0123456789"), "{text}")
+    assert asked(llm) == ["`salaries` {salaries} [hidden]"]
+
+
+@pytest.mark.parametrize("concurrency", [1, 7])
+def test_concurrency_bounds_the_requests_of_a_team_too(concurrency):
+    gauge = Gauge()
+    team = Phalanx([agent(gauge), agent(gauge)])
+    map_rows(team, numbered(20), "{text}", concurrency=concurrency)
+    assert max(gauge.levels) == concurrency
+
+
+def test_each_row_has_its_own_timeout():
+    gauge = Gauge(wait=lambda prompt: 60 if prompt == "row 0" else 0)
+    mapped = map_rows(agent(gauge, timeout=1), numbered(3), "{text}", concurrency=1)
+    assert values(mapped.error) == ["tagger ran out of time, at 1 s.", None, None]
+
+
+def test_oversized_and_blank_rows_fail_alone(capsys):
+    def answer(body):
+        return Fail(413, "Too large.") if len(prompt_in(body)) > 100 else "fine"
+
+    with ChatServer(answer) as server:
+        frame = texts("a", "long " * 100, "x" * 2_000_001, None, "b")
+        mapped = map_rows(served(server), frame, "{text}")
+    assert values(mapped.output) == ["fine", None, None, None, "fine"]
+    assert "cannot take a request this long" in mapped.error[1]
+    assert "2,000,001 characters" in mapped.error[2]
+    assert "blank" in mapped.error[3]
+    assert "3 of 5 rows failed" in capsys.readouterr().err
+
+
+def test_a_bad_key_stops_the_map_at_once():
+    with (
+        ChatServer(lambda body: Fail(401, "Bad key.")) as server,
+        pytest.raises(pal.ModelUnavailable, match="did not accept the key") as stop,
+    ):
+        map_rows(served(server), numbered(500), "{text}", concurrency=4)
+    assert len(server.requests) <= 4
+    assert values(stop.value.frame.error) == [NOT_RUN] * 500
+
+
+def test_a_server_that_rejects_every_row_stops_the_map_but_one_good_row_keeps_it_going():
+    def rejecting(text):
+        return "ok" if text == "good" else pal.LlmError(f"No (HTTP 400: {text}).", status=400)
+
+    llm = answering(rejecting)
+    with pytest.raises(pal.ModelUnavailable, match="first 20 rows all failed"):
+        map_rows(agent(llm), numbered(500), "{text}", concurrency=2)
+    assert len(llm.requests) < 25
+    mapped = map_rows(agent(llm), texts("good", *numbered(50).text), "{text}")
+    assert mapped.error.count() == 50
+
+
+def test_the_map_backs_off_as_a_whole_and_recovers():
+    gauge = Gauge(allowed=lambda: 3 if gauge.answers < 20 else 100)
+    mapped = map_rows(agent(gauge), numbered(400), "{text}", concurrency=16)
+    assert mapped.error.count() == 0
+    assert 0 < gauge.refusals < 45
+    assert max(gauge.levels[-60:]) == 16
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(throttle, "MAX_ATTEMPTS", 3)
+
+
+def limited(retry_after="0"):
+    return Fail(429, "Slow down.", headers={"retry-after": retry_after})
+
+
+def test_a_row_that_is_always_rate_limited_fails_alone(impatient):
+    with ChatServer(lambda body: limited() if prompt_in(body) == "row 1" else "ok") as server:
+        mapped = map_rows(served(server), numbered(4), "{text}")
+    assert values(mapped.output) == ["ok", None, "ok", "ok"]
+    assert mapped.error[1].endswith("(HTTP 429: Slow down). It was tried 3 times.")
+
+
+@pytest.mark.parametrize(("wait", "message"), [("0", "No request has got"), ("900", "900 s")])
+def test_a_rate_limit_that_does_not_lift_stops_the_map(impatient, wait, message):
+    with (
+        ChatServer(lambda body: limited(wait)) as server,
+        pytest.raises(pal.ModelUnavailable, match=message),
+    ):
+        map_rows(served(server), numbered(100), "{text}", concurrency=4)
+    assert len(server.requests) < 20
+
+
+def test_a_spent_budget_lets_the_rows_under_way_end():
+    gauge = Gauge(wait=lambda prompt: 0.3 if prompt == "row 1" else 0.001)
+    pal.configure(budget_tokens=1)
+    with pytest.raises(pal.BudgetExceeded) as stop:
+        map_rows(agent(gauge), numbered(4), "{text}", concurrency=2)
+    assert values(stop.value.frame.output) == ["ok", "ok", None, None]
+
+
+async def test_cancelling_the_async_form_ends_its_requests():
+    gauge = Gauge(wait=lambda prompt: 60)
+    task = asyncio.create_task(amap_rows(agent(gauge), numbered(50), "{text}", concurrency=3))
+    for _ in range(3000):
+        if gauge.now < 3:
+            await asyncio.sleep(0.01)
+    task.cancel()
+    await asyncio.wait([task])
+    assert (task.cancelled(), gauge.now, len(gauge.levels)) == (True, 0, 3)
+
+
+def using(tool):
+    def step(request):
+        first, last = request.turn[0].content, request.turn[-1]
+        return last.content if last.role == "tool" else call(tool, text=first)
+
+    return ScriptedLlm(otherwise=step)
+
+
+def test_a_tool_runs_on_the_callers_thread():
+    def where(text: str) -> str:
+        return f"{text} on {threading.current_thread().name}"
+
+    mapped = map_rows(agent(using("where"), tools=[where]), texts("a", "b"), "{text}")
+    assert values(mapped.output) == ["a on MainThread", "b on MainThread"]
+
+
+def test_a_tool_that_needs_approval_stops_the_map_where_no_one_can_be_asked():
+    @pal.tool(approve=True)
+    def send(text: str) -> str:
+        raise AssertionError
+
+    with pytest.raises(pal.ApprovalRequired):
+        map_rows(agent(using("send"), tools=[send]), texts("a", "b"), "{text}")
+
+
+def test_a_tool_may_run_a_map_whose_tokens_count_for_its_run():
+    def shout(text: str) -> str:
+        return "".join(map_rows(agent(answering()), texts(*text), "{text}").output)
+
+    result = pal.run(agent(using("shout"), tools=[shout]), "abc")
+    assert result.output == "ABC"
+    assert result.token_count == pal.usage().spent.tokens
+
+
+def test_limits_and_stop_words():
+    def echo(text: str) -> str:
+        return text
+
+    looping = agent(ScriptedLlm(otherwise=call("echo", text="x")), tools=[echo], max_loops=2)
+    assert "used all its loops" in map_rows(looping, texts("a"), "{text}").error[0]
+    stopping = agent(answering(), stop_words=["END"])
+    assert map_rows(stopping, texts("end"), "{text}").output[0] == "END"
+    assert "no answer of the" in map_rows(stopping, texts("end"), "{text}", output=int).error[0]
+
+
+def voter(name):
+    vote = answering(lambda text: json.dumps({"value": "yes" if "A" in text else "no"}))
+    return agent(vote, name=name, output=Literal["yes", "no"])
+
+
+@pytest.mark.parametrize(
+    "team",
+    [
+        Formation([agent(answering(str.title)), voter("v")]),
+        Formation([agent(answering()), Phalanx([voter("v"), voter("w")], merge="majority")]),
+        Campaign(
+            [agent(answering()), voter("v"), voter("w")], 'tagger -> v if "A"\ntagger -> w if "B"'
+        ),
+    ],
+)
+def test_a_team_has_the_type_of_whoever_has_its_last_word(team):
+    mapped = map_rows(team, texts("a", "b"), "{text}")
+    assert values(mapped.output) == ["yes", "no"]
+    assert mapped.output.dtype == "category"
+
+
+def test_a_team_that_joins_answers_gives_text():
+    mapped = map_rows(Phalanx([voter("v"), voter("w")]), texts("A"), "{text}")
+    assert mapped.output[0].count("yes") == 2
+
+
+def test_a_team_whose_typed_member_failed_has_an_error_and_not_anothers_answer():
+    broken = agent(answering(lambda text: pal.LlmError("Down.")), name="last", output=int)
+    team = Formation([agent(answering()), broken], on_error="continue")
+    assert "no answer of the output type" in map_rows(team, texts("a"), "{text}").error[0]
