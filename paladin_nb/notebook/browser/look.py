@@ -11,7 +11,7 @@ _RULES = {
     " .jupyter-widgets": "margin:0;color:inherit;font-size:inherit",
     " .widget-box": "overflow:visible",
     " .widget-html, .widget-html>.widget-html-content": "display:block;line-height:1.5;min-width:0",
-    " pre, code": "font-family:var(--jp-code-font-family,monospace)",
+    " pre, code": "font-family:var(--jp-code-font-family,monospace);word-break:normal!important",
     " .jupyter-button": (
         f"width:auto;height:28px;padding:0 14px;border:{RULE};border-radius:6px;{SURFACE};"
         "box-shadow:none!important;line-height:26px;flex:none"
@@ -32,7 +32,7 @@ _RULES = {
     ),
     " .pb-row>.jupyter-button:hover": SURFACE,
     " .pb-row>.jupyter-button:focus-visible": f"outline:2px solid {BLUE};outline-offset:-2px",
-    " .pb-entry": f"padding:4px 12px 4px 9px;border-left:3px solid transparent;border-bottom:{RULE}",
+    " .pb-entry": f"padding:4px 10px;border-left:3px solid transparent;border-bottom:{RULE}",
     " .pb-group": SURFACE,
     " .pb-chosen": f"border-left-color:{BLUE};background-color:rgba(59,125,216,0.14)",
     " .pb-line": "display:flex;gap:8px;align-items:baseline",
@@ -42,7 +42,7 @@ _RULES = {
     " .pb-brief": f"font-size:12px;opacity:0.72;{_ELLIPSIS}",
     " .pb-pager": "margin-top:auto;padding:8px 12px;gap:8px;align-items:center",
     " .pb-pager>.widget-html": "flex:1;font-size:12px;opacity:0.72",
-    " .pb-pane": "flex:3 1 340px;min-width:0;display:block;padding:12px 16px;overflow-wrap:anywhere",
+    " .pb-pane": "flex:3 1 340px;min-width:0;display:block;padding:14px;overflow-wrap:anywhere",
     " .pb-title": "font-size:16px;font-weight:600",
     " .pb-about": "margin:8px 0;max-height:190px;overflow:auto;white-space:pre-wrap",
     " .pb-form": "display:block",

@@ -41,7 +41,7 @@ def parameters_of(tool: Armament) -> list[Parameter]:
             str(schema.get("description") or ""),
             name in tool.required_params,
             _default(schema.get("default")),
-            [True, False] if schema.get("type") == "boolean" else schema.get("enum") or [],
+            _choices(schema),
         )
         for name, schema in schemas.items()
     ]
@@ -77,3 +77,9 @@ def _kind(schema: dict[str, Any], root: dict[str, Any]) -> str:
 
 def _default(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+def _choices(schema: dict[str, Any]) -> list[Any]:
+    if "const" in schema:
+        return [schema["const"]]
+    return schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else [])

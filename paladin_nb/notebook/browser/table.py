@@ -12,7 +12,8 @@ _MOST_PARAMETERS = 12
 # With no kernel, JupyterLab would put an error where the widgets were.
 _HIDE_DEAD_WIDGETS = (
     "<style>.jp-OutputArea-child:has(+.jp-OutputArea-child .paladin-tool-table)"
-    ':has([data-mime-type$="widget-view+json"]):not(:has(.paladin-browser)){display:none}</style>'
+    ":has(.jp-OutputArea-output:not([data-mime-type]))"
+    ":not(:has(.paladin-browser)){display:none}</style>"
 )
 _CELL = f"padding:5px 12px;border-bottom:{RULE};text-align:left;vertical-align:top"
 

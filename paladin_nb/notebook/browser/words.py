@@ -27,7 +27,10 @@ def problems(group: Group) -> list[str]:
 def brief(text: str, limit: int) -> str:
     """One line. Keys are masked first, since a cut could leave part of one."""
     line = " ".join(readable(text).split())
-    return line if len(line) <= limit else f"{line[: limit - 1].rstrip()}…"
+    if len(line) <= limit:
+        return line
+    gap = line.rfind(" ", limit * 3 // 4, limit)
+    return f"{line[: gap if gap > 0 else limit - 1]}…"
 
 
 def use_html(used: Count) -> str:

@@ -70,6 +70,7 @@ def _entries(document: Any, path: Path) -> dict[str, Any]:
 
 def _server(label: str, entry: dict[str, Any], path: Path) -> McpServer:
     name = re.sub(r"[^A-Za-z0-9_-]+|_{2,}", "-", label).strip("-_") or label
+    entry = {key: item.strip() if isinstance(item, str) else item for key, item in entry.items()}
     folder = path.absolute().parent
     workspace = folder.parent if folder.name.startswith(".") else folder
     for variable, value in {"workspaceFolder": workspace, "userHome": Path.home()}.items():

@@ -39,6 +39,7 @@ class Connection:
         self.is_allowed = not server.confirm_start
         self.error = ""
         self.link: Link | None = None
+        self._last_opened: Link | None = None
         self._links: set[Link] = set()
         self._starting = asyncio.Lock()
 
@@ -79,6 +80,9 @@ class Connection:
                 link = await self._start()
                 await link.opened()
                 self.error = ""
+                if link is not self._last_opened:  # It may be a new version of the server.
+                    self._last_opened = link
+                    self._on_change()
                 return link
             except Exception as error:
                 self.error = str(error)
@@ -97,7 +101,6 @@ class Connection:
                 self.link = await self._new_link()
                 self._links.add(self.link)
                 self._on_state()
-                self._on_change()
             return self.link
 
     async def _new_link(self) -> Link:

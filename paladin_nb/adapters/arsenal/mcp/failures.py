@@ -11,6 +11,8 @@ from paladin_nb.adapters.arsenal.mcp.transports import Transport
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ArsenalError, ProtocolError, TransportError
 
+# What the SDK says for an HTTP error whose body is not a message of the protocol.
+_BARE_STATUS = "Server returned an error response"
 _UNAUTHORISED = "It needs a valid token in a header (--header); OAuth is not supported yet."
 
 
@@ -46,7 +48,7 @@ def request_failure(server: McpServer, transport: Transport, error: Exception) -
         )
     if not isinstance(error, MCPError) or error.code == PARSE_ERROR:
         return ProtocolError(f"MCP server {server.name} cannot be understood. {_sentence(error)}")
-    if transport.status > 400 and transport.status != 404:
+    if str(error) == _BARE_STATUS or transport.status in (401, 403):
         return TransportError(f"MCP server {server.name} failed. {_refusal(transport.status)}")
     return error
 
@@ -56,7 +58,7 @@ def never_arrived(transport: Transport, error: Exception) -> bool:
     if isinstance(error, SessionNotFoundError):
         return True
     # Many servers answer 400, not 404, to a session that they forgot in a restart.
-    if transport.status == 400 and "session" in str(error).lower():
+    if transport.status == 400 and (str(error) == _BARE_STATUS or "session" in str(error).lower()):
         return True
     # A failure to resume a broken answer has the same cause, but other words.
     refused = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
-from paladin_nb.adapters.arsenal.mcp.variables import guard_literals
+from paladin_nb.adapters.arsenal.mcp.variables import guard_literals, without_secrets
 from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, SEPARATOR, Replay
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ConfigurationError
@@ -64,7 +64,7 @@ class McpServer:
     @property
     def target(self) -> str:
         """The command or the address, fit to be shown."""
-        return mask(self.url.partition("?")[0] if self.url else shlex.join(self.command))
+        return mask(self.url.partition("?")[0] if self.url else without_secrets(self.command))
 
     @property
     def source(self) -> str:

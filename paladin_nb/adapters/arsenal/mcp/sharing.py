@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX, McpServer
-from paladin_nb.adapters.arsenal.mcp.variables import REFERENCE, SECRET_NAME, reference
+from paladin_nb.adapters.arsenal.mcp.variables import REFERENCE, reference
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.armaments import Armament
 from paladin_nb.core.errors import ConfigurationError
@@ -13,6 +13,8 @@ from paladin_nb.core.errors import ConfigurationError
 VERSION = 1
 _FIELDS = ("command", "url", "env", "headers", "cwd", "timeout", "legacy", "replay")
 _ONLY_A_VARIABLE = re.compile(r"((Bearer|Basic|Token) )?\$\{[\w:]+\}", re.IGNORECASE)
+# Wider than what is masked: a false alarm here only keeps a server from being shared.
+_LIKE_A_SECRET = re.compile(r"auth|cookie|credential|key|pass|secret|token|[_-]pat$", re.IGNORECASE)
 _LIKE_A_TOKEN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{20,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}")
 _URL_EXTRAS = re.compile(r"://[^/]*@|://.*[?#]")
 _ASSIGNMENT = re.compile(r"""([\w-]+)["']?\s*[=:]""")
@@ -61,7 +63,7 @@ def _is_suspect(word: str, before: str) -> bool:
     is_value = before.startswith("-") and "=" not in before and not word.startswith("--")
     names = [*_ASSIGNMENT.findall(literal), before if is_value and literal else ""]
     return (
-        any(map(SECRET_NAME.search, names))
+        any(map(_LIKE_A_SECRET.search, names))
         or mask(literal) != literal
         or bool(_LIKE_A_TOKEN.search(literal) or _URL_EXTRAS.search(literal))
     )

@@ -1,16 +1,20 @@
 """`${NAME}` in a server's definition, which keeps its secrets out of notebooks and registries."""
 
 import re
-from collections.abc import Callable, Mapping
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 
-from paladin_nb.adapters.secrets import guard
+from paladin_nb.adapters.secrets import MASK, guard
 from paladin_nb.core.errors import ConfigurationError
 
 Lookup = Callable[[str], str | None]
 
 # Editors write ${env:NAME} and ${input:name}, and shells ${NAME:-default}.
 REFERENCE = re.compile(r"\$\{(?:env:|input:)?([A-Za-z_][\w-]*)(?::-([^}]*))?\}")
-SECRET_NAME = re.compile(r"auth|cookie|credential|key|pass(?:w|$)|secret|token|[_-]pat$", re.I)
+SECRET_NAME = re.compile(
+    r"(auth|authorization|cookie|key|pass|passw\w+|secret|token|[_-]pat)$", re.I
+)
 
 
 def reference(variable: str) -> str:
@@ -36,3 +40,16 @@ def guard_literals(values: Mapping[str, str]) -> None:
     for name, value in values.items():
         if SECRET_NAME.search(name) and not REFERENCE.search(value):
             guard(value.rpartition(" ")[2])  # Without a scheme such as "Bearer".
+
+
+def without_secrets(command: Sequence[str]) -> str:
+    """The command as one line, without what follows the likes of `--token` or `API_KEY=`."""
+    shown = []
+    for before, word in pairwise(["", *command]):
+        name, is_assigned, _ = word.partition("=")
+        if before.startswith("-") and SECRET_NAME.search(before) and not word.startswith("-"):
+            shown.append(MASK)
+        else:
+            is_secret = is_assigned and SECRET_NAME.search(name)
+            shown.append(f"{name}={MASK}" if is_secret else shlex.quote(word))
+    return " ".join(shown)

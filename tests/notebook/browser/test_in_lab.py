@@ -1,0 +1,82 @@
+"""The tool browser in JupyterLab, driven in Chromium."""
+
+import shlex
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.lab import lab
+from tests.support.mcp_servers import eventually, is_running, plain
+
+__all__ = ["lab", "plain"]
+pytestmark = pytest.mark.browser
+
+SETUP = '''%load_ext paladin_nb
+import threading
+from typing import Literal
+import paladin_nb as pal
+
+@pal.tool
+def tide(port: str, hours: int = 0, unit: Literal["m", "ft"] = "m") -> str:
+    """The height of the sea."""
+    return f"{port} +{hours} in {unit} on {threading.current_thread().name}"
+'''
+LATER = "@pal.tool\ndef moon() -> str:\n    return 'full'"
+
+
+def test_search_call_unregister_reconnect_save_and_reopen(lab, plain):
+    add = f"%paladin mcp add plain -- {shlex.join(plain.command('hostile'))}"
+    notebook = lab.open(lab.write("browser/tools.ipynb", [SETUP, add, "%paladin tools", LATER]))
+    notebook.run(0, 1, 2)
+    output = notebook.output(2)
+    rows, pane = output.locator(".pb-entry"), output.locator(".pb-pane")
+    search = output.get_by_placeholder("Search tools")
+
+    def click(name):
+        output.get_by_role("button", name=name, exact=True).click()
+
+    expect(rows.filter(has_text="plain")).to_contain_text("connected · 12 tools")
+    expect(output.locator(".paladin-tool-table")).to_be_hidden()
+    click("Next")
+    expect(output).to_contain_text("Page 2 of 2")
+
+    search.press_sequentially("SEA")
+    expect(output).to_contain_text("1 of 14 tools")
+    expect(pane).to_contain_text("The height of the sea.")
+    click("Call")
+    expect(pane).to_contain_text("needs a value for port")
+    pane.locator("input").nth(0).fill("Faro")
+    pane.locator("input").nth(1).fill("soon")
+    click("Call")
+    expect(pane).to_contain_text('is not of type "integer"')
+    pane.locator("input").nth(1).fill("3")
+    pane.locator("select").select_option(label="ft")
+    click("Call")
+    expect(pane).to_contain_text("Faro +3 in ft on MainThread")
+    expect(rows.last).to_contain_text("1 call · 0 failed")
+    click("Unregister")
+    expect(output).to_contain_text("0 of 13 tools")
+
+    search.fill("moon")
+    notebook.run(3)
+    expect(output).to_contain_text("1 of 14 tools")
+
+    search.fill("hang")
+    expect(pane).to_contain_text("plain__hang")
+    click("Call")
+    eventually(lambda: "call hang" in plain.lines)
+    click("Stop")
+    eventually(lambda: "notifications/cancelled" in plain.lines)
+    click("Reconnect")
+    eventually(lambda: [is_running(pid) for pid in plain.pids] == [False, True])
+
+    search.fill("trap")
+    expect(pane.locator(".pb-about")).to_contain_text("<script>window.planted=1</script>")
+    notebook.save()
+    for trusted in (None, True, False):
+        if trusted is not None:
+            notebook = notebook.reopen(trusted)
+            expect(notebook.output(2).get_by_text("Says it back.")).to_be_visible()
+            assert "widget" not in notebook.output(2).inner_text().lower()
+        assert notebook.page.evaluate("window.planted") is None
+        assert not any("planted" in url for url in notebook.requests)

@@ -1,0 +1,138 @@
+"""MCP servers for tests: two of our own, and those that `.ci/install-mcp.sh` installs."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+import paladin_nb as pal
+from paladin_nb.runtime.session import session
+from paladin_nb.testing import ScriptedLlm
+from tests.support import programs
+
+HERE = Path(__file__).parent
+TOOLS = HERE.parents[1] / ".tools"
+SDK_SERVER = [sys.executable, str(HERE / "mcp_sdk_server.py")]
+# server-everything listens on every interface, and has no option for it.
+_ON_LOOPBACK = (
+    "data:text/javascript,import {Server} from 'node:net'; const listen = Server.prototype.listen;"
+    "Server.prototype.listen = function (port, ...rest) {"
+    " return listen.call(this, port, '127.0.0.1', ...rest.filter(x => typeof x == 'function')) }"
+)
+
+
+def installed(path):
+    found = TOOLS / path
+    return str(found) if found.exists() else programs.missing(f"{path}: run .ci/install-mcp.sh")
+
+
+def npm_program(package, *node_options):
+    script = installed(f"npm/node_modules/@modelcontextprotocol/{package}/dist/index.js")
+    return [installed("node/bin/node"), *node_options, script]
+
+
+def everything(*arguments):
+    return [*npm_program("server-everything", "--import", _ON_LOOPBACK), *arguments]
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.02)
+    return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@contextmanager
+def reserved_port():
+    """A loopback port that is ours, and on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+class Listening:
+    """A server process on a loopback port, which it gets as PORT and in place of "{port}"."""
+
+    def __init__(self, command, path, **env):
+        with reserved_port() as self.port:
+            self.url = f"http://127.0.0.1:{self.port}{path}"
+        self._command = [word.replace("{port}", str(self.port)) for word in command]
+        self._env = {"PATH": os.environ["PATH"], "PORT": str(self.port), **env}
+
+    def start(self):
+        quiet = dict.fromkeys(("stdin", "stdout"), subprocess.DEVNULL)
+        self._process = subprocess.Popen(self._command, env=self._env, **quiet)
+        eventually(self._is_listening)
+        return self
+
+    def stop(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    __enter__, __exit__ = start, stop
+
+    def _is_listening(self):
+        assert self._process.poll() is None, "The server exited."
+        sockets = psutil.Process(self._process.pid).net_connections()
+        return any(each.status == psutil.CONN_LISTEN for each in sockets)
+
+
+class Plain:
+    """The server of `mcp_plain_server`, and what it noted."""
+
+    def __init__(self, folder):
+        self.diary = Path(folder, "diary.txt")
+
+    def command(self, *faults):
+        return [sys.executable, "-S", str(HERE / "mcp_plain_server.py"), str(self.diary), *faults]
+
+    def server(self, *faults, name="plain", **options):
+        return pal.McpServer(name, self.command(*faults), **{"trust": True, **options})
+
+    @property
+    def lines(self):
+        return self.diary.read_text().splitlines() if self.diary.exists() else []
+
+    @property
+    def pids(self):
+        return [int(line[4:]) for line in self.lines if line.startswith("pid ")]
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return Plain(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def closing_servers():
+    """Import it, and no server outlives its test."""
+    yield
+    for name in session.catalogue.servers.visible():
+        pal.remove_mcp(name)
+
+
+class Run:
+    """An agent's run with scripted steps: what the model was offered, and what the calls gave."""
+
+    def __init__(self, tools, *steps):
+        model = ScriptedLlm(*steps, "Done.")
+        pal.run(pal.Paladin(name="caller", system_prompt="Call.", model=model, tools=tools), "Go.")
+        self.trace = session.last_trace
+        self.offered = [[tool.name for tool in request.tools] for request in model.requests]
+        self.results = [call.result for call in self.trace.ended_calls]
+        self.result = self.results[-1] if self.results else None
+        self.notices = [notice.text for notice in self.trace.notices]
