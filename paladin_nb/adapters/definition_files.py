@@ -118,6 +118,10 @@ def read_definition(path: Path) -> Section:
         raise ConfigurationError(f"{path.name}{line}: {reason}.") from None
     except yaml.YAMLError:
         raise ConfigurationError(f"{path.name} is not plain text. Save it as UTF-8.") from None
+    except (ValueError, KeyError, AttributeError):
+        raise ConfigurationError(
+            f"{path.name} has a value that cannot be read as its tag says."
+        ) from None
     except RecursionError:
         raise ConfigurationError(f"{path.name} is nested too deeply.") from None
     if not isinstance(data, dict):

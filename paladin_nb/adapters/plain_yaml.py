@@ -6,7 +6,6 @@ import yaml
 from yaml.constructor import ConstructorError
 
 _KEPT = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
-_MAX_KEYS = 1_000
 
 
 class PlainLoader(yaml.SafeLoader):
@@ -29,9 +28,3 @@ class PlainLoader(yaml.SafeLoader):
                     )
                 seen.add(key.value)
         return node
-
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        # Merges of merges can double a mapping at each step.
-        super().flatten_mapping(node)
-        if len(node.value) > _MAX_KEYS:
-            raise ConstructorError(None, None, f"more than {_MAX_KEYS:,} keys", node.start_mark)

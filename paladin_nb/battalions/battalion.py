@@ -1,6 +1,7 @@
 """The frame of a run, which the four fixed patterns share."""
 
 from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
 
 from paladin_nb.battalions.roster import Agents, Roster
 from paladin_nb.core.chart import Chart
@@ -13,6 +14,10 @@ from paladin_nb.core.scope import Scope
 
 class Battalion(Roster):
     """A team with a fixed pattern."""
+
+    if TYPE_CHECKING:  # Or a type checker would make one from the fields.
+
+        def __init__(self, members: Any = (), **options: Any) -> None: ...
 
     async def conduct(self, task: Message, scope: Scope, runner: Runner) -> StopReason:
         agents = self.resolved(runner)

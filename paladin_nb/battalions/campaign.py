@@ -42,6 +42,8 @@ class Campaign(Battalion):
             members, edges = (), members
         if isinstance(edges, str):
             members, edges = _from_flow(members, edges)
+        if not isinstance(edges, Iterable):
+            raise ConfigurationError("edges must be a flow, or a list of (source, target).")
         edges = [_as_tuple(edge) for edge in edges]
         members = members or _named_in(edges)
         if isinstance(members, list | tuple) and len(members) <= MAX_MEMBERS:

@@ -56,7 +56,7 @@ class ChainOfCommand(Battalion):
 
     async def _work(self, task: Message, crew: Crew, agents: Agents) -> PaladinResult:
         lead = agents[self._lead_name]
-        asked = {name: agents[name] for name in self.members}
+        asked: Agents = {name: agents[name] for name in self.members}
         if self.delegate == "pick":
             asked = await self._pick(task, crew, lead, asked)
         if self.delegate == "turns":

@@ -1,7 +1,7 @@
 """A team whose pattern a model chooses for each task."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paladin_nb.battalions.battalion import Battalion
 from paladin_nb.battalions.campaign import Campaign
@@ -20,6 +20,8 @@ from paladin_nb.core.ports import Runner
 from paladin_nb.core.results import StopReason
 from paladin_nb.core.scope import Scope
 
+PATTERN_LABEL, EDGES_LABEL = "(pattern)", "(edges)"
+
 
 class Commander(Roster):
     """Has a model choose one of the four patterns for the task, and runs the members in it.
@@ -30,6 +32,10 @@ class Commander(Roster):
 
     name: str = "commander"
     model: Any = None
+
+    if TYPE_CHECKING:  # Or a type checker would make one from the fields.
+
+        def __init__(self, members: Any = (), **options: Any) -> None: ...
 
     def check(self) -> None:
         super().check()
@@ -55,12 +61,12 @@ class Commander(Roster):
             return result.value
 
         chooser = self._chooser(agents)
-        choice = await decide(pattern_chooser(chooser, agents), "(pattern)")
+        choice = await decide(pattern_chooser(chooser, agents), PATTERN_LABEL)
         for field, value in choice:
             setattr(scope.draft, field, value)
         edges = []
         if choice.pattern == "campaign":
-            chosen = await decide(edge_chooser(chooser, agents), "(edges)")
+            chosen = await decide(edge_chooser(chooser, agents), EDGES_LABEL)
             edges = list(dict.fromkeys((edge.needs, edge.agent) for edge in chosen.edges))
         team = self._team(choice.pattern, agents, edges)
         chart = replace(team.chart(), remark=f"chosen by the model: {choice.reason}")

@@ -1,6 +1,7 @@
 """Members in order."""
 
 from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 from paladin_nb.battalions.battalion import Battalion
 from paladin_nb.battalions.roster import Agents
@@ -18,6 +19,10 @@ class Formation(Battalion):
     """
 
     name: str = "formation"
+
+    if TYPE_CHECKING:  # Or a type checker would make one from the fields.
+
+        def __init__(self, members: Any = (), **options: Any) -> None: ...
 
     def chart(self) -> Chart:
         arrows = tuple(Arrow(*pair) for pair in pairwise(self.members))

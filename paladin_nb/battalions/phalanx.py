@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -32,6 +33,10 @@ class Phalanx(Battalion):
     name: str = "phalanx"
     merge: Merge = "all"
     concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1)
+
+    if TYPE_CHECKING:  # Or a type checker would make one from the fields.
+
+        def __init__(self, members: Any = (), **options: Any) -> None: ...
 
     def check(self) -> None:
         super().check()

@@ -13,8 +13,11 @@ from paladin_nb.core.agent import DEFAULT_TIMEOUT, Definition
 from paladin_nb.core.chart import Chart, Node
 from paladin_nb.core.crew import ErrorPolicy
 from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Agent, Runner
+from paladin_nb.core.results import StopReason
 from paladin_nb.core.roles import require_agent
+from paladin_nb.core.scope import Scope
 
 Agents = Mapping[str, Agent]
 DEFAULT_CONCURRENCY = 100
@@ -77,6 +80,10 @@ class Roster(Definition):
     @abstractmethod
     def chart(self) -> Chart:
         """The team as a diagram."""
+
+    @abstractmethod
+    async def conduct(self, task: Message, scope: Scope, runner: Runner) -> StopReason:
+        """Does the work, keeping `scope.draft` up to date."""
 
     def resolved(self, runner: Runner) -> Agents:
         """Who the names stand for now. A mistake at any depth is found before anyone runs."""

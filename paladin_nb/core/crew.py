@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from typing import Literal, Protocol, Self
 
-from paladin_nb.core.chart import Chart, NodeState
+from paladin_nb.core.chart import Chart, NodeState, attempt_label
 from paladin_nb.core.errors import (
     ArsenalError,
     ConfigurationError,
@@ -116,11 +116,6 @@ class Crew:
         self.mark(label, "failed", reason)
         if self._on_error == "fail":
             raise self.error_of(label)
-
-
-def attempt_label(label: str, attempt: int) -> str:
-    """The label of a node's run, counting attempts from 0. It is part of the record format."""
-    return f"{label} (try {attempt + 1})" if attempt else label
 
 
 def limit_reached(agent: Agent, result: PaladinResult) -> str:

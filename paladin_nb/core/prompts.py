@@ -16,6 +16,7 @@ NOT_RUN = "The run ended before this call finished."
 
 WRONG_ANSWER_TYPE = "That answer does not fit the schema: {error}\nReply with corrected JSON only."
 
+# The exception: a team's merged output has this form, and may be the next member's task.
 LABELLED = "## {name}\n{text}"
 NO_RESULT = "(This failed, so there is no result.)"
 EMPTY_RESULT = "(The answer was empty.)"

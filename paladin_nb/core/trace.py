@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from paladin_nb.core import events
 from paladin_nb.core.armaments import ArmamentResult
+from paladin_nb.core.chart import Chart, NodeState, node_of
 from paladin_nb.core.llm import CallDelta, Delta, ReasoningDelta, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.results import PaladinResult
@@ -77,6 +78,20 @@ class RunTrace:
     notices: list[events.Notice] = field(default_factory=list)
     result: PaladinResult | None = None
     cancelled: bool = False
+    # For a team or a plan. By label: each node's state, and why it failed or was skipped.
+    chart: Chart | None = None
+    states: dict[str, NodeState] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    def follow(self, event: events.Charted | events.NodeChanged) -> None:
+        if isinstance(event, events.Charted):
+            self.chart = event.chart
+            self.states = {node.label: "waiting" for node in event.chart.nodes}
+            return
+        if event.state == "skipped" and self.states[event.label] != "waiting":
+            # It lost a race. How far it got is a matter of timing, which a replay cannot repeat.
+            self.children = [run for run in self.children if node_of(run.label) != event.label]
+        self.states[event.label], self.reasons[event.label] = event.state, event.reason
 
     def walk(self) -> Iterator[RunTrace]:
         """This run and every run inside it."""
@@ -134,6 +149,8 @@ class Trace:
             case events.Notice():
                 run.notices.append(event)
                 self.notices.append(event)
+            case events.Charted() | events.NodeChanged():
+                run.follow(event)
             case events.RunEnded():
                 run.result, run.cancelled, run.progress = event.result, event.cancelled, None
 

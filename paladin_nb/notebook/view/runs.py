@@ -23,6 +23,7 @@ from paladin_nb.notebook.view.parts import (
     text,
 )
 from paladin_nb.notebook.view.sent import what_was_sent
+from paladin_nb.notebook.view.teams import Inside
 
 # With more calls than this, the work is folded away so that the answer is in sight.
 _MOST_CALLS_SHOWN = 4
@@ -40,17 +41,24 @@ class Layout:
     def card(self, run: RunTrace, foot: Part | None) -> Box:
         return Box("card", [line("heading", ("agent", run.name)), *self._body(run, "answer"), foot])
 
-    def nested(self, run: RunTrace) -> Part:
-        """A run inside another, under its own agent's name."""
-        return Settled(run, lambda: self._nested(run)) if run.result else self._nested(run)
+    def nested(self, run: RunTrace, title: str = "") -> Part:
+        """A run inside another, under a title or its own agent's name."""
+
+        def build() -> Box:
+            heading = line("heading", ("member", title or run.name), self._state(run))
+            return Box("nested", [heading, *self._body(run, "prose")])
+
+        return Settled(run, build) if run.result else build()
 
     def members(self, run: RunTrace) -> Part | None:
         """The runs of a team or a plan."""
-        return box("group", *map(self.nested, order.in_order(run.children)))
+        return Inside(run, self.live, self.nested, self._untitled).part()
 
-    def _nested(self, run: RunTrace) -> Box:
-        heading = line("heading", ("member", run.name), self._state(run))
-        return Box("nested", [heading, *self._body(run, "prose")])
+    def _untitled(self, run: RunTrace) -> Part:
+        def build() -> Box:
+            return Box("group", [*self._body(run, "prose")])
+
+        return Settled(run, build) if run.result else build()
 
     def _state(self, run: RunTrace) -> tuple[str, str]:
         return calls.RUNNING if self.live and not run.result else ("faint", "")

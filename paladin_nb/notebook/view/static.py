@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from paladin_nb.battalions.roster import Roster
 from paladin_nb.core.recording import Recording
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.trace import CallTrace, RunTrace, Trace
@@ -16,6 +17,7 @@ from paladin_nb.notebook.view.footer import footer
 from paladin_nb.notebook.view.markup import page
 from paladin_nb.notebook.view.parts import Box, Part, box
 from paladin_nb.notebook.view.runs import Layout, ending, final_answer
+from paladin_nb.notebook.view.teams import team_card
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -55,11 +57,18 @@ def run_metadata(run: RunTrace) -> Bundle:
 
 
 def register_formatters(shell: InteractiveShell) -> None:
-    """Makes a `PaladinResult` display as its answer and footer."""
+    """Makes a `PaladinResult` display as its answer and footer, and a team as its diagram."""
     assert shell.display_formatter is not None
     formatters = shell.display_formatter.formatters
     formatters["text/html"].for_type(PaladinResult, lambda result: page(_brief(result).html()))
     formatters["text/plain"].for_type(PaladinResult, _print_result)
+    formatters["text/html"].for_type(Roster, lambda team: page(team_card(team).html()))
+    formatters["text/plain"].for_type(Roster, _print_team)
+
+
+def _print_team(team: Roster, printer: Any, cycle: bool) -> None:
+    is_inside_another_value = len(printer.stack) > 1
+    printer.text(repr(team) if is_inside_another_value else team_card(team).plain())
 
 
 def _print_result(result: PaladinResult, printer: Any, cycle: bool) -> None:

@@ -20,6 +20,11 @@ _PRE = (
     "margin:0;padding:0;border:none;background-color:transparent;font-size:12.5px;line-height:1.45"
 )
 _BANNER = "margin:8px 0;padding:6px 10px;border-radius:4px;font-size:13px;white-space:pre-wrap"
+_LINE = "1px solid #8a8f98"
+_NODE = (
+    "flex-shrink:0;margin:4px 0;padding:4px 10px;border-radius:6px;max-width:200px;"
+    "font-size:12px;line-height:1.4;text-align:center"
+)
 
 LOOKS = {
     "group": "",
@@ -32,6 +37,35 @@ LOOKS = {
         "max-width:920px;font-size:14px;line-height:1.55;overflow-wrap:break-word"
     ),
     "nested": f"margin:8px 0;padding:0 0 0 12px;border-left:2px solid {PURPLE};font-size:13px",
+    "row": "display:flex;flex-wrap:wrap;column-gap:16px",
+    "column": "flex-grow:1;flex-basis:240px;min-width:0",
+    "checklist": "margin:6px 0",
+    "item": "margin:6px 0 0 0;font-size:13px",
+    "subtask": f"margin:2px 0 2px 5px;padding:0 0 0 12px;border-left:{RULE};font-size:13px",
+    "diagram": "margin:6px 0;overflow-x:auto",
+    "graph": "display:inline-block",
+    "nodes": "display:flex;flex-wrap:wrap;column-gap:8px",
+    "series": "display:flex;align-items:center;flex-grow:1",
+    "fork": "display:flex;flex-direction:column;flex-grow:1",
+    "branch": "display:flex",
+    "rails": "display:flex;flex-direction:column",
+    "rail": f"flex-grow:1;border-left:{_LINE}",
+    "no-rail": "flex-grow:1",
+    "wire": f"flex-shrink:0;width:10px;border-top:{_LINE}",
+    "long-wire": f"flex-grow:1;min-width:10px;border-top:{_LINE}",
+    "arrowhead": (
+        "border-left:7px solid #8a8f98;border-top:4px solid transparent;"
+        "border-bottom:4px solid transparent"
+    ),
+    "gap": "padding:0 10px;opacity:0.72",
+    "caption": "font-size:11px;opacity:0.8",
+    "node-defined": f"{_NODE};border:1px solid {PURPLE};background-color:rgba(157,95,211,0.08)",
+    "node-waiting": f"{_NODE};border:{_LINE}",
+    "node-running": f"{_NODE};border:1px solid {BLUE};background-color:rgba(59,125,216,0.14)",
+    "node-done": f"{_NODE};border:1px solid {GREEN};background-color:rgba(42,144,88,0.09)",
+    "node-failed": f"{_NODE};border:1px solid {RED};background-color:rgba(220,76,82,0.11)",
+    "node-skipped": f"{_NODE};border:1px dashed #8a8f98;opacity:0.72",
+    "node-stopped": f"{_NODE};border:1px solid {AMBER}",
     "inset": "padding:0 10px",
     "heading": "margin:2px 0;font-size:13px",
     "agent": f"font-weight:600;color:{BLUE}",

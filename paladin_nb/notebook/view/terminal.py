@@ -26,7 +26,7 @@ class TerminalView(ScriptView):
             self._print_remarks(run)
         for child in root.children:
             if child.result:
-                self._once(child, Layout().nested(child))
+                self._once(child, Layout().nested(child, _title(root, child)))
         for index in range(self._step, len(root.steps)):
             if index != self._step:
                 self._step, self._streamed = index, ""
@@ -90,3 +90,9 @@ class TerminalView(ScriptView):
         if self._mid_line:
             print()
             self._mid_line = False
+
+
+def _title(root: RunTrace, child: RunTrace) -> str:
+    """A subtask goes by what it does, since all of them have the planning agent's name."""
+    nodes = root.chart.nodes if root.chart and root.chart.is_plan else ()
+    return next((f"{n.label}. {n.title}" for n in nodes if n.label == child.label), "")
