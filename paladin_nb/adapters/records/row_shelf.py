@@ -5,9 +5,11 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from paladin_nb.adapters.records.record import DamagedRecord, Record, digest
+from pydantic import AwareDatetime
+
+from paladin_nb.adapters.records.record import DamagedRecord, Record, RecordedReply, digest
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.row_files import Line, Lines
 from paladin_nb.adapters.records.shelf import topic_of
@@ -33,6 +35,19 @@ class Failure(Frozen):
     usage: Usage
 
 
+class ReplyRecord(Frozen):
+    """A `Record` of a reply, in a form that is read and checked in one step."""
+
+    format: Literal[1]
+    kind: Literal["reply"]
+    recorded_at: AwareDatetime
+    model: str = ""
+    named: bool = False
+    folder: str = ""
+    match: dict[str, Any]
+    content: RecordedReply
+
+
 class RowShelf:
     """Implements `Shelf` for one row. No other row's reply is ever found, or replaced."""
 
@@ -40,7 +55,7 @@ class RowShelf:
         self._lines, self._row = lines, row
 
     def find(self, topic: str, key: str = "") -> tuple[list[Record], list[str]]:
-        records, faults = self.records(self._row)
+        records, faults = self._records(self._row)
         if not key:
             return [record for record in records if _may_be_in(topic, record)], faults
         found = [record for record in records if record.key == key]
@@ -58,7 +73,7 @@ class RowShelf:
     def topics(self) -> list[str]:
         return []
 
-    def records(self, row: str) -> tuple[list[Record], list[str]]:
+    def _records(self, row: str) -> tuple[list[Record], list[str]]:
         records, faults = [], []
         for line in self._lines.read(row):
             try:
@@ -67,6 +82,14 @@ class RowShelf:
             except DamagedRecord as damage:
                 faults.append(f"The line for row {row} in {line.file} {damage}.")
         return records, faults
+
+    def replies(self) -> list[tuple[ReplyRecord, str]]:
+        """Each with the id of its file. None at all if the row has any other kind of record."""
+        lines = (line for line in self._lines.read(self._row) if line.kind == "record")
+        try:
+            return [(ReplyRecord.model_validate_json(line.data), line.file) for line in lines]
+        except ValueError:
+            return []
 
     def failures(self) -> list[tuple[Failure, str]]:
         """Each with the id of its file. One that cannot be read only means that the row is run."""
@@ -86,7 +109,7 @@ class RowShelf:
         return self._lines.append(self._row, Line("failure", data.encode(errors="replace")))
 
     def _tool_lists(self, key: str) -> list[Record]:
-        return [record for record in self.records(_EVERY_ROW)[0] if record.key == key]
+        return [record for record in self._records(_EVERY_ROW)[0] if record.key == key]
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """Replays the commonest kind of row, one request and one answer, without starting a run."""
 
-from paladin_nb.adapters.records.record import Record, RecordedReply
-from paladin_nb.adapters.records.recorder import recording_of
-from paladin_nb.adapters.records.row_shelf import RowShelf
+from paladin_nb.adapters.records.row_shelf import ReplyRecord, RowShelf
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.facts import agent_facts
 from paladin_nb.core.ports import Agent
+from paladin_nb.core.recording import Recording
 from paladin_nb.core.scope import current_scope
 from paladin_nb.core.typed import answer_type
 from paladin_nb.runtime.mapping.columns import AnswerColumns
@@ -31,34 +30,33 @@ class Shortcut:
         self._facts = self._stable(agent_facts(agent, (), schema))
 
     def replay(self, row: Row) -> Outcome | None:
-        record = self._record(row)
-        if record is None:
+        if (found := self._record(row)) is None:
             return None
-        content = RecordedReply.model_validate(record.content)
-        text = content.message.content
-        if content.message.calls or any(word in text for word in self._agent.stop_words):
+        record, file = found
+        reply = record.content.reply(Recording(file, record.recorded_at, replayed=True))
+        text = reply.message.content
+        if reply.message.calls or any(word in text for word in self._agent.stop_words):
             return None
         try:
             value = self._type.read(text)[0] if self._type else text
         except ValueError:
             return None
-        reply = content.reply(recording_of(record, replayed=True))
         outcome = Outcome(self._columns.cells(value), usage=reply.usage, replayed=True)
         outcome.count(reply)
         session.ledger.add(self._agent.name, reply)
-        self._records.used.add(record.id)
+        self._records.used.add(file)
         return outcome
 
-    def _record(self, row: Row) -> Record | None:
-        """The one that `Recorder.replay` would choose."""
-        records = RowShelf(self._records.lines, row.key).records(row.key)[0]
-        if not records:
+    def _record(self, row: Row) -> tuple[ReplyRecord, str] | None:
+        """The one that `Recorder.replay` would choose, and its file."""
+        found = RowShelf(self._records.lines, row.key).replies()
+        if not found:
             return None
-        match = {"task": self._stable(row.prompt), "agent": self._facts}
-        named = self._named_model
-        fitting = [r for r in records if r.match == match and named in (None, r.model)]
-        replies = (record for record in fitting if record.kind == "reply")
-        return max(replies, key=lambda r: (r.named == bool(named), r.recorded_at), default=None)
+        match, named = {"task": self._stable(row.prompt), "agent": self._facts}, self._named_model
+        fitting = [(r, file) for r, file in found if r.match == match and named in (None, r.model)]
+        return max(
+            fitting, key=lambda f: (f[0].named == bool(named), f[0].recorded_at), default=None
+        )
 
 
 def open_shortcut(
