@@ -38,6 +38,7 @@ from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.runtime.configuration import configure, tool
 from paladin_nb.runtime.export import export
 from paladin_nb.runtime.loading import load
+from paladin_nb.runtime.mapping import amap_rows, map_rows
 from paladin_nb.runtime.mcp import add_mcp, remove_mcp
 from paladin_nb.runtime.runs import arun, astream, run, stream
 from paladin_nb.runtime.session import ANALYST
@@ -96,11 +97,13 @@ __all__ = [
     "TransportError",
     "Usage",
     "add_mcp",
+    "amap_rows",
     "arun",
     "astream",
     "configure",
     "export",
     "load",
+    "map_rows",
     "remove_mcp",
     "run",
     "stream",

@@ -6,6 +6,7 @@ from paladin_nb.notebook.commands import (
     ask,
     define,
     export,
+    map,
     mcp,
     memory,
     records,
@@ -16,7 +17,7 @@ from paladin_nb.notebook.commands import (
     tools,
 )
 
-CELL = replace(ask.ASK, forms={"define": define.DEFINE, "team": team.TEAM})
+CELL = replace(ask.ASK, forms={"define": define.DEFINE, "team": team.TEAM, "map": map.MAP})
 LINE = replace(
     status.STATUS,
     forms={
