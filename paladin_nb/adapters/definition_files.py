@@ -115,7 +115,7 @@ def read_definition(path: Path) -> Section:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         reason = ", ".join(filter(None, (error.context, error.problem)))
-        raise ConfigurationError(f"{path.name}{line}: {reason}.") from None
+        raise ConfigurationError(f"{path.name}{line}: this is not plain YAML: {reason}.") from None
     except yaml.YAMLError:
         raise ConfigurationError(f"{path.name} is not plain text. Save it as UTF-8.") from None
     except (ValueError, KeyError, AttributeError):

@@ -1,7 +1,7 @@
 """A plan as a model writes it, and the checks that it must pass."""
 
 from functools import cache
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, create_model, model_validator
 
@@ -14,7 +14,8 @@ from paladin_nb.core.plan import Subtask, TaskPlan
 class Step(BaseModel, defer_build=True):
     id: int
     description: str = Field(min_length=1, max_length=2000)
-    expected_output: str = Field(max_length=500)
+    # Given free text, a small model writes a made-up result here.
+    expected_output: Literal["a number", "a list", "a table", "a figure", "text"]
     needs: list[int]
 
 
@@ -27,6 +28,8 @@ class Steps(BaseModel, defer_build=True):
         for step in self.steps:
             if ids.count(step.id) > 1:
                 raise ValueError(prompts.REPEATED_STEP.format(id=step.id))
+            # Small models write 0 for a step that needs only the task.
+            step.needs = [need for need in step.needs if need or 0 in ids]
             if unknown := [need for need in step.needs if need not in ids]:
                 raise ValueError(prompts.UNKNOWN_STEP.format(id=step.id, need=unknown[0]))
         if cycle := find_cycle(self._dependencies()):

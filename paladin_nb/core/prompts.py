@@ -30,7 +30,7 @@ PLAN_TOOLS = " The steps can use: {names}."
 REPEATED_STEP = "two steps have the id {id}"
 UNKNOWN_STEP = "step {id} needs step {need}, which is not in the plan"
 CYCLE = "there is a cycle: {path}"
-SUBTASK = "The overall task: {task}\n\n{answers}Do only this step: {step}\nGive: {expected}"
+SUBTASK = "The overall task: {task}\n\n{answers}Do only this step, which gives {expected}: {step}"
 PLAN_ANSWER = "{answers}Use these results to answer. Say so if one is missing.\n\n{task}"
 
 HANDOFF = "Gives a task to {name} and returns the answer. {purpose}"

@@ -74,6 +74,10 @@ def test_a_bad_plan_goes_back_once_with_the_reason(bad, reason):
     assert len(agent.model.requests) == 2
 
 
+def test_a_step_that_needs_step_zero_needs_only_the_task():
+    assert pal.run(planner(plan([0], [0, 1])), "Go.").plan.dependencies == {"2": ["1"]}
+
+
 def test_what_depends_on_a_failed_subtask_does_not_run():
     agent = planner(plan([], [], [1], [3]), pal.LlmError("Down."), "two", "Partly done.")
     result = pal.run(agent, "Go.")

@@ -127,7 +127,7 @@ DOUBLING = "a0: &a0 {k: v}\n" + "".join(
         ("name: !!python/name:os.getcwd", "could not determine a constructor"),
         ("max_loops: !!int x", "cannot be read"),
         ("sytem_prompt: Hi.", "system_prompt is missing. Is 'sytem_prompt'"),
-        (AGENT + "name: again", "line 10: name is given twice"),
+        (AGENT + "name: again", "line 10: .* name is given twice"),
         (AGENT.replace("0.2", "0,2"), "temperature must be a number"),
         (AGENT.replace("0.2", "7"), "temperature must be from 0 to 2"),
         (AGENT.replace("deepseek", "deepsek"), "Did you mean 'deepseek'"),

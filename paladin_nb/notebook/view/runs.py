@@ -39,13 +39,16 @@ class Layout:
     first_figure: Mapping[CallTrace, int] = field(default_factory=dict)
 
     def card(self, run: RunTrace, foot: Part | None) -> Box:
-        return Box("card", [line("heading", ("agent", run.name)), *self._body(run, "answer"), foot])
+        heading = line("heading", ("agent", run.name), _pattern(run))
+        return Box("card", [heading, *self._body(run, "answer"), foot])
 
     def nested(self, run: RunTrace, title: str = "") -> Part:
         """A run inside another, under a title or its own agent's name."""
 
         def build() -> Box:
-            heading = line("heading", ("member", title or run.name), self._state(run))
+            heading = line(
+                "heading", ("member", title or run.name), _pattern(run), self._state(run)
+            )
             return Box("nested", [heading, *self._body(run, "prose")])
 
         return Settled(run, build) if run.result else build()
@@ -90,16 +93,17 @@ class Layout:
         step = run.steps[index]
         if step is run.steps[-1]:
             said = text(step.text, MARKDOWN) if step.calls or step.drafts else None
-            return self._step_box(step, box("prose", said))
+            wait = None if run.result else self._wait(step)
+            return self._step_box(step, box("prose", said), wait)
         following = run.steps[index + 1].asked.message
         if following.role == "user":
             return Settled(step, lambda: self._step_box(step, _refused(step, following.content)))
         return Settled(step, lambda: self._step_box(step, box("prose", text(step.text, MARKDOWN))))
 
-    def _step_box(self, step: StepTrace, said: Part | None) -> Box:
+    def _step_box(self, step: StepTrace, said: Part | None, wait: Part | None = None) -> Box:
         made = [self._call(call, step) for call in step.calls]
         drafts = [self._draft(name, "".join(pieces)) for name, pieces in step.drafts.values()]
-        return Box("group", [self._reasoning(step), said, *made, *drafts, self._wait(step)])
+        return Box("group", [self._reasoning(step), said, *made, *drafts, wait])
 
     def _reasoning(self, step: StepTrace) -> Part | None:
         reasoning = step.reasoning
@@ -195,6 +199,10 @@ def ending(result: PaladinResult, *, cancelled: bool = False) -> Part | None:
         case "Failed":
             return banner("failure", "Failed:", without_addresses(result.error or ""))
     return None
+
+
+def _pattern(run: RunTrace) -> tuple[str, str]:
+    return "faint", run.chart.kind if run.chart and not run.chart.is_plan else ""
 
 
 def _refused(step: StepTrace, correction: str) -> Part:

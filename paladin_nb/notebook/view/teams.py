@@ -83,8 +83,8 @@ class Inside:
         is_open = bool(chart.arrows) and len(began) <= _MOST_OPEN
         fold = Fold(f"The work of {count(len(began), 'member')}", rows, open=is_open)
         work = Box("group", rows) if self.live else fold if began else None
-        kind = line("note", chart.kind, chart.remark)
-        return Box("group", [kind, diagram(chart, self.run.states), self._failures(), work])
+        remark = line("note", chart.remark) if chart.remark else None
+        return Box("group", [remark, diagram(chart, self.run.states), self._failures(), work])
 
     def _shown(self, began: list[str]) -> set[str]:
         """All that began or, of very many, those that matter most."""
