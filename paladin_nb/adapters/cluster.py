@@ -2,13 +2,17 @@
 
 import asyncio
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
 
 T = TypeVar("T")
+
+_SECONDS_BETWEEN_COUNTS = 2.0
 
 
 class WorkersDied(Exception):
@@ -30,7 +34,8 @@ class Cluster:
             raise ConfigurationError("Make the client without asynchronous=True.")
         if client.status != "running":
             raise ConfigurationError("The Dask client is closed. Make a new one.")
-        self._client, self._killed = client, distributed.KilledWorker
+        self._client = client
+        self._threads, self._next_count = 0, 0.0
 
     def pack(self, value: object) -> bytes:
         """For `pickle.loads` on a worker. Functions and classes from a cell go by value."""
@@ -43,23 +48,34 @@ class Cluster:
             ) from None
 
     async def threads(self) -> int:
-        """How many calls the cluster can run at once."""
-        return int(sum((await asyncio.to_thread(self._client.nthreads)).values()))
+        """How many calls the cluster can run at once. Workers come and go, so ask often."""
+        if time.monotonic() >= self._next_count:
+            with _explained():
+                self._threads = sum((await asyncio.to_thread(self._client.nthreads)).values())
+            self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+        return self._threads
 
     async def call(self, function: Callable[..., T], *arguments: object) -> T:
-        try:
+        with _explained():
             future = self._client.get_executor(pure=False).submit(function, *arguments)
             result: T = await asyncio.wrap_future(future)
             return result
-        except self._killed:
-            raise WorkersDied from None
-        except asyncio.CancelledError:
-            task = asyncio.current_task()
-            if task is None or task.cancelling():
-                raise
-            raise ExecutionError("Dask cancelled the work. Was the client closed?") from None
-        except Exception as error:
-            raise ExecutionError(
-                mask(f"Dask could not run a batch of rows: {error!r:.300}. ")
-                + "Check that the cluster is up, and that its workers have this kernel's packages."
-            ) from None
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Raises our errors in place of Dask's."""
+    try:
+        yield
+    except sys.modules["distributed"].KilledWorker:
+        raise WorkersDied from None
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        raise ExecutionError("Dask cancelled the work. Was the client closed?") from None
+    except Exception as error:
+        raise ExecutionError(
+            f"Dask could not run a batch of rows: {mask(repr(error)):.300}. "
+            "Check that the cluster is up, and that its workers have this kernel's packages."
+        ) from None

@@ -1,7 +1,6 @@
 """The kernel's side of a map on Dask: it sends out batches, and alone writes the records."""
 
 import asyncio
-import math
 import pickle
 from typing import Any
 
@@ -46,13 +45,12 @@ class Remote:
         tally, throttle = dispatch.tally, dispatch.tally.throttle
         # No run is under way in the kernel, and `notify` needs one to reach the view.
         current_scope.set(Scope(tally.agent, user_message(""), tally.remark))
-        threads = await self._cluster.threads()
-        if not threads:
+        if not await self._cluster.threads():
             notify("The Dask cluster has no workers yet.")
         try:
             async with asyncio.TaskGroup() as batches:
                 while True:
-                    size = max(1, math.floor(throttle.limit / max(threads, 1)))
+                    size = max(1, int(throttle.limit / max(await self._cluster.threads(), 1)))
                     await throttle.acquire(size)
                     if not (rows := dispatch.take(size)):
                         break

@@ -98,12 +98,14 @@ class RowRunner:
         task, sink = user_message(row.prompt), partial(self._note, outcome)
         try:
             result = await wiring.service.run(self.agent, task, sink=sink)
-        except STOPS_THE_MAP:
+        except (*STOPS_THE_MAP, AssertionError):  # A test's failure must reach the test.
             raise
         except (errors.PaladinError, errors.ArsenalError) as error:
             outcome.error = mask(str(error))
             if isinstance(error, errors.LlmError) and not isinstance(error, errors.ContextOverflow):
                 outcome.status = error.status
+        except Exception as error:  # From the user's own code, such as a validator of the type.
+            outcome.error = mask(f"{type(error).__name__}: {error}")
         else:
             self._read(result, outcome)
         return outcome

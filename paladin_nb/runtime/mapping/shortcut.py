@@ -39,7 +39,7 @@ class Shortcut:
             return None
         try:
             value = self._type.read(text)[0] if self._type else text
-        except ValueError:
+        except Exception:  # The type's validators may raise anything.
             return None
         outcome = Outcome(self._columns.cells(value), usage=reply.usage, replayed=True)
         outcome.count(reply)

@@ -94,6 +94,7 @@ def test_tools_that_need_the_kernel_or_approval_are_refused_up_front(client):
     with ChatServer() as server:
         for tool, message in [
             ("python", "python needs this kernel's variables"),
+            (pal.McpServer("clock", ["never-started"], trust=True), "clock needs this kernel's"),
             (send, "send needs approval"),
             (locked, "cannot be sent to Dask workers"),
         ]:
@@ -111,6 +112,13 @@ def test_a_bad_key_and_a_spent_budget_stop_the_map(client):
     with ChatServer(shout) as server, pytest.raises(pal.BudgetExceeded) as stop:
         map_rows(served(server), numbered(100), "{text}", client=client, concurrency=4)
     assert 4 <= stop.value.frame.output.count() == len(server.requests) <= 8
+
+
+def test_a_rate_limit_on_a_worker_is_waited_out(client):
+    limited = Fail(429, "Slow down.", headers={"retry-after": "0"})
+    with ChatServer(limited, *[shout] * 12) as server:
+        mapped = map_rows(served(server), numbered(12), "{text}", client=client, concurrency=4)
+    assert values(mapped.output) == [text.upper() for text in mapped.text]
 
 
 def test_no_row_is_lost_or_doubled_when_a_worker_is_killed(client):

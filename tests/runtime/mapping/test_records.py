@@ -19,6 +19,7 @@ from paladin_nb.testing import call
 from tests.support import maps
 from tests.support.chat_server import ChatServer, Fail
 from tests.support.maps import agent, asked, numbered, prompt_in, row_files, texts, values
+from tests.support.mcp_servers import Plain, closing_servers  # noqa: F401
 from tests.support.records import FOLDER, model, restart
 
 VERSION_1 = Path(__file__).parent / "records_v1"
@@ -155,6 +156,20 @@ def test_tools_run_again_or_replay_as_they_ask():
     restart("strict")
     assert map_rows(agent(model(), tools=[runs, kept]), texts("a"), "{text}").output[0] == "done"
     assert calls == ["runs", "kept", "runs"]
+
+
+def test_a_servers_tool_list_is_kept_once_and_a_replay_starts_no_server(tmp_path):
+    def step(request):
+        last = request.turn[-1]
+        return last.content if last.role == "tool" else call("plain__echo", text=last.content)
+
+    plain = Plain(tmp_path)
+    live = map_rows(agent(model(otherwise=step), tools=[plain.server()]), numbered(4), "{text}")
+    pal.remove_mcp("plain")
+    restart("strict")
+    replayed = map_rows(agent(model(), tools=[plain.server()]), numbered(4), "{text}")
+    assert values(replayed.output) == values(live.output) == list(live.text)
+    assert [line["record"]["kind"] for line in lines()].count("tools") == len(plain.pids) == 1
 
 
 def test_rows_whose_members_get_equal_tasks_keep_their_own_replies():

@@ -3,8 +3,9 @@
 import asyncio
 import json
 import threading
-from typing import Literal
+from typing import Annotated, Literal
 
+import pydantic
 import pytest
 
 import paladin_nb as pal
@@ -96,6 +97,13 @@ def test_oversized_and_blank_rows_fail_alone(capsys):
     assert "2,000,001 characters" in mapped.error[2]
     assert "blank" in mapped.error[3]
     assert "3 of 5 rows failed" in capsys.readouterr().err
+
+
+def test_a_validator_that_raises_fails_its_row_alone():
+    known = Annotated[str, pydantic.AfterValidator(lambda code: {"a": "Alpha"}[code])]
+    llm = answering(lambda text: json.dumps({"value": text}))
+    mapped = map_rows(agent(llm, output=known), texts("a", "b"), "{text}")
+    assert (mapped.output[0], mapped.error[1]) == ("Alpha", "KeyError: 'b'")
 
 
 def test_a_bad_key_stops_the_map_at_once():
