@@ -4,8 +4,10 @@ from typing import Any, ClassVar
 
 import yaml
 from yaml.constructor import ConstructorError
+from yaml.scanner import ScannerError
 
 _KEPT = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+_MAX_BRACKETS = 50
 
 
 class PlainLoader(yaml.SafeLoader):
@@ -28,3 +30,9 @@ class PlainLoader(yaml.SafeLoader):
                     )
                 seen.add(key.value)
         return node
+
+    def fetch_flow_collection_start(self, TokenClass: Any) -> None:
+        # The scanner's work grows with the square of this depth.
+        if self.flow_level >= _MAX_BRACKETS:
+            raise ScannerError(None, None, "it is nested too deeply", self.get_mark())
+        super().fetch_flow_collection_start(TokenClass)
