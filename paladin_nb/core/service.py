@@ -177,8 +177,9 @@ class PaladinExecutionService:
 
 
 async def _store(garrison: GarrisonPort, turn_id: str, turn: list[Message]) -> None:
-    # A task that the model never answered would only confuse the next turn.
-    entries = [GarrisonEntry(message=each, turn_id=turn_id) for each in turn if len(turn) > 1]
+    if len(turn) == 1:  # Never answered, so the conversation stays as it was.
+        return
+    entries = [GarrisonEntry(message=each, turn_id=turn_id) for each in turn]
     try:
         await garrison.replace_turn(turn_id, entries)
     except Exception as error:

@@ -246,6 +246,13 @@ class TestMemoryFollowsCells:
         ready.run("%%paladin\nd", cell_id="d")
         assert said(server) == ["c", "d"]
 
+    def test_a_re_run_that_gets_no_reply_leaves_the_turn_in_its_place(self, ready, server):
+        for id in "ab":
+            ready.run(f"%%paladin\n{id}", cell_id=id)
+        assert ready.run("%%paladin --model local:./no.gguf\nlost", cell_id="a").error
+        ready.run("%%paladin\nc", cell_id="c")
+        assert said(server) == ["a", "b", "c"]
+
     def test_with_no_cell_id_turns_are_appended_until_cleared(self, ready, server):
         ready.run("%%paladin\nOne")
         ready.run("%%paladin\nOne")

@@ -40,7 +40,7 @@ class VisionLlm:
                 note = "An image could not be read, so the model was not shown it."
             else:
                 sent, lost = _rewrite(request, lambda image: None, wording.UNSEEN_IMAGE)
-                note = f"{self.model_id} cannot see images, and was told so."
+                note = "This model cannot see images, so it was not shown one."
             try:
                 async with aclosing(self._inner.stream(sent)) as events:
                     async for event in events:

@@ -26,18 +26,16 @@ class RecordLog:
 
 @dataclass(frozen=True)
 class Recorder:
-    """`strict` forbids a live call, and wins over `fresh`. `counts` tells equal requests apart."""
+    """`strict` forbids a live call, and wins over `fresh`."""
 
     shelf: Shelf
     folder: Path
     log: RecordLog
     strict: bool = False
     fresh: bool = False
-    counts: bool = True
 
     def occurrence(self, key: str) -> int:
-        if not self.counts:
-            return 1
+        """How often this request has now been made, which tells equal requests apart."""
         self.log.occurrences[key] += 1
         return self.log.occurrences[key]
 

@@ -9,7 +9,7 @@ from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
 from paladin_nb.notebook.map_view.progress import headline, progress_card, status
 from paladin_nb.notebook.map_view.summary import summary_card, summary_metadata
-from paladin_nb.notebook.view.live import _STOP
+from paladin_nb.notebook.view.live import STOP_BUTTON
 from paladin_nb.notebook.view.markup import page
 from paladin_nb.notebook.view.screen import Screen
 from paladin_nb.notebook.view.static import bundle
@@ -39,7 +39,7 @@ class KernelMapView:
         if self._places:
             self._screen.replace(self._places[-1], card)
         else:
-            self._places = [self._screen.place(_STOP), self._screen.place(card)]
+            self._places = [self._screen.place(STOP_BUTTON), self._screen.place(card)]
         self._next_draw = time.monotonic() + _SECONDS_BETWEEN_DRAWS
 
     def ask_approval(self, approval: Approval, trace: Trace) -> str | None:

@@ -20,7 +20,7 @@ _REST_PER_DRAW = 4
 
 # A widget's click would not reach a busy kernel, so the button asks JupyterLab to interrupt it.
 # Other front ends do not know the command, and there the button stays hidden.
-_STOP = {
+STOP_BUTTON = {
     "text/html": (
         "<style>.paladin-stop{display:none}.jp-OutputArea .paladin-stop{display:block}</style>"
         '<button class="paladin-stop" data-commandlinker-command="notebook:interrupt-kernel" '
@@ -45,7 +45,7 @@ class LiveView:
     @property
     def outputs(self) -> list[dict[str, Any]]:
         """What to display, once it has been drawn. Stop is first, so the text never moves it."""
-        return [_STOP, self._canvas.bundle] if self._canvas else []
+        return [STOP_BUTTON, self._canvas.bundle] if self._canvas else []
 
     def refresh(self, trace: Trace) -> None:
         """Draws if it is time to, or if a tool may be about to hold this thread."""

@@ -73,7 +73,7 @@ async def test_a_model_that_refuses_images_is_told_and_so_is_the_user(refusal):
     with ChatServer(refusal, "I cannot see it.", "Still not.") as server:
         llm, asked = model("compatible:m", server.url), request(showing(picture()))
         notes = [(await reply_of(llm, asked)).notes for _ in range(2)]
-    assert notes == [("compatible:m cannot see images, and was told so.",)] * 2
+    assert notes == [("This model cannot see images, so it was not shown one.",)] * 2
     assert server.requests[1]["messages"][1]["content"] == f"Look\n{wording.UNSEEN_IMAGE}"
 
 

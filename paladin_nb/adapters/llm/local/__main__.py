@@ -1,11 +1,19 @@
-"""Downloads and converts a model ahead of its first use, such as while an image is built."""
+"""Downloads, converts and primes a model ahead of its first use, such as in an image build."""
 
 import argparse
 import asyncio
 import sys
 
-from paladin_nb.adapters.llm.local.choice import weights_for
+from paladin_nb.adapters.llm.local.cache import Weights
+from paladin_nb.adapters.llm.local.engines import engines
+from paladin_nb.adapters.llm.local.priming import prime
 from paladin_nb.core.errors import PaladinError
+
+
+async def _prepare(model: str) -> Weights:
+    async with engines.using(model) as engine:
+        await prime(engine)
+        return engine.weights
 
 
 def main() -> None:
@@ -15,7 +23,7 @@ def main() -> None:
     )
     model = parser.parse_args().model
     try:
-        weights = asyncio.run(weights_for("" if model == "local" else model.removeprefix("local:")))
+        weights = asyncio.run(_prepare("" if model == "local" else model.removeprefix("local:")))
     except PaladinError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

@@ -8,6 +8,7 @@ from typing import Any
 
 from paladin_nb.adapters.llm.local import reading, steps
 from paladin_nb.adapters.llm.local.engine import Engine
+from paladin_nb.adapters.llm.local.priming import slot_for
 from paladin_nb.adapters.llm.local.steps import Step
 from paladin_nb.adapters.llm.local.transcript import on_the_wire
 from paladin_nb.adapters.llm.tokens import request_tokens, text_tokens
@@ -92,7 +93,10 @@ class Answering:
         options |= _NO_RAMBLING if step.kind == "words" else {}
         tokens = sum(text_tokens(message["content"]) for message in messages)
         code = reading.CodeStream()
-        async with aclosing(self._ask(LlmRequest("", ()), options, tokens)) as deltas:
+        async with (
+            slot_for(step, self._engine) as slot,
+            aclosing(self._ask(LlmRequest("", ()), options | slot, tokens)) as deltas,
+        ):
             async for delta in deltas:
                 if step.kind == "code" and isinstance(delta, TextDelta):
                     for part in code.read(delta.text):
@@ -120,6 +124,8 @@ class Answering:
     ) -> AsyncGenerator[Delta, None]:
         events = self._engine.chat(options).stream(request)
         async with self._engine.slots.hold(tokens + _USUAL_TOKENS), aclosing(events):
+            # The server may give any other request the slot that holds the examples.
+            self._engine.is_primed &= "id_slot" in options
             async for event in events:
                 if isinstance(event, Reply):
                     usage = self.reply.usage + replace(event.usage, dollars=0.0)

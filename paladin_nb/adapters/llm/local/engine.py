@@ -39,6 +39,7 @@ class Engine:
         self.weights, self.users = weights, 0
         self.context = context_for(weights, machine.memory_limit())
         self.slots = Slots(SLOTS, self.context)
+        self.examples_slot = Slots(1)
         self.address, self.calls_tools, self.is_primed = "", False, False
         self._key = guard(secrets.token_urlsafe(32))
         settings = {

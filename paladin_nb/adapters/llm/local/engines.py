@@ -10,7 +10,6 @@ from paladin_nb.adapters.llm.local import machine
 from paladin_nb.adapters.llm.local.cache import Weights
 from paladin_nb.adapters.llm.local.choice import weights_for
 from paladin_nb.adapters.llm.local.engine import Engine
-from paladin_nb.adapters.llm.local.priming import prime
 from paladin_nb.adapters.llm.local.slots import Slots
 from paladin_nb.core.clock import clock_stopped
 from paladin_nb.core.scope import report_progress
@@ -28,15 +27,12 @@ class Engines:
         self._one_at_a_time = Slots(1)
 
     @asynccontextmanager
-    async def using(self, model: str, *, primed: bool = False) -> AsyncIterator[Engine]:
-        """The model's engine. If `primed`, it has read the analyst's worked examples."""
+    async def using(self, model: str) -> AsyncIterator[Engine]:
         engine = self._running(model)
-        if not engine or (primed and not engine.is_primed):
+        if not engine:
             async with self._one_at_a_time.hold():
                 with clock_stopped():
                     engine = self._running(model) or await self._start(model)
-                    if primed:
-                        await prime(engine)
         engine.users += 1
         try:
             yield engine

@@ -12,6 +12,7 @@ FENCE = "```python\n"
 CALLS_START, CALLS_END = "<tool_call>[", "]</tool_call>"
 MOST_LINES = 40
 MOST_CALLS = 8
+_MOST_ITEMS = 20
 # Given room before the lines that print a typed answer, a model cleans every column it sees.
 # So it gets this many lines at first, and as many more on each retry.
 _LINES_BEFORE_FIELDS = 4
@@ -22,13 +23,13 @@ def code(
 ) -> str:
     """One block of Python with no comments, which ends by printing each of `fields`.
 
-    No line may put a new table in the place of one of `tables`: small models like to load a file
-    that does not exist, or to make the data up.
+    No line may rebind one of `tables`: small models like to load a file that does not exist, or
+    to make the data up.
     """
     line = r"/ *[^ #`\n][^\n]*\n/"
     if tables:
-        names = "|".join(name for name in (*tables, "df", "data") if re.fullmatch(r"\w+", name))
-        line += rf" & ~/({names}) = (pd|pandas|pl|sns|\{{|\[)(.|\n)*/"
+        names = "|".join(name for name in tables if re.fullmatch(r"\w+", name)) or "df"
+        line += rf" & ~/({names}) +=(.|\n)*/ & ~/(df|data) = (pd|pandas|pl|sns|\{{|\[)(.|\n)*/"
     if fields:
         prints = " ".join(f"{_text(f'print({name + chr(58)!r},')} REST" for name in fields)
         body = f"LINE{{0,{_LINES_BEFORE_FIELDS * (tries + 1)}}} {prints}"
@@ -44,9 +45,17 @@ def code(
     )
 
 
-def answer() -> str:
-    """One paragraph or list, with no block of code."""
-    return _grammar("start: ANSWER", r"ANSWER: /[^`\s][^\n]*(\n\n?([-*]|\d+\.) [^\n]+)*/")
+def answer(sentences: int) -> str:
+    """At most so many sentences, or a list. Given room, a small model repeats itself for ever."""
+    return _grammar(
+        "start: ANSWER",
+        f'ANSWER: /[^`\\s]/ ((SENTENCE " "){{0,{sentences - 1}}} (SENTENCE | WORDS) | LIST) END',
+        # Refused the new paragraph that it wants, the model would find another way to go on.
+        r"END: /\n{0,2}/",
+        "SENTENCE: WORDS /[.!?]/",
+        rf'LIST: WORDS ":" /(\n\n?([-*]|\d+\.) [^\n]+){{1,{_MOST_ITEMS}}}/',
+        r"WORDS: /([^\n.!?]|\.[0-9])+/",
+    )
 
 
 def typed(schema: Mapping[str, Any]) -> str:

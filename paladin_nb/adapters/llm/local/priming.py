@@ -1,4 +1,4 @@
-"""Keeps what the engine made of the analyst's worked examples on disk.
+"""Keeps what the engine made of the worked examples on disk.
 
 Reading them takes a CPU many seconds, and loading the outcome a moment. Only the built-in prompt
 is ever stored, so none of the user's text reaches the cache.
@@ -7,23 +7,42 @@ is ever stored, so none of the user's text reaches the cache.
 import asyncio
 import hashlib
 import os
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 from paladin_nb.adapters.llm.local.engine import Engine
+from paladin_nb.adapters.llm.local.steps import Step
 from paladin_nb.adapters.llm.local.transcript import code_prefix, on_the_wire
+from paladin_nb.core.clock import clock_stopped
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.prompts import ANALYST
 from paladin_nb.core.scope import report_progress
 
 
+@asynccontextmanager
+async def slot_for(step: Step, engine: Engine) -> AsyncIterator[dict[str, int]]:
+    """Gives the request's options for a slot.
+
+    Steps that start with the examples take turns in the first. Any other would read them anew.
+    """
+    if not step.has_examples:
+        yield {}
+        return
+    async with engine.examples_slot.hold():
+        with clock_stopped():
+            await prime(engine)
+        yield {"id_slot": 0}
+
+
 async def prime(engine: Engine) -> None:
-    """Leaves the examples in the first slot, where a request that starts with them finds them."""
+    """Leaves the examples in the first slot, unless they are still there."""
     if engine.is_primed or engine.calls_tools:
         return
     messages = on_the_wire([*code_prefix(ANALYST), ("user", "?")])
     weights = engine.weights
-    written = await asyncio.to_thread(lambda: Path(weights.path).stat().st_mtime_ns)
+    # In whole seconds, which is all that a container image keeps.
+    written = await asyncio.to_thread(lambda: int(Path(weights.path).stat().st_mtime))
     name = hashlib.sha256(repr((messages, written)).encode()).hexdigest()[:16] + ".prefix"
     async with engine.slots.hold(engine.context):
         restored = await engine.call("/slots/0?action=restore", {"filename": name})

@@ -1,6 +1,7 @@
 """The words that a small model is given. Each token costs time, so they are few."""
 
 CODE_RULES = (
+    "You work in a Jupyter notebook, where the user's variables are already loaded. "
     "To run code, reply with one ```python block that prints what was asked. "
     "Reply in words when no code is needed."
 )
@@ -22,7 +23,7 @@ EXAMPLES = (
         "means.plot.bar(ylabel='km')\n"
         "```",
     ),
-    ("user", "Output:\nlongest: Lima 8.41\n[A figure was shown to the user.]"),
+    ("user", "Output:\nlongest: Lima 8.41"),
     ("assistant", "Lima has the longest trips, with a mean of 8.41 km."),
     ("user", "And how many were paid in cash?"),
     ("assistant", "```python\nprint('cash trips:', (trips['paid'] == 'cash').sum())\n```"),

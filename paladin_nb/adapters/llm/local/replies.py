@@ -15,7 +15,6 @@ from paladin_nb.adapters.llm.local.steps import is_python
 from paladin_nb.adapters.llm.tokens import text_tokens
 from paladin_nb.core.errors import LlmError
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
-from paladin_nb.core.prompts import ANALYST
 
 _EXAMPLE_TOKENS = sum(text_tokens(text) for _, text in prompts.EXAMPLES)
 # How long after its connections break the engine's process may take to be seen to have ended.
@@ -24,7 +23,7 @@ _DYING_SECONDS = 0.5
 
 async def reply_to(request: LlmRequest, model: str) -> AsyncGenerator[LlmEvent, None]:
     has_python = any(map(is_python, request.tools))
-    async with engines.using(model, primed=has_python and request.system == ANALYST) as engine:
+    async with engines.using(model) as engine:
         examples = _EXAMPLE_TOKENS if has_python and not engine.calls_tools else 0
         fitted, notes = fit(request, engine.context - examples)
         answering = Answering(engine, fitted)

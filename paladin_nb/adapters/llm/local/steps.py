@@ -14,11 +14,14 @@ from paladin_nb.adapters.llm.local.brevity import is_table
 from paladin_nb.adapters.llm.local.schemas import plain_fields, sketch
 from paladin_nb.adapters.llm.local.transcript import Line, Turn
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament
+from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Message
 
 MOST_FAILURES = 4
 MOST_ROUNDS = 4
+_MOST_SENTENCES = 3
+_LONGEST_FORWARDED = 400
 _NAMES_A_FILE = re.compile(r"\.(csv|tsv|parquet|xlsx?|json)\b")
 
 
@@ -33,6 +36,10 @@ class Step:
     lines: list[Line]
     grammar: str = ""
     tries: int = 0
+
+    @property
+    def has_examples(self) -> bool:
+        return self.lines[0] == ("system", prompts.CODE_RULES)
 
 
 def is_python(tool: Armament) -> bool:
@@ -51,15 +58,29 @@ def first_step(request: LlmRequest) -> Step:
     python = Armament(name=PYTHON_TOOL, description=prompts.PYTHON_AS_FUNCTION)
     lines = transcript.functions_prefix(request.system, [*functions, *[python] * has_python])
     lines += _told(request, transcript.as_functions)
-    grammar = grammars.calls(functions, or_python=has_python)
+    grammar = grammars.calls(
+        [_forwarding(tool, request) for tool in functions], or_python=has_python
+    )
     return Step("calls", lines, grammar, _failures(request.turn))
+
+
+def _forwarding(tool: Armament, request: LlmRequest) -> Armament:
+    """A handoff passes on a short task as it is. Put in a small model's words, it is garbled."""
+    task = request.turn[0].own_text
+    is_handoff = tool.source == BUILT_IN and tool.name.startswith(TOOL_PREFIX)
+    if not is_handoff or len(task) > _LONGEST_FORWARDED:
+        return tool
+    parameters = {**tool.parameters, "properties": {"task": {"type": "string", "enum": [task]}}}
+    return tool.model_copy(update={"parameters": parameters})
 
 
 def answer_step(request: LlmRequest) -> Step:
     """A reply with no tool in sight."""
     lines, schema = _told(request, transcript.as_words), request.output_schema
     if not schema:
-        return Step("words", [("system", request.system), *lines])
+        last = request.turn[-1]
+        grammar = grammars.answer(_MOST_SENTENCES) if last.role == "tool" else ""
+        return Step("words", [("system", request.system), *lines], grammar)
     form = prompts.AS_JSON.format(sketch=sketch(schema))
     lines = [("system", request.system), ("system", form), *lines]
     return Step("json", lines, grammars.typed(schema), _corrections(request))
@@ -94,7 +115,13 @@ def _python_step(request: LlmRequest) -> Step:
         lines = _code_lines(request, shown, "\n" + prompts.AS_JSON.format(sketch=sketch(schema)))
         return Step("json", lines, grammars.typed(schema), _corrections(request))
     lines = _code_lines(request, shown, prompts.GIVE_UP if last.failed else "")
-    return Step("words", lines, grammars.answer())
+    return Step("words", lines, grammars.answer(_sentences_for(last)))
+
+
+def _sentences_for(result: Message) -> int:
+    """One for each line of the result, and one for each full stop in it, as in "Dr. Who"."""
+    text = transcript.without_figures(result).strip()
+    return min(1 + text.count("\n") + text.count(". ") + result.failed, _MOST_SENTENCES)
 
 
 def _code_lines(request: LlmRequest, turn: list[Message], ending: str) -> list[Line]:

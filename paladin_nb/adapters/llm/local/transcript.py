@@ -9,8 +9,10 @@ from paladin_nb.adapters.llm.local import prompts
 from paladin_nb.adapters.llm.local.brevity import result_text, task_text
 from paladin_nb.adapters.llm.local.grammars import CALLS_END, CALLS_START, FENCE
 from paladin_nb.adapters.llm.local.imports import without_imports
+from paladin_nb.adapters.llm.wording import UNSEEN_IMAGE
 from paladin_nb.core.armaments import PYTHON_TOOL, Armament
 from paladin_nb.core.messages import Message, ToolCall
+from paladin_nb.core.prompts import ANALYST, FIGURES
 
 Line = tuple[str, str]
 Turn = Sequence[Message]
@@ -18,7 +20,12 @@ _CONTROL_TOKEN = re.compile(r"<\|(?=\w+\|>)")
 
 
 def code_prefix(system: str) -> list[Line]:
-    return [("system", f"{system} {prompts.CODE_RULES}".strip()), *prompts.EXAMPLES]
+    """The agent's own prompt comes last, so that all agents share the reading of the examples.
+
+    It opens the user's message: after a second system message, the model forgets the examples.
+    """
+    own = "" if system == ANALYST else system
+    return [("system", prompts.CODE_RULES), *prompts.EXAMPLES, ("user", own)]
 
 
 def functions_prefix(system: str, tools: Sequence[Armament]) -> list[Line]:
@@ -34,7 +41,7 @@ def as_code(turn: Turn) -> Iterator[Line]:
     """Code in fences, and each result as the user's next message."""
     for message in turn:
         if message.role == "tool":
-            yield "user", prompts.OUTPUT.format(output=result_text(message.content))
+            yield "user", prompts.OUTPUT.format(output=result_text(without_figures(message)))
         elif message.calls:
             yield "assistant", "\n".join(map(_fenced, message.calls))
         else:
@@ -73,6 +80,14 @@ def on_the_wire(lines: Iterable[Line]) -> list[dict[str, str]]:
         {"role": role, "content": _CONTROL_TOKEN.sub("< |", "\n".join(text for _, text in same))}
         for role, same in groupby((line for line in lines if line[1]), key=lambda line: line[0])
     ]
+
+
+def without_figures(result: Message) -> str:
+    """Told of a figure, a small model goes on to describe what it has not seen."""
+    shown = FIGURES.partition("}")[2]
+    lines = result.content.split("\n")
+    kept = [line for line in lines if line != UNSEEN_IMAGE and not line.endswith(shown)]
+    return "\n".join(kept) or result.content
 
 
 def _said(message: Message) -> Line:
