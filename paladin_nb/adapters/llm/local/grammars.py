@@ -47,9 +47,10 @@ def code(
 
 def answer(sentences: int) -> str:
     """At most so many sentences, or a list. Given room, a small model repeats itself for ever."""
+    earlier = '(SENTENCE " ")? ' * (sentences - 1)
     return _grammar(
         "start: ANSWER",
-        f'ANSWER: /[^`\\s]/ ((SENTENCE " "){{0,{sentences - 1}}} (SENTENCE | WORDS) | LIST) END',
+        f"ANSWER: /[^`\\s]/ ({earlier}(SENTENCE | WORDS) | LIST) END",
         # Refused the new paragraph that it wants, the model would find another way to go on.
         r"END: /\n{0,2}/",
         "SENTENCE: WORDS /[.!?]/",

@@ -1,0 +1,40 @@
+"""The engine silently ignores a grammar that it cannot compile, so each is compiled here."""
+
+import pytest
+from llguidance import LLMatcher
+
+from paladin_nb.adapters.llm.local import grammars, steps
+from paladin_nb.core.armaments import BUILT_IN, Armament
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import user_message
+
+HANDOFF = Armament(
+    name="handoff_to_clerk",
+    parameters={"type": "object", "properties": {"task": {"type": "string"}}, "required": ["task"]},
+    source=BUILT_IN,
+)
+
+
+def handing_off(task):
+    return steps.first_step(LlmRequest("Route.", (user_message(task),), tools=(HANDOFF,))).grammar
+
+
+GRAMMARS = {
+    **{f"{count} sentences": grammars.answer(count) for count in (1, 2, 3)},
+    "code or words": grammars.code(or_words=True),
+    "code on tables": grammars.code(or_words=False, tables=["größe", "b"]),
+    "code with fields": grammars.code(or_words=False, tables=["a"], fields=['x "y"'], tries=1),
+    "typed": grammars.typed({"type": "object", "properties": {"ok": {"type": "boolean"}}}),
+    "calls or python": grammars.calls([HANDOFF], or_python=True),
+    "handoff": handing_off('Say "hi"\\\n/ in `df`'),
+}
+
+
+@pytest.mark.parametrize("name", GRAMMARS)
+def test_it_compiles(name):
+    assert LLMatcher.validate_grammar(GRAMMARS[name]) == ""
+
+
+def test_only_a_short_task_is_handed_on_word_for_word():
+    assert '["Count them."]' in handing_off("Count them.")
+    assert "Count them." not in handing_off("Count them." * 50)
