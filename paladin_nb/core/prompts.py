@@ -23,7 +23,8 @@ EMPTY_RESULT = "(The answer was empty.)"
 
 PLAN = (
     "Do not do the task yet. Split it into as few steps as it takes, at most {limit}. "
-    "Number them from 1. Each description is a complete instruction. "
+    "Number them from 1. Each step finds one thing that the task asks for, and its description "
+    "is a complete instruction. "
     "`needs` lists the earlier steps whose results the step uses."
 )
 PLAN_TOOLS = " The steps can use: {names}."

@@ -70,7 +70,9 @@ class Command:
         options, extra = self._parser().parse_known_args(words, argparse.Namespace(body=body))
         if extra:
             hint = did_you_mean(extra[0], self.forms) or f" See `{self.usage} --help`."
-            if self.usage.startswith("%%") and not extra[0].startswith("-"):
+            if any(word.endswith(",") for word in words):
+                hint = " Write a list with no spaces, as in a,b."
+            elif self.usage.startswith("%%") and not extra[0].startswith("-"):
                 hint = " Put the text on the lines below the magic."
             raise ConfigurationError(f"{self.usage} does not take {extra[0]!r}.{hint}")
         return options

@@ -23,7 +23,7 @@ def export(result: PaladinResult, to: str | os.PathLike[str] | None = None) -> s
     blocks = [
         _comment(f"Question: {trace.root.task.own_text}"),
         *filter(None, map(_block, trace.ended_calls)),
-        _comment(f"Answer: {result.output}"),
+        _comment(f"Answer: {result.output.strip()}"),
     ]
     source = "\n\n".join(blocks) + "\n"
     if to is not None:

@@ -77,6 +77,12 @@ def test_a_cell_s_options_beat_the_settings(ready, server):
     assert ready.value("[r.value, 'ran' in globals()]") == [3, False]
 
 
+def test_into_does_not_replace_the_user_s_frame(ready):
+    ready.run("import pandas as pd; df = pd.DataFrame({'a': [1]})")
+    assert "already a DataFrame" in ready.run("%%paladin --into df\nGo").error
+    assert ready.value("df.shape") == [1, 1]
+
+
 def test_share_schema_withholds_values(ready, server):
     server.add("ok")
     ready.run("names = ['Private']\n%paladin share schema")
@@ -90,6 +96,8 @@ def test_share_schema_withholds_values(ready, server):
         ("%%paladin --intoo r\nGo", "Did you mean '--into'"),
         ("%%paladin --into\nGo", "expected one argument"),
         ("%%paladin --into 1x\nGo", "cannot be a variable"),
+        ("%%paladin analyst --into analyst\nGo", "which --into would replace"),
+        ("%%paladin define b --tools python, n\nx", "no spaces"),
         ("%%paladin analist\nGo", "Did you mean 'analyst'"),
         ("%%paladin defin\nGo", "Did you mean 'define'"),
         ("%%paladin n\nGo", "n is a int, not an agent"),

@@ -55,7 +55,7 @@ def _changes(record: Record, wanted: Record) -> list[Change]:
     for part, what in (
         ("task", "the prompt changed"),
         ("agent", "the agent changed"),
-        ("variables", "the data that the prompt names changed"),
+        ("variables", "the data described to the model changed"),
     ):
         if old.get(part) != new.get(part):
             changes.append(Change(what, _diff(old.get(part), new.get(part)), part == "variables"))

@@ -30,6 +30,7 @@ def agent_in_cell(name: str | None) -> Agent:
 
 
 def _ask(options: Namespace) -> None:
+    shared.check_into(options.into)
     agent = shared.with_output(agent_in_cell(options.name), options.output)
     bridge = start(
         agent,

@@ -21,6 +21,7 @@ def _map(options: Namespace) -> None:
     if options.into == options.frame:
         # The cell could not be run again, which is how a map is resumed.
         raise ConfigurationError(f"--into would replace {options.frame}. Choose another name.")
+    shared.check_into(options.into, binds_frame=True)
     agent = shared.with_output(session.find_agent(options.name), options.output)
     chosen = MapOptions(
         concurrency=options.concurrency,

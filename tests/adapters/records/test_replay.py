@@ -110,7 +110,7 @@ def test_a_sampled_value_counts(namespace):
     pal.run(clerk("10"), TASK)
     namespace["sales"].loc[0, "eur"] = 7
     restart("strict")
-    with pytest.raises(pal.ReplayMiss, match=r"(?s)data that the prompt names.*\[7, 2, 3\]"):
+    with pytest.raises(pal.ReplayMiss, match=r"(?s)data described to the model.*\[7, 2, 3\]"):
         pal.run(clerk(), TASK)
 
 
