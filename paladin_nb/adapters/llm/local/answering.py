@@ -29,7 +29,13 @@ _MOST_NATIVE_TOKENS = 2048
 # What a reply is expected to take of the shared context. One that overflows it is tried again.
 _USUAL_TOKENS = 400
 # Penalizes a long run of words that has been written before, which is how a small model rambles.
-_NO_RAMBLING = {"dry_multiplier": 0.8, "dry_allowed_length": 12, "dry_penalty_last_n": 256}
+# A digit ends a run and is never penalized, or a result that is quoted would come out altered.
+_NO_RAMBLING = {
+    "dry_multiplier": 0.8,
+    "dry_allowed_length": 12,
+    "dry_penalty_last_n": 256,
+    "dry_sequence_breakers": [*"0123456789.\n"],
+}
 
 
 class Answering:

@@ -7,6 +7,7 @@ import sys
 import urllib.error
 import urllib.request
 from contextlib import aclosing
+from pathlib import Path
 
 import gguf
 import jsonschema_rs
@@ -144,12 +145,24 @@ async def test_replies_vary_with_a_temperature_and_not_without():
     word = {"type": "string", "minLength": 8, "maxLength": 12}
     schema = {"type": "object", "properties": {"word": word}, "required": ["word"]}
 
-    async def words(temperature):
-        request = asking("Name a fruit.", output_schema=schema, temperature=temperature)
-        return {(await ask(request))[1].message.content for _ in range(3)}
+    async def varies(temperature, tries):
+        request = asking("Make up a word.", output_schema=schema, temperature=temperature)
+        first = (await ask(request))[1].message.content
+        for _ in range(tries):
+            if (await ask(request))[1].message.content != first:
+                return True
+        return False
 
-    assert len(await words(None)) == 1
-    assert len(await words(5.0)) > 1
+    assert not await varies(None, tries=2)
+    assert await varies(5.0, tries=40)  # The samples are not seeded, and may agree by chance.
+
+
+def test_the_command_prepares_a_model_and_its_reading_of_the_examples(weights):
+    command = [sys.executable, "-m", "paladin_nb.adapters.llm.local", MODEL]
+    for old in Path(weights.folder).glob("*.prefix"):
+        old.unlink()
+    assert "SmolLM2-135M-Instruct is ready" in subprocess.check_output(command, text=True)
+    assert len([*Path(weights.folder).glob("*.prefix")]) == 1
 
 
 async def test_a_task_past_the_context_is_refused_and_old_turns_are_dropped_with_a_note():

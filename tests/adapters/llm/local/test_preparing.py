@@ -22,7 +22,13 @@ from paladin_nb.core.scope import Scope, current_scope
 from tests.support.weights import Hub, write_model
 
 QWEN, LARGE, SMALL = (each.source.repo for each in CANDIDATES)
-COMMAND = [sys.executable, "-m", "paladin_nb.adapters.llm.local"]
+PREPARE = """
+import asyncio, sys
+from paladin_nb.adapters.llm.local.choice import weights_for
+weights = asyncio.run(weights_for(sys.argv[1]))
+print(weights.name, "is ready in", weights.path)
+"""
+COMMAND = [sys.executable, "-c", PREPARE]
 
 
 @pytest.fixture(autouse=True)
