@@ -53,7 +53,10 @@ def first_step(request: LlmRequest) -> Step:
     if has_python and (not functions or (results and results[-1].tool_name == PYTHON_TOOL)):
         return _python_step(request)
     rounds = sum(bool(message.calls) for message in request.turn)
-    if not functions or rounds >= MOST_ROUNDS or _corrections(request) or _refused(results):
+    # With a specialist's answer in hand, a small model would still go on to ask all the others.
+    is_answered = any(m.tool_name.startswith(TOOL_PREFIX) and not m.failed for m in results)
+    is_over = rounds >= MOST_ROUNDS or _corrections(request) or _refused(results)
+    if not functions or is_answered or is_over:
         return answer_step(request)
     python = Armament(name=PYTHON_TOOL, description=prompts.PYTHON_AS_FUNCTION)
     lines = transcript.functions_prefix(request.system, [*functions, *[python] * has_python])

@@ -6,7 +6,7 @@ from llguidance import LLMatcher
 from paladin_nb.adapters.llm.local import grammars, steps
 from paladin_nb.core.armaments import BUILT_IN, Armament
 from paladin_nb.core.llm import LlmRequest
-from paladin_nb.core.messages import user_message
+from paladin_nb.core.messages import Message, ToolCall, user_message
 
 HANDOFF = Armament(
     name="handoff_to_clerk",
@@ -38,3 +38,13 @@ def test_it_compiles(name):
 def test_only_a_short_task_is_handed_on_word_for_word():
     assert '["Count them."]' in handing_off("Count them.")
     assert "Count them." not in handing_off("Count them." * 50)
+
+
+@pytest.mark.parametrize(("failed", "kind"), [(False, "words"), (True, "calls")])
+def test_once_a_specialist_has_answered_no_other_is_asked(failed, kind):
+    turn = (
+        user_message("Count them."),
+        Message(role="assistant", calls=[ToolCall(id="1", name=HANDOFF.name)]),
+        Message(role="tool", content="7", call_id="1", tool_name=HANDOFF.name, failed=failed),
+    )
+    assert steps.first_step(LlmRequest("Route.", turn, tools=(HANDOFF,))).kind == kind
