@@ -58,7 +58,7 @@ FIX = "\nWrite the code again, corrected."
 GIVE_UP = "\nSay in words that this did not work, and why."
 AS_JSON = "Reply with JSON of this form: {sketch}"
 RESULT = "{call} returned: {output}"
-USE_RESULTS = "{task}\n\n{results}\n\nUse these results to answer."
+USE_RESULTS = "{results}\n\nUse these results to answer this:\n\n{task}"
 
 # The tags and the shape of a call are those that SmolLM2 was trained on.
 FUNCTIONS = (

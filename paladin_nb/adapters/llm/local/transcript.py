@@ -11,6 +11,7 @@ from paladin_nb.adapters.llm.local.grammars import CALLS_END, CALLS_START, FENCE
 from paladin_nb.adapters.llm.local.imports import without_imports
 from paladin_nb.adapters.llm.wording import UNSEEN_IMAGE
 from paladin_nb.core.armaments import PYTHON_TOOL, Armament
+from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.prompts import ANALYST, FIGURES
 
@@ -100,5 +101,7 @@ def _fenced(call: ToolCall) -> str:
 
 
 def _spelled(call: ToolCall) -> str:
+    if call.name.startswith(TOOL_PREFIX):  # Shown the task twice, a small model repeats it.
+        return call.name.removeprefix(TOOL_PREFIX)
     arguments = (f"{name}={value!r}" for name, value in call.parsed_or_empty().items())
     return f"{call.name}({', '.join(arguments)})"

@@ -142,7 +142,7 @@ async def test_parallel_typed_answers_fit_a_schema_that_the_task_does_not_hint_a
 
 
 async def test_replies_vary_with_a_temperature_and_not_without():
-    word = {"type": "string", "minLength": 8, "maxLength": 12}
+    word = {"type": "string", "pattern": "^[a-z]{8,12}$"}
     schema = {"type": "object", "properties": {"word": word}, "required": ["word"]}
 
     async def varies(temperature, tries):
@@ -154,7 +154,7 @@ async def test_replies_vary_with_a_temperature_and_not_without():
         return False
 
     assert not await varies(None, tries=2)
-    assert await varies(5.0, tries=40)  # The samples are not seeded, and may agree by chance.
+    assert await varies(2.0, tries=40)  # The samples are not seeded, and may agree by chance.
 
 
 def test_the_command_prepares_a_model_and_its_reading_of_the_examples(weights):
