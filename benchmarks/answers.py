@@ -68,7 +68,9 @@ def ask_about_table(data: Path, case: Case, model: str) -> Case:
         result = pal.run(pal.ANALYST.replace(output=answer, model=model), task)
     given = result.value.model_dump() if result.value else {}
     right = all(same_answer(given.get(name, ""), value) for name, value in expected.items())
-    return {"right": right, "given": given, "expected": expected, "loops": result.loop_count}
+    calls = [call for step in result._trace.root.steps for call in step.calls]
+    attempts = [[call.call.parsed_or_empty().get("code"), call.sent] for call in calls]
+    return {"right": right, "given": given, "expected": expected, "attempts": attempts}
 
 
 def same_answer(given: str, expected: str) -> bool:
