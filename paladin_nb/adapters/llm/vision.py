@@ -9,13 +9,18 @@ from itertools import takewhile
 from paladin_nb.adapters.llm import wording
 from paladin_nb.adapters.llm.diagnosis import ImagesRefused
 from paladin_nb.adapters.llm.scaling import sendable
+from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
 from paladin_nb.core.messages import Image, Message
 from paladin_nb.core.ports import LlmPort
 
 
 class VisionLlm:
-    """Scales images down. No list says which models can see, so a refusal is how it learns."""
+    """Scales images down. No list says which models can see, so a refusal is how it learns.
+
+    The user is told of that refusal, and of each image that the model misses, except the plots
+    that a blind model drew itself: those are for the user.
+    """
 
     def __init__(self, inner: LlmPort, *, sees: bool = True) -> None:
         self._inner = inner
@@ -40,6 +45,7 @@ class VisionLlm:
                 note = "An image could not be read, so the model was not shown it."
             else:
                 sent, lost = _rewrite(request, lambda image: None, wording.UNSEEN_IMAGE)
+                lost = [message for message in lost if message.tool_name != PYTHON_TOOL]
                 note = "This model cannot see images, so it was not shown one."
             try:
                 async with aclosing(self._inner.stream(sent)) as events:
@@ -56,8 +62,8 @@ class VisionLlm:
 
 def _rewrite(
     request: LlmRequest, convert: Callable[[Image], Image | None], stand_in: str
-) -> tuple[LlmRequest, bool]:
-    """The request with its images converted, and whether one since the last reply was lost."""
+) -> tuple[LlmRequest, list[Message]]:
+    """The request with its images converted, and the messages since a reply that lost one."""
 
     def rewritten(message: Message) -> Message:
         if not message.images:
@@ -71,5 +77,5 @@ def _rewrite(
     turn = tuple(map(rewritten, request.turn))
     pairs = zip(reversed(request.turn), reversed(turn), strict=True)
     new = takewhile(lambda pair: pair[0].role != "assistant", pairs)
-    lost = any(len(after.images) < len(before.images) for before, after in new)
+    lost = [after for before, after in new if len(after.images) < len(before.images)]
     return replace(request, history=history, turn=turn), lost

@@ -86,3 +86,12 @@ async def test_the_user_is_told_once_for_each_image_a_blind_model_misses():
         assert not (await reply_of(llm, request(*turn, said("Done"), "Sure?"))).notes
     assert all("cannot see it" in body for body in map(json.dumps, server.requests))
     assert "base64" not in json.dumps(server.requests)
+
+
+async def test_a_blind_model_s_own_plot_is_no_cause_for_a_note():
+    asking = said(calls=(ToolCall(id="a", name="python"),))
+    drawn = results(asking, images=(picture(),), tool_name="python")
+    with ChatServer("Done") as server:
+        llm = VisionLlm(ChatCompletionsLlm("m", base_url=server.url), sees=False)
+        assert not (await reply_of(llm, request("Plot", asking, *drawn))).notes
+    assert "cannot see it" in json.dumps(server.requests)
