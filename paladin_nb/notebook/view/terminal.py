@@ -51,13 +51,13 @@ class TerminalView(ScriptView):
     def _print_step(self, step: StepTrace) -> None:
         if step.restart:
             self._once((step, id(step.restart)), line("note", "Trying again", step.restart.reason))
-        said = step.text
+        said = step.text.rstrip("\n")  # Line ends wait for more text, so none trail an answer.
         if not said.startswith(self._streamed):
             self._streamed = ""
             self._end_line()
         if more := said[len(self._streamed) :]:
             print(readable(more), end="", flush=True)
-            self._streamed, self._mid_line = said, not more.endswith("\n")
+            self._streamed, self._mid_line = said, True
         for note in step.reply.notes if step.reply else ():
             self._once(note, line("note", note))
         for call in step.calls:

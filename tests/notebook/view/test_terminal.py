@@ -22,6 +22,14 @@ def test_text_is_printed_as_it_arrives_and_cannot_drive_the_terminal(capsys):
     ]
 
 
+def test_blank_lines_are_printed_between_paragraphs_but_not_after_the_last(capsys):
+    view, run = TerminalView(), Run().ask()
+    for text in ("One.\n\n", "Two.\n\n"):
+        view.refresh(run.stream(TextDelta(text)).trace)
+    view.close(run.reply("One.\n\nTwo.\n\n").end(output="Two.").trace)
+    assert capsys.readouterr().out.splitlines()[:-1] == ["One.", "", "Two."]
+
+
 def test_terminal_ipython_gets_plain_text_and_loads_no_widgets(tmp_path):
     (tmp_path / "session.ipy").write_text("""
 %load_ext paladin_nb
