@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from paladin_nb.adapters.extras import require_extra
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
 
@@ -23,12 +24,12 @@ class Cluster:
     """Dask itself gives a call to another worker when the one that has it dies."""
 
     def __init__(self, client: Any) -> None:
+        require_extra("dask", "A map with a client")
         # Whoever has a client has imported its package.
         distributed = sys.modules.get("distributed")
         if distributed is None or not isinstance(client, distributed.Client):
             raise ConfigurationError(
-                f"client must be a dask.distributed.Client, not a {type(client).__name__}. "
-                'Dask comes with `pip install "paladin_nb[dask]"`.'
+                f"client must be a dask.distributed.Client, not a {type(client).__name__}."
             )
         if client.asynchronous:
             raise ConfigurationError("Make the client without asynchronous=True.")

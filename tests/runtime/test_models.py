@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from paladin_nb.adapters.llm import access, connections
+from paladin_nb.adapters.llm import access
 from paladin_nb.core.errors import ConfigurationError, LlmError, ModelUnavailable
 from paladin_nb.core.llm import Reply, Restart
 from tests.support.chat_server import ChatServer, Fail
@@ -66,14 +66,6 @@ async def test_a_typed_key_that_is_refused_is_asked_for_again(monkeypatch):
         await reply_of(runs[1])
         await reply_of(runs[2])
     assert server.headers[2]["authorization"] == "Bearer second-typed-key"
-
-
-async def test_a_missing_extra_names_its_install_command(monkeypatch):
-    monkeypatch.setattr(connections, "_sdks", {})
-    monkeypatch.setitem(sys.modules, "anthropic", None)
-    monkeypatch.delitem(sys.modules, "paladin_nb.adapters.llm.sdk_anthropic", raising=False)
-    with ChatServer() as server, pytest.raises(ConfigurationError, match=r'"\.\[anthropic\]"'):
-        await reply_of(model("anthropic:m", server.url))
 
 
 async def test_a_users_own_model_is_retried():

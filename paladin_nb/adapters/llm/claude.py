@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from types import ModuleType
 
+from paladin_nb.adapters.extras import require_extra
 from paladin_nb.adapters.llm import wording
 from paladin_nb.adapters.llm.claude_reader import ClaudeReader
 from paladin_nb.adapters.llm.connections import load_sdk
@@ -13,7 +14,6 @@ from paladin_nb.adapters.llm.exchange import exchange
 from paladin_nb.adapters.llm.negotiation import Body, Extra, negotiate
 from paladin_nb.adapters.llm.schemas import is_closed, system_with_schema, tool_parameters
 from paladin_nb.core.armaments import Armament
-from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.llm import LlmEvent, LlmRequest
 from paladin_nb.core.messages import Message
 
@@ -27,13 +27,8 @@ _EXTRAS = (
 
 
 async def require_sdk() -> ModuleType:
-    try:
-        return await load_sdk("anthropic")
-    except ModuleNotFoundError:
-        raise ConfigurationError(
-            "anthropic: models need the anthropic extra. "
-            'In the paladin_nb folder, run: pip install ".[anthropic]"'
-        ) from None
+    require_extra("anthropic", "An anthropic: model")
+    return await load_sdk("anthropic")
 
 
 class ClaudeLlm:

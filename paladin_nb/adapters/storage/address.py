@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
+from paladin_nb.adapters.extras import require_extra
 from paladin_nb.adapters.secrets import MASK, mask
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 
@@ -16,12 +16,7 @@ _KINDS = {
     "redis": "redis",
     "rediss": "redis",
 }
-# For each kind of store, its extra and the modules that the extra brings.
-_EXTRAS = {
-    "sqlite": ("sql", ["sqlalchemy"]),
-    "postgresql": ("postgres", ["sqlalchemy", "psycopg"]),
-    "redis": ("redis", ["redis"]),
-}
+_EXTRAS = {"sqlite": "sql", "postgresql": "postgres", "redis": "redis"}
 _FORMS = "Write sqlite:///FILE, postgresql://USER@HOST/DATABASE or redis://HOST."
 _SCHEME = re.compile(r"([a-z]{1,20})(?:\+\w+)?://(.*)", re.IGNORECASE)
 _SERVER_SECONDS = 5.0
@@ -53,7 +48,7 @@ class Address:
             hint = did_you_mean(scheme, _KINDS) or f" {_FORMS}"
             raise ConfigurationError(f"There is no store for {scheme}:// URLs.{hint}")
         address = _file(rest) if scheme == "sqlite" else _server(scheme, rest)
-        _require_extra(address.kind)
+        require_extra(_EXTRAS[address.kind], f"A {address.kind} store")
         return address
 
     @property
@@ -124,12 +119,3 @@ def _timeout(options: dict[str, str], default: float) -> float:
     if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= 3600:
         raise ConfigurationError("A store's ?timeout= is in seconds, over 0 and at most 3600.")
     return float(text)
-
-
-def _require_extra(kind: str) -> None:
-    extra, modules = _EXTRAS[kind]
-    if missing := [name for name in modules if find_spec(name) is None]:
-        raise ConfigurationError(
-            f"A {kind} store needs {' and '.join(missing)}. "
-            f'Run `pip install ".[{extra}]"` in the paladin_nb project\'s folder.'
-        )

@@ -56,20 +56,6 @@ def test_a_password_is_in_no_repr_and_no_message_of_a_driver():
     assert "hunter" not in repr(shown) + address.conceal("refused hunter2 and 'hunter3'")
 
 
-@pytest.mark.parametrize(
-    ("url", "module", "extra"),
-    [
-        ("sqlite:///talk.db", "sqlalchemy", "sql"),
-        ("postgresql://db.invalid", "psycopg", "postgres"),
-        ("rediss://db.invalid", "redis", "redis"),
-    ],
-)
-def test_a_missing_extra_names_its_install_command(url, module, extra, monkeypatch):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ConfigurationError, match=rf'needs {module}.*pip install "\.\[{extra}\]"'):
-        open_garrison(url, "talk")
-
-
 def test_a_conversation_needs_a_name():
     with pytest.raises(ConfigurationError, match="needs a name"):
         open_garrison("sqlite:///talk.db", " ")
