@@ -1,11 +1,7 @@
 """Python functions as tools."""
 
-import asyncio
-import contextvars
 import inspect
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +16,7 @@ from paladin_nb.adapters.arsenal.capture import (
 from paladin_nb.adapters.arsenal.signatures import Signature, signature_of
 from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, Replay, Tool
 from paladin_nb.adapters.arsenal.values import abridgement, as_json, is_drawing
+from paladin_nb.adapters.threads import on_own_thread
 from paladin_nb.core.armaments import ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import ConfigurationError, RunHalted
 from paladin_nb.core.user import CallerThread
@@ -54,7 +51,8 @@ def function_tool(function: Callable[..., Any], on_caller: CallerThread) -> Tool
         if is_async:
             return await _awaited(bound, call)
         if options.threaded:
-            return await _on_new_thread(partial(_called, bound, call, capturing_prints))
+            work = partial(_called, bound, call, capturing_prints)
+            return await on_own_thread(work, "paladin-tool")
         return await on_caller(partial(_called, bound, call, capturing_all))
 
     in_order = not (is_async or options.threaded)
@@ -96,18 +94,3 @@ def _output(value: Any, capture: Capture) -> Any:
     output = None if is_drawing(value) else as_json(value)
     capture.hints += abridgement(value, output)
     return output
-
-
-async def _on_new_thread(work: Callable[[], ArmamentResult]) -> ArmamentResult:
-    # Not a pool's thread: a tool that hangs would hold it for good, and block the process's exit.
-    future: Future[ArmamentResult] = Future()
-    future.set_running_or_notify_cancel()
-
-    def finish() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=[finish], daemon=True).start()
-    return await asyncio.wrap_future(future)

@@ -2,19 +2,19 @@
 
 import asyncio
 import os
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from typing import Generic, TypeVar
 
 from paladin_nb.adapters.storage.address import Address
+from paladin_nb.adapters.threads import on_own_thread
 from paladin_nb.core.errors import ConfigurationError
 
 Driver = TypeVar("Driver")
 T = TypeVar("T")
 
+_THREAD = "paladin-store"
 _deadline: ContextVar[float] = ContextVar("paladin_store_deadline")
 
 
@@ -46,16 +46,20 @@ class Link(Generic[Driver]):
         try:
             # Importing a driver can be slow, and that is no fault of the store's.
             if os.getpid() not in self._drivers:
-                self._drivers[os.getpid()] = await _on_thread(self._load, self._address.timeout)
-            driver = self._drivers[os.getpid()]
+                self._drivers[os.getpid()] = await on_own_thread(self._load, _THREAD)
+            deadline = time.monotonic() + self._address.timeout
             async with asyncio.timeout(self._address.timeout):
-                return await _on_thread(lambda: work(driver), self._address.timeout)
+                return await on_own_thread(lambda: self._do(work, deadline), _THREAD)
         except ConfigurationError:
             raise
         except Exception as error:
             message = self._explain(error)
         # Raised out here so that it holds no link to the driver's error, which may hold a password.
         raise self._failure(message)
+
+    def _do(self, work: Callable[[Driver], T], deadline: float) -> T:
+        _deadline.set(deadline)
+        return work(self._drivers[os.getpid()])
 
     def _explain(self, error: Exception) -> str:
         cause = getattr(error, "orig", None) or error
@@ -68,22 +72,3 @@ class Link(Generic[Driver]):
             else "Check the URL, and that the server is running"
         )
         return f"The {self} failed: {reason or type(cause).__name__}. {advice}."
-
-
-def _on_thread(work: Callable[[], T], seconds: float) -> asyncio.Future[T]:
-    # Not an executor's thread: one that a dead server holds would keep the process from exiting.
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-    deadline = time.monotonic() + seconds
-
-    def run() -> None:
-        _deadline.set(deadline)
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(
-        target=copy_context().run, args=[run], name="paladin-store", daemon=True
-    ).start()
-    return asyncio.wrap_future(future)
