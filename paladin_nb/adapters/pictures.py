@@ -2,7 +2,6 @@
 
 import base64
 import io
-import mimetypes
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,14 @@ from paladin_nb.core.messages import Image
 
 MAX_FILE_MEGABYTES = 20
 MAX_SIDE = 2048
-_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+# Not `mimetypes`: its answers come from the system, and on Windows from the registry.
+_MEDIA_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+}
 
 
 def picture_of(value: Any) -> Image | None:
@@ -27,7 +33,7 @@ def picture_of(value: Any) -> Image | None:
         copy.thumbnail((MAX_SIDE, MAX_SIDE))
         copy.save(png, format="png")
         return _encoded("image/png", png.getvalue())
-    if isinstance(value, Path) and (media_type := mimetypes.guess_type(value)[0]) in _MEDIA_TYPES:
+    if isinstance(value, Path) and (media_type := _MEDIA_TYPES.get(value.suffix.lower())):
         return _encoded(media_type, _read(value))
     return None
 

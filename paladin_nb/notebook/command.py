@@ -2,11 +2,11 @@
 
 import argparse
 import keyword
-import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from paladin_nb.adapters.command_lines import split_words
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 
 Suggest = Callable[[], Iterable[str]]
@@ -49,9 +49,8 @@ class Command:
         return self, words
 
     def execute(self, line: str, body: str = "") -> None:
-        command, words = self.select(split(line))
-        ours = words[: words.index("--")] if "--" in words else words
-        if "--help" in ours or "-h" in ours:
+        command, words = self.select(_words(line))
+        if {"--help", "-h"} & set(own_words(words)):
             print(command.help(), end="")
         else:
             command.run(command._parse(words, body))
@@ -63,7 +62,7 @@ class Command:
 
     def _parse(self, words: list[str], body: str) -> argparse.Namespace:
         flags = [option.name for option in self.options if option.is_flag]
-        for word in words[: words.index("--")] if "--" in words else words:
+        for word in own_words(words):
             if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
                 hint = did_you_mean(flag, flags) or f" See `{self.usage} --help`."
                 raise ConfigurationError(f"{self.usage} has no option {flag}.{hint}")
@@ -110,14 +109,16 @@ def _one_of(choices: Sequence[str]) -> Callable[[str], str]:
     return check
 
 
-def split(line: str) -> list[str]:
-    """Words, with quotes. A backslash is a plain character, as in a Windows path."""
-    lexer = shlex.shlex(line, posix=True)
-    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+def _words(line: str) -> list[str]:
     try:
-        return list(lexer)
+        return split_words(line)
     except ValueError:
         raise ConfigurationError("A quote on the magic's line is never closed.") from None
+
+
+def own_words(words: list[str]) -> list[str]:
+    """Those before `--`. The rest are another program's."""
+    return words[: words.index("--")] if "--" in words else words
 
 
 def variable_name(word: str) -> str:

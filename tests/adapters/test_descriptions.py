@@ -93,6 +93,13 @@ def test_figures_and_images_are_attached_unless_only_schemas_are_shared(tmp_path
     assert not any(each.image for each in describe(variables, samples=False))
 
 
+@pytest.mark.parametrize(("name", "kind"), [("a.webp", "webp"), ("IMG_1.JPEG", "jpeg")])
+def test_an_image_file_is_known_by_its_suffix(name, kind, tmp_path):
+    PIL.Image.new("RGB", (8, 8)).save(tmp_path / name)
+    [described] = describe({"photo": tmp_path / name}, samples=True)
+    assert described.image.media_type == f"image/{kind}"
+
+
 def test_a_missing_image_file_is_named(tmp_path):
     with pytest.raises(pal.ConfigurationError, match=r"gone\.png cannot be read"):
         text_of(tmp_path / "gone.png")

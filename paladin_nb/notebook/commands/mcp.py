@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from paladin_nb.adapters.arsenal.mcp.variables import REFERENCE, SECRET_NAME, reference
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.notebook.command import Command, Option
+from paladin_nb.notebook.command import Command, Option, own_words
 from paladin_nb.runtime.mcp import add_mcp, remove_mcp
 from paladin_nb.runtime.session import session
 
@@ -17,11 +17,10 @@ class _Add(Command):
     """argparse can take neither a command after `--`, nor a URL that follows an option."""
 
     def _parse(self, words: list[str], body: str) -> Namespace:
-        end = words.index("--") if "--" in words else len(words)
-        ours = words[:end]
+        ours = own_words(words)
         url = next((word for word in ours if re.match(r"https?://", word)), None)
         options = super()._parse([word for word in ours if word != url], body)
-        options.command, options.url = words[end + 1 :], url or options.url
+        options.command, options.url = words[len(ours) + 1 :], url or options.url
         return options
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NoReturn
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 
 from paladin_nb.adapters.arsenal.mcp.variables import guard_literals, without_secrets
 from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, SEPARATOR, Replay
+from paladin_nb.adapters.command_lines import split_words
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ConfigurationError
 
@@ -78,7 +78,7 @@ class McpServer:
     def _words(self, command: Any) -> tuple[str, ...]:
         if isinstance(command, str):
             try:
-                return tuple(shlex.split(command.replace("\\", "\\\\")))
+                return tuple(split_words(command))
             except ValueError:
                 self._refuse("a quote in its command is never closed")
         words = [command] if isinstance(command, os.PathLike) else command or ()

@@ -48,6 +48,12 @@ def test_files_as_editors_keep_them_read_alike(text):
     assert read_servers(saved(text)) == EXPECTED
 
 
+@pytest.mark.parametrize("quote", ["'", '"'])
+def test_a_command_line_keeps_the_backslashes_of_a_windows_path(quote):
+    server = pal.McpServer("files", rf"{quote}C:\Program Files\x.exe{quote} D:\data")
+    assert server.command == (r"C:\Program Files\x.exe", r"D:\data")
+
+
 def test_names_numbers_and_the_workspace_folder_are_made_usable():
     entry = {
         "command": r"C:\Program Files\x.exe",
