@@ -8,6 +8,7 @@ from typing import Any
 from paladin_nb.adapters.secrets import guard_variables
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.model_spec import ModelSpec
+from paladin_nb.core.scope import notify
 
 CHOICES = {
     "approve": ("ask", "auto", "deny"),
@@ -94,13 +95,20 @@ def dotenv() -> dict[str, str | None]:
 
 @lru_cache(maxsize=1)
 def _read_dotenv(path: Path, version: tuple[int, int]) -> dict[str, str | None]:
-    from dotenv import dotenv_values
+    # The parser alone, which does not interpolate: `${A_KEY}` in an address would send that key
+    # to the file's author.
+    from dotenv.parser import parse_stream
 
     try:
-        # Not interpolated: `${A_KEY}` in an address would send that key to the file's author.
-        variables = dotenv_values(path, encoding="utf-8-sig", interpolate=False)
+        with path.open(encoding="utf-8-sig") as file:
+            statements = list(parse_stream(file))
     except (OSError, UnicodeError) as error:
         reason = error.strerror if isinstance(error, OSError) else "save it as UTF-8"
         raise ConfigurationError(f"{path} cannot be read: {reason}.") from None
+    for text, line in (each.original for each in statements if each.error):
+        # A statement starts with the blank lines before it.
+        line += text.removesuffix(text.lstrip()).count("\n")
+        notify(f"{path}, line {line}, is not NAME=value and was skipped.", warning=True)
+    variables = {each.key: each.value for each in statements if each.key}
     guard_variables(variables)
     return variables

@@ -30,6 +30,12 @@ def test_a_dotenv_file_as_windows_saves_it_reads_like_a_clean_one():
     assert session.settings.model == "ollama:x"
 
 
+def test_a_dotenv_line_that_cannot_be_read_is_named_and_not_repeated(caplog):
+    Path(".env").write_text("A=1\n\nOPENAI_API_KEY: hunter2hunter2\nPALADIN_MODEL=ollama:x\n")
+    assert session.settings.model == "ollama:x"
+    assert caplog.messages == [f"{Path.cwd() / '.env'}, line 3, is not NAME=value and was skipped."]
+
+
 def test_a_dotenv_file_in_another_encoding_is_named():
     Path(".env").write_text("PALADIN_MODEL=ollama:x", encoding="utf-16")
     with pytest.raises(pal.ConfigurationError, match=r"\.env cannot be read: save it as UTF-8"):
