@@ -59,8 +59,10 @@ class Recorder:
         """Says once where records go. Called before a live call, while there is time to read it."""
         if self.folder not in self.log.announced:
             self.log.announced.add(self.folder)
+            here = Path.cwd()
+            shown = self.folder.relative_to(here) if here in self.folder.parents else self.folder
             notify(
-                f"Recording in {self.folder}. Records hold prompts, model replies and tool output, "
+                f"Recording in {shown}. Records hold prompts, model replies and tool output, "
                 "so look before you share them. `%paladin replay off` stops this."
             )
 

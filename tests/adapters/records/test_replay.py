@@ -226,7 +226,7 @@ def test_a_script_records_only_when_asked_and_says_so_once(monkeypatch, capsys):
     pal.run(clerk("a"), "One")
     pal.run(clerk("b"), "Two")
     assert len(files()) == 2
-    assert capsys.readouterr().err.count("model replies and tool output") == 1
+    assert capsys.readouterr().err.count("Recording in paladin_records. Records hold") == 1
 
 
 def test_strict_in_a_script_with_no_records_calls_no_model(monkeypatch):
