@@ -10,8 +10,6 @@ from typing import Any
 
 from paladin_nb.adapters.llm.endpoint import Endpoint
 
-# A client looks over all its connections for each request, so many small ones are faster.
-_REQUESTS_PER_CLIENT = 16
 IDLE_SECONDS = 30.0
 
 _sdks: dict[str, ModuleType] = {}
@@ -55,7 +53,7 @@ class Pool:
         """A client with room for one more request."""
         key = (endpoint.provider, endpoint.base_url, endpoint.api_key)
         slots = self._slots.setdefault(key, [])
-        slot = next((each for each in slots if each.requests < _REQUESTS_PER_CLIENT), None)
+        slot = next((each for each in slots if each.client.has_room(each.requests)), None)
         if slot is None:
             slots.append(slot := _Slot(sdk.connect(endpoint)))
         slot.requests += 1

@@ -48,7 +48,7 @@ async def exchange(
     cpu_before = time.process_time()
     try:
         with (await current_pool()).client(sdk, endpoint) as client:
-            response = await sdk.post(client, endpoint, path, _encoded(body))
+            response = await client.post(endpoint, path, _encoded(body))
             async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
                 await _require_stream(endpoint, response, chunks)
                 rest = b""
@@ -59,7 +59,7 @@ async def exchange(
                     if reader.ended:
                         await _drain(chunks)
                         break
-    except sdk.StatusError as error:
+    except sdk.STATUS_ERRORS as error:
         answer = error.response
         failure = diagnose(endpoint, body, answer.status_code, answer.text, answer.headers)
     except Reported as error:

@@ -6,6 +6,7 @@ from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
 
 OVERFLOW_FIX = "Shorten the task, clear the conversation, or name a model with a larger context."
 _LONGEST_REASON = 400
+_NOT_CONNECTED = {"ConnectError", "ConnectTimeout", "ProxyError"}
 
 
 def from_network(endpoint: Endpoint, error: BaseException, was_busy: bool) -> LlmError:
@@ -16,7 +17,7 @@ def from_network(endpoint: Endpoint, error: BaseException, was_busy: bool) -> Ll
             break
         causes.append(cause)
     kinds = {type(cause).__name__ for cause in causes}
-    if kinds & {"ConnectError", "ConnectTimeout", "ProxyError"}:
+    if kinds & _NOT_CONNECTED:
         reason = "timed out" if "ConnectTimeout" in kinds else _connect_reason(causes)
         kind = LlmError if was_busy and "ConnectTimeout" in kinds else ModelUnavailable
         return kind(
@@ -34,7 +35,8 @@ def from_network(endpoint: Endpoint, error: BaseException, was_busy: bool) -> Ll
 def _connect_reason(causes: list[BaseException]) -> str:
     if any(isinstance(cause, ConnectionRefusedError) for cause in causes):
         return "connection refused"
-    return one_line(str(causes[min(1, len(causes) - 1)])) or "connection failed"
+    named = next(cause for cause in causes if type(cause).__name__ in _NOT_CONNECTED)
+    return one_line(str(named)) or "connection failed"
 
 
 def _reach_fix(endpoint: Endpoint) -> str:

@@ -5,23 +5,28 @@ import httpx2
 from anthropic import transform_schema as transform_schema
 
 from paladin_nb.adapters.llm import transport
+from paladin_nb.adapters.llm.client import Client
 from paladin_nb.adapters.llm.endpoint import Endpoint
 
-StatusError = anthropic.APIStatusError
+STATUS_ERRORS = (anthropic.APIStatusError, httpx2.HTTPStatusError)
 NETWORK_ERRORS = (anthropic.APIConnectionError, httpx2.RequestError, OSError)
 
 
-def connect(endpoint: Endpoint) -> anthropic.AsyncAnthropic:
+def connect(endpoint: Endpoint) -> Client:
+    return Client(endpoint, _sdk_client, _post)
+
+
+def _sdk_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
     return anthropic.AsyncAnthropic(
         api_key=endpoint.api_key or "unused",  # Given none, the SDK would look for credentials.
         base_url=endpoint.base_url,
         max_retries=0,
         open_telemetry=False,
-        http_client=transport.http_client(endpoint),
+        http_client=http,
     )
 
 
-async def post(
+async def _post(
     client: anthropic.AsyncAnthropic, endpoint: Endpoint, path: str, body: bytes
 ) -> httpx2.Response:
     """The unread response. Raw bytes both ways spare the SDK's transform and event models."""

@@ -4,9 +4,10 @@ import httpx2
 import openai
 
 from paladin_nb.adapters.llm import transport
+from paladin_nb.adapters.llm.client import Client
 from paladin_nb.adapters.llm.endpoint import Endpoint
 
-StatusError = openai.APIStatusError
+STATUS_ERRORS = (openai.APIStatusError, httpx2.HTTPStatusError)
 NETWORK_ERRORS = (openai.APIConnectionError, httpx2.RequestError, OSError)
 
 
@@ -18,7 +19,11 @@ class _OtherProvider(openai.AsyncOpenAI):
         return {**transport.PLAIN_HEADERS}
 
 
-def connect(endpoint: Endpoint) -> openai.AsyncOpenAI:
+def connect(endpoint: Endpoint) -> Client:
+    return Client(endpoint, _sdk_client, _post)
+
+
+def _sdk_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> openai.AsyncOpenAI:
     is_openai = endpoint.provider == "openai" and endpoint.has_providers_key
     kind = openai.AsyncOpenAI if is_openai else _OtherProvider
     return kind(
@@ -26,11 +31,11 @@ def connect(endpoint: Endpoint) -> openai.AsyncOpenAI:
         admin_api_key="",
         base_url=endpoint.base_url,
         max_retries=0,
-        http_client=transport.http_client(endpoint),
+        http_client=http,
     )
 
 
-async def post(
+async def _post(
     client: openai.AsyncOpenAI, endpoint: Endpoint, path: str, body: bytes
 ) -> httpx2.Response:
     """The unread response. Raw bytes both ways spare the SDK's transform and chunk models."""

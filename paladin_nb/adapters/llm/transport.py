@@ -2,11 +2,13 @@
 
 import ipaddress
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 import httpcore2  # noqa: F401  (httpx2 would import it later, on the event loop)
 import httpx2
 
 from paladin_nb.adapters.llm.connections import IDLE_SECONDS
+from paladin_nb.adapters.llm.direct import DirectTransport
 from paladin_nb.adapters.llm.endpoint import Endpoint
 
 CONNECT_SECONDS = 4.0
@@ -15,14 +17,22 @@ PLAIN_HEADERS = {
     "Content-Type": "application/json",
     "User-Agent": "paladin_nb",
 }
+_PROXY_SCHEMES = {"http", "https", "all"}
 _TLS = httpx2.create_ssl_context()
 
 
-def http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
+def may_use_proxy(endpoint: Endpoint) -> bool:
+    """Whether the system names a proxy. None must see local traffic."""
+    return not _is_loopback(endpoint.base_url) and bool(getproxies().keys() & _PROXY_SCHEMES)
+
+
+def http_client(*, proxied: bool) -> httpx2.AsyncClient:
     """A client that follows no redirect, since one could lead a key or a prompt elsewhere."""
     return httpx2.AsyncClient(
+        # Only httpx2's own transport follows the proxy settings, SOCKS and exceptions included.
+        transport=None if proxied else DirectTransport(_TLS, IDLE_SECONDS),
         verify=_TLS,
-        trust_env=not _is_loopback(endpoint.base_url),  # A proxy must not see local traffic.
+        trust_env=proxied,
         follow_redirects=False,
         limits=httpx2.Limits(
             max_connections=None, max_keepalive_connections=None, keepalive_expiry=IDLE_SECONDS
