@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+# The tests start many kernels, and each would otherwise compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 # JupyterLab refuses to start as root, as in most containers, unless it is told to.
 LAB_FLAGS ?= $(if $(filter 0,$(shell id -u)),--allow-root)
 
@@ -11,7 +13,7 @@ lab: .venv/.lab
 	"$(BIN)/jupyter" lab $(LAB_FLAGS) notebooks/01_quickstart.ipynb
 
 test: lint
-	"$(BIN)/pytest"
+	"$(BIN)/pytest" -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check

@@ -8,6 +8,7 @@ from paladin_nb.runtime.session import session
 from paladin_nb.runtime.workspace import Workspace
 
 OUR_VARIABLES = re.compile(r"^PALADIN_|_API_KEY$")
+SLOW_KINDS = ("engine", "browser")
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +20,23 @@ def anyio_backend():
 def pytest_pycollect_makeitem(collector, name, obj):
     if collector.istestfunction(obj, name) and inspect.iscoroutinefunction(obj):
         pytest.mark.anyio(obj)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """In a parallel run, one worker takes a whole group: a file, or all tests of a slow kind.
+
+    Two engines would starve each other, and each worker would start a JupyterLab of its own.
+    The slow groups start first, so that the others fill the time around them.
+    """
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: group_of(item) not in SLOW_KINDS)
+        for item in items:
+            item.add_marker(pytest.mark.xdist_group(group_of(item)))
+
+
+def group_of(item):
+    return next(filter(item.get_closest_marker, SLOW_KINDS), item.nodeid.partition("::")[0])
 
 
 @pytest.fixture(autouse=True)

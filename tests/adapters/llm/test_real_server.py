@@ -1,10 +1,12 @@
 """Each wire format against llama.cpp's own server, which speaks all three."""
 
 import json
+from unittest import mock
 
 import pytest
 
 from paladin_nb.adapters.llm import claude
+from paladin_nb.adapters.llm.local import machine
 from paladin_nb.adapters.llm.local.engines import engines
 from paladin_nb.core.errors import ContextOverflow, ModelUnavailable
 from paladin_nb.core.messages import Message, ToolCall, user_message
@@ -30,8 +32,10 @@ QUESTION = "What is the capital of France? Answer in one sentence."
 @pytest.fixture(scope="module")
 async def engine():
     try:
-        async with engines.using(MODEL) as engine:
-            yield engine.chat({}).endpoint
+        # Beside other tests, several threads would spend their time waiting for each other.
+        with mock.patch.object(machine, "thread_count", return_value=1):
+            async with engines.using(MODEL) as engine:
+                yield engine.chat({}).endpoint
     except ModelUnavailable as error:
         missing(str(error))
     finally:
