@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from paladin_nb.adapters.llm.local import reading, steps
+from paladin_nb.adapters.llm.local import printed, reading, steps
 from paladin_nb.adapters.llm.local.engine import Engine
 from paladin_nb.adapters.llm.local.priming import slot_for
 from paladin_nb.adapters.llm.local.steps import Step
@@ -48,7 +48,16 @@ class Answering:
     def deltas(self) -> AsyncGenerator[Delta, None]:
         if self._engine.calls_tools and self._request.tools:
             return self._native()
-        return self._guided(steps.first_step(self._request))
+        self._request = printed.checked(self._request)
+        step = steps.first_step(self._request)
+        if step.kind == "json" and (answer := printed.answer(self._request)):
+            return self._known(answer)
+        return self._guided(step)
+
+    async def _known(self, answer: str) -> AsyncGenerator[Delta, None]:
+        message, name = Message(role="assistant", content=answer), self._engine.weights.name
+        self.reply = Reply(message, NO_USAGE, model=name)
+        yield TextDelta(answer)
 
     async def _native(self) -> AsyncGenerator[Delta, None]:
         """The server's own tool calling, which has no place for a schema beside the tools."""
@@ -117,6 +126,9 @@ class Answering:
         text, request = self.reply.message.content, self._request
         if step.kind == "code":
             self.reply = replace(self.reply, message=reading.code_or_words(text))
+        elif step.kind == "words":
+            message = self.reply.message.model_copy(update={"content": text.rstrip()})
+            self.reply = replace(self.reply, message=message)
         elif step.kind == "calls":
             if reading.chose_python(text):
                 return steps.code_step(request)

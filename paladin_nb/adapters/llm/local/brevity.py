@@ -27,6 +27,13 @@ def is_table(attachment: Attachment) -> bool:
     return "columns" in attachment.facts
 
 
+def is_named(column: Any, question: str) -> bool:
+    """Whether the question has the words of the column's name, whatever their case or joints."""
+    words = re.findall(r"[^\W_]+", str(column))
+    pattern = r"(?<![^\W_])" + r"[\W_]*".join(words) + r"s?(?![^\W_])"
+    return bool(words and re.search(pattern, question, re.IGNORECASE))
+
+
 def result_text(content: str) -> str:
     """The result without NumPy's wrappers, and without the noise at the end of a float."""
     return _UNROUNDED.sub(_rounded, _NUMPY_SCALAR.sub(r"\1", content))
@@ -43,7 +50,7 @@ def _table(attachment: Attachment, question: str) -> str:
     rows, width = (*facts["shape"], 1)[:2]
     parts = [
         _column(name, dtype, samples.get(number, []))
-        if width <= _NARROW or str(name).lower() in question.lower()
+        if width <= _NARROW or is_named(name, question)
         else repr(name)
         for number, (name, dtype) in enumerate(columns)
     ]
@@ -64,4 +71,6 @@ def _column(name: Any, dtype: str, samples: list[Any]) -> str:
     values = [value for value in samples if value is not None]
     short = [repr(value) for value in values if len(str(value)) <= _LONGEST_SAMPLE][:_SAMPLES]
     shown = short or [repr(f"{str(value)[:_LONGEST_SAMPLE]}...") for value in values[:1]]
+    # Or the samples would be taken for all the values.
+    shown += ["..."] * (len(values) >= _SAMPLES)
     return f"{name!r} ({kind}: {', '.join(shown)})" if shown else f"{name!r} ({kind})"

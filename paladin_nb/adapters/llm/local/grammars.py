@@ -33,7 +33,8 @@ def code(
     if fields:
         prints = " ".join(f"{_text(f'print({name + chr(58)!r},')} REST" for name in fields)
         body = f"LINE{{0,{_LINES_BEFORE_FIELDS * (tries + 1)}}} {prints}"
-        line += r" & ~/print(.|\n)*/"
+        # The customary imports are added for it. Any other can come with a retry.
+        line += r" & ~/print(.|\n)*/" if tries else r" & ~/(print|import|from)(.|\n)*/"
     else:
         body = f'LINE (LINE | "\\n" LINE){{0,{MOST_LINES - 1}}}'
     return _grammar(
@@ -43,6 +44,10 @@ def code(
         r"REST: / [^\n]+\)\n/",
         r"WORDS: /[^`\s](.|\n)*/",
     )
+
+
+def one_print() -> str:
+    return _grammar("start: CODE", rf'CODE: {_text(FENCE + "print(")} /[^\n]+\)\n/ "```"')
 
 
 def answer(sentences: int) -> str:

@@ -2,28 +2,43 @@
 
 import re
 
-_IMPORTS = {
+_MODULES = {
     "math": "import math\n",
+    "statistics": "import statistics\n",
     "np": "import numpy as np\n",
     "pd": "import pandas as pd\n",
     "pl": "import polars as pl\n",
     "plt": "import matplotlib.pyplot as plt\n",
+    "stats": "from scipy import stats\n",
 }
+_CALLABLES = {
+    "scipy.stats": "kurtosis pearsonr shapiro skew spearmanr ttest_ind zscore",
+    "sklearn.linear_model": "LinearRegression LogisticRegression",
+    "sklearn.metrics": "accuracy_score mean_absolute_error mean_squared_error r2_score",
+    "sklearn.model_selection": "train_test_split",
+    "sklearn.preprocessing": "LabelEncoder MinMaxScaler StandardScaler",
+}
+# Each name, what follows it where it is used, and its import.
+_IMPORTS = [(name, r"\.\w", line) for name, line in _MODULES.items()] + [
+    (name, r"\(", f"from {module} import {name}\n")
+    for module, names in _CALLABLES.items()
+    for name in names.split()
+]
 
 
 def with_imports(code: str) -> str:
     """The code, after an import of each customary name that it uses and does not bind."""
     missing = [
         line
-        for name, line in _IMPORTS.items()
-        if re.search(rf"(?<![\w.'\"]){name}\.\w", code)
-        and not re.search(rf"(import|as|for) {name}\b|\b{name} = ", code)
+        for name, use, line in _IMPORTS
+        if re.search(rf"(?<![\w.'\"]){name}{use}", code)
+        and not re.search(rf"(import .*|as |for |def )\b{name}\b|\b{name} = ", code)
     ]
     return "".join(missing) + code
 
 
 def without_imports(code: str) -> str:
     """The code as the model wrote it, so that the engine need not read it again."""
-    for line in _IMPORTS.values():
+    for *_, line in _IMPORTS:
         code = code.removeprefix(line)
     return code

@@ -52,9 +52,12 @@ EXAMPLES = (
 
 TABLE = "`{name}` is a {kind}{rows}. Columns: {columns}"
 MORE_COLUMNS = "and {count} more"
+TIP = "\nTip: {tip}"
 PRINT_FIELDS = "\nPrint {fields}."
 OUTPUT = "Output:\n{output}"
+NOT_ONE_VALUE = "Error: {field} must be one value, such as a number or a name."
 FIX = "\nWrite the code again, corrected."
+PRINT_ANSWER = "\nNow print the answer to the question."
 GIVE_UP = "\nSay in words that this did not work, and why."
 AS_JSON = "Reply with JSON of this form: {sketch}"
 RESULT = "{call} returned: {output}"

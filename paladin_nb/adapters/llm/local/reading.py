@@ -37,7 +37,7 @@ class CodeStream:
 
 def code_or_words(text: str) -> Message:
     if not text.startswith(FENCE):
-        return Message(role="assistant", content=text)
+        return Message(role="assistant", content=text.rstrip())
     call = _call(PYTHON_TOOL, {"code": with_imports(_code_in(text))})
     return Message(role="assistant", calls=(call,))
 

@@ -11,12 +11,13 @@ from typing import Literal
 
 from paladin_nb.adapters.llm.local import grammars, prompts, transcript
 from paladin_nb.adapters.llm.local.brevity import is_table
+from paladin_nb.adapters.llm.local.examples import examples_for, tips_for
 from paladin_nb.adapters.llm.local.schemas import plain_fields, sketch
 from paladin_nb.adapters.llm.local.transcript import Line, Turn
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament
 from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.llm import LlmRequest
-from paladin_nb.core.messages import Message
+from paladin_nb.core.messages import Attachment, Message
 
 MOST_FAILURES = 4
 MOST_ROUNDS = 4
@@ -82,7 +83,10 @@ def answer_step(request: LlmRequest) -> Step:
     lines, schema = _told(request, transcript.as_words), request.output_schema
     if not schema:
         last = request.turn[-1]
-        grammar = grammars.answer(_MOST_SENTENCES) if last.role == "tool" else ""
+        results = [message for message in request.turn if message.role == "tool"]
+        is_relayed = len(results) == 1 and last.tool_name.startswith(TOOL_PREFIX)
+        sentences = _sentences_for(last) if is_relayed else _MOST_SENTENCES
+        grammar = grammars.answer(sentences) if last.role == "tool" else ""
         return Step("words", [("system", request.system), *lines], grammar)
     form = prompts.AS_JSON.format(sketch=sketch(schema))
     lines = [("system", request.system), ("system", form), *lines]
@@ -94,11 +98,10 @@ def code_step(request: LlmRequest, *, or_words: bool = False) -> Step:
     tries, task = _failures(request.turn), request.turn[0]
     shows_error = tries > 0 and (tries % 2 == 0 or request.temperature == 0)
     shown = _without_failures(request.turn) + list(request.turn[-2:] if shows_error else ())
-    tasks = [turn[0] for turn in (*request.history, request.turn)]
-    tables = [each.name for said in tasks for each in said.attachments if is_table(each)]
+    tables = [table.name for table in _tables(request)]
     grammar = grammars.code(
         or_words=or_words,
-        tables=() if _NAMES_A_FILE.search(task.own_text) else sorted(set(tables)),
+        tables=() if _NAMES_A_FILE.search(task.own_text) else sorted(tables),
         fields=plain_fields(request.output_schema),
         tries=tries,
     )
@@ -114,6 +117,9 @@ def _python_step(request: LlmRequest) -> Step:
     if last.failed and _failures(turn) < MOST_FAILURES and not _refused([last]):
         return code_step(request)
     shown = _without_failures(turn) + list(turn[-2:] if last.failed else ())
+    if "?" in turn[0].own_text and len(shown) == 3 and transcript.is_silent(last):
+        # With nothing printed, as after a plot, it would make the answer up.
+        return Step("code", _code_lines(request, shown, prompts.PRINT_ANSWER), grammars.one_print())
     if schema:
         lines = _code_lines(request, shown, "\n" + prompts.AS_JSON.format(sketch=sketch(schema)))
         return Step("json", lines, grammars.typed(schema), _corrections(request))
@@ -127,15 +133,24 @@ def _sentences_for(result: Message) -> int:
     return min(1 + text.count("\n") + text.count(". ") + result.failed, _MOST_SENTENCES)
 
 
+def _tables(request: LlmRequest) -> list[Attachment]:
+    """Every table that a task has named, as it was last described."""
+    named = [each for turn in (*request.history, request.turn) for each in turn[0].attachments]
+    return list({each.name: each for each in named if is_table(each)}.values())
+
+
 def _code_lines(request: LlmRequest, turn: list[Message], ending: str) -> list[Line]:
+    task, tables = turn[0], _tables(request)
+    content = task.content + tips_for(task.own_text, tables)
     if fields := plain_fields(request.output_schema):
-        wanted = prompts.PRINT_FIELDS.format(fields=", ".join(fields))
-        turn = [turn[0].model_copy(update={"content": turn[0].content + wanted}), *turn[1:]]
+        content += prompts.PRINT_FIELDS.format(fields=", ".join(fields))
+    turn = [task.model_copy(update={"content": content}), *turn[1:]]
     history = tuple(tuple(_without_failures(each)) for each in request.history)
     *lines, (role, last) = _told(
         replace(request, history=history, turn=tuple(turn)), transcript.as_code
     )
-    return [*transcript.code_prefix(request.system), *lines, (role, last + ending)]
+    recipes = examples_for(task.own_text, tables)
+    return [*transcript.code_prefix(request.system, recipes), *lines, (role, last + ending)]
 
 
 def _told(request: LlmRequest, style: Callable[[Turn], Iterable[Line]]) -> list[Line]:

@@ -13,20 +13,20 @@ from paladin_nb.adapters.llm.wording import UNSEEN_IMAGE
 from paladin_nb.core.armaments import PYTHON_TOOL, Armament
 from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.messages import Message, ToolCall
-from paladin_nb.core.prompts import ANALYST, FIGURES
+from paladin_nb.core.prompts import ANALYST, FIGURES, NO_OUTPUT
 
 Line = tuple[str, str]
 Turn = Sequence[Message]
 _CONTROL_TOKEN = re.compile(r"<\|(?=\w+\|>)")
 
 
-def code_prefix(system: str) -> list[Line]:
+def code_prefix(system: str, recipes: Sequence[Line] = ()) -> list[Line]:
     """The agent's own prompt comes last, so that all agents share the reading of the examples.
 
     It opens the user's message: after a second system message, the model forgets the examples.
     """
     own = "" if system == ANALYST else system
-    return [("system", prompts.CODE_RULES), *prompts.EXAMPLES, ("user", own)]
+    return [("system", prompts.CODE_RULES), *prompts.EXAMPLES, *recipes, ("user", own)]
 
 
 def functions_prefix(system: str, tools: Sequence[Armament]) -> list[Line]:
@@ -66,7 +66,7 @@ def as_words(turn: Turn) -> Iterator[Line]:
     """The results as part of the task, which leaves the model no call to imitate."""
     calls = [call for message in turn for call in message.calls]
     results = [
-        prompts.RESULT.format(call=_spelled(call), output=message.content)
+        _outcome(call, message)
         for call, message in zip(calls, (m for m in turn if m.role == "tool"), strict=False)
     ]
     said = [_said(message) for message in turn if message.role != "tool" and not message.calls]
@@ -85,10 +85,24 @@ def on_the_wire(lines: Iterable[Line]) -> list[dict[str, str]]:
 
 def without_figures(result: Message) -> str:
     """Told of a figure, a small model goes on to describe what it has not seen."""
+    return _printed(result) or result.content
+
+
+def is_silent(result: Message) -> bool:
+    return not result.failed and _printed(result).strip() in ("", NO_OUTPUT)
+
+
+def _printed(result: Message) -> str:
     shown = FIGURES.partition("}")[2]
     lines = result.content.split("\n")
-    kept = [line for line in lines if line != UNSEEN_IMAGE and not line.endswith(shown)]
-    return "\n".join(kept) or result.content
+    return "\n".join(line for line in lines if line != UNSEEN_IMAGE and not line.endswith(shown))
+
+
+def _outcome(call: ToolCall, result: Message) -> str:
+    """A specialist's answer stands alone. A small model would repeat its name, or its task."""
+    if call.name.startswith(TOOL_PREFIX):
+        return result.content
+    return prompts.RESULT.format(call=_spelled(call), output=result.content)
 
 
 def _said(message: Message) -> Line:
@@ -101,7 +115,5 @@ def _fenced(call: ToolCall) -> str:
 
 
 def _spelled(call: ToolCall) -> str:
-    if call.name.startswith(TOOL_PREFIX):  # Shown the task twice, a small model repeats it.
-        return call.name.removeprefix(TOOL_PREFIX)
     arguments = (f"{name}={value!r}" for name, value in call.parsed_or_empty().items())
     return f"{call.name}({', '.join(arguments)})"

@@ -13,6 +13,7 @@ from paladin_nb.adapters.llm.local import brevity, imports, reading, schemas, st
 from paladin_nb.core.armaments import Armament
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Message, ToolCall, user_message
+from paladin_nb.core.prompts import NO_OUTPUT
 
 PETS = pandas.DataFrame({"kind": ["cat", "dog"], "age": [3, 5]})
 TASK = user_message("Mean age in `pets`?").attach(describe({"pets": PETS}, samples=True))
@@ -115,3 +116,18 @@ def test_a_schema_that_refers_to_itself_has_a_finite_sketch():
     node = {"properties": {"mood": {"enum": ["up", "down"]}, "next": {"$ref": "#/$defs/Node"}}}
     sketch = schemas.sketch({"$defs": {"Node": node}, "$ref": "#/$defs/Node"})
     assert sketch.startswith('{"mood": "up" or "down", "next": {"mood"')
+
+
+@pytest.mark.parametrize("output", ["[A figure was shown to the user.]", NO_OUTPUT])
+def test_a_question_whose_code_printed_nothing_gets_one_more_line(output):
+    silent = round_of(output)
+    assert "print(" in step_after(*silent).grammar
+    assert step_after(*silent, *silent).kind == "words"
+    order = LlmRequest("", (user_message("Plot it."), *silent), tools=(PYTHON,))
+    assert steps.first_step(order).kind == "words"
+
+
+def test_a_function_is_imported_when_it_is_called_and_not_bound():
+    assert imports.with_imports("skew(x)") == "from scipy.stats import skew\nskew(x)"
+    for code in ("x.skew()", "from mine import kurt, skew\nskew(x)", "def skew(x): ..."):
+        assert imports.with_imports(code) == code

@@ -1,0 +1,71 @@
+"""Picks the recipes and tips that fit a task about pandas tables."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+from paladin_nb.adapters.llm.local import prompts, recipes
+from paladin_nb.adapters.llm.local.brevity import is_named
+from paladin_nb.adapters.llm.local.grammars import FENCE
+from paladin_nb.adapters.llm.local.recipes import Recipe
+from paladin_nb.core.messages import Attachment
+
+MOST_RECIPES = 2
+MOST_TIPS = 2
+# Cues are sought in this many characters from the start, which keeps the search quick.
+_READ = 1500
+
+
+def examples_for(task: str, tables: Sequence[Attachment]) -> list[tuple[str, str]]:
+    """Questions with their code. The one that fits best comes last."""
+    fitting = [recipe for recipe in recipes.RECIPES if _fits(recipe, task, tables)]
+    return [
+        line
+        for recipe in reversed(fitting[:MOST_RECIPES] if _are_pandas(tables) else [])
+        for line in (("user", recipe.question), ("assistant", f"{FENCE}{recipe.code}\n```"))
+    ]
+
+
+def tips_for(task: str, tables: Sequence[Attachment]) -> str:
+    """Lines to follow the task."""
+    tips = [tip for cue, tip in recipes.TIPS.items() if _is_cued(cue, task)]
+    if _is_cued(recipes.ARITHMETIC, task):
+        tips += [
+            recipes.NUMBERS_TIP.format(table=table, column=column)
+            for table, column in _named_columns(recipes.NUMBER_AS_TEXT, task, tables)
+        ]
+    shown = tips[:MOST_TIPS] if _are_pandas(tables) else []
+    return "".join(prompts.TIP.format(tip=tip) for tip in shown)
+
+
+def _are_pandas(tables: Sequence[Attachment]) -> bool:
+    return {table.facts["kind"] for table in tables} == {"pandas DataFrame"}
+
+
+def _fits(recipe: Recipe, task: str, tables: Sequence[Attachment]) -> bool:
+    if recipe.sample:
+        return bool(_named_columns(recipe.sample, task, tables))
+    return _is_cued(recipe.cue, task) and _is_installed(recipe.needs)
+
+
+def _is_cued(cue: str, task: str) -> bool:
+    return bool(re.search(cue, task[:_READ], re.IGNORECASE | re.DOTALL))
+
+
+def _named_columns(sample: str, task: str, tables: Sequence[Attachment]) -> list[tuple[str, Any]]:
+    """Each text column that the task names and whose samples all match, with its table's name."""
+    found = []
+    for table in tables:
+        facts: dict[str, Any] = table.facts
+        for (name, dtype), values in zip(facts["columns"], facts.get("samples", ()), strict=False):
+            matches = values and all(re.match(sample, str(value)) for value in values)
+            if dtype == "text" and matches and is_named(name, task):
+                found.append((table.name, name))
+    return found
+
+
+@cache
+def _is_installed(module: str) -> bool:
+    return find_spec(module) is not None

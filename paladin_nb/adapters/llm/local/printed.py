@@ -1,0 +1,71 @@
+"""Reads a typed answer from what the model's code printed, one `name: value` for each field.
+
+That saves a request, and a small model that copies a number may change it.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from paladin_nb.adapters.llm.local import prompts
+from paladin_nb.adapters.llm.local.brevity import result_text
+from paladin_nb.adapters.llm.local.schemas import plain_fields
+from paladin_nb.core.armaments import PYTHON_TOOL
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import Message
+
+_NOT_ONE_VALUE = re.compile(r"dtype: |rows x \d+ columns|^<[\w.]+ |^shape: \(", re.MULTILINE)
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d\d?)?")
+_TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+
+
+def answer(request: LlmRequest) -> str:
+    """The answer as JSON, or nothing if it takes the model to put it in form."""
+    import jsonschema_rs
+
+    schema: Mapping[str, Any] = request.output_schema or {}
+    texts = _values(request.turn[-1], plain_fields(schema))
+    if not texts or any("\n" in text for text in texts.values()):
+        return ""
+    value = {name: _typed(text, schema["properties"][name]["type"]) for name, text in texts.items()}
+    is_valid = jsonschema_rs.is_valid(dict(schema), value)
+    return json.dumps(value, ensure_ascii=False) if is_valid else ""
+
+
+def checked(request: LlmRequest) -> LlmRequest:
+    """The request, in which code that printed a whole column or a method for a field has failed."""
+    fields = plain_fields(request.output_schema)
+    return replace(request, turn=tuple(_checked(message, fields) for message in request.turn))
+
+
+def _checked(result: Message, fields: list[str]) -> Message:
+    for name, text in _values(result, fields).items():
+        if _NOT_ONE_VALUE.search(text):
+            content = prompts.NOT_ONE_VALUE.format(field=name)
+            return result.model_copy(update={"failed": True, "content": content})
+    return result
+
+
+def _values(result: Message, fields: list[str]) -> dict[str, str]:
+    """The text printed for each field, or nothing unless all were printed."""
+    if result.tool_name != PYTHON_TOOL or result.failed or not fields:
+        return {}
+    # The tool's own remarks follow the output.
+    output = re.split(r"\n(?:Note: |\[\d+ \w+ shown)", result.content)[0]
+    pattern = "\n".join(f"{re.escape(name)}: (.*?)" for name in fields)
+    found = re.search(rf"(?:^|\n){pattern}\s*\Z", output, re.DOTALL)
+    return dict(zip(fields, found.groups(), strict=True)) if found else {}
+
+
+def _typed(text: str, kind: str) -> Any:
+    """Text that is not of the kind stays text, and so fails the schema."""
+    if kind == "string":
+        return result_text(text)
+    if kind == "boolean":
+        return _TRUTH.get(text.lower(), text)
+    if not _NUMBER.fullmatch(text):
+        return text
+    number = json.loads(text)
+    return int(number) if kind == "integer" and number % 1 == 0 else number

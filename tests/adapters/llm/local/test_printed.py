@@ -1,0 +1,64 @@
+"""A typed answer is read from the output of the model's code."""
+
+import json
+from uuid import uuid4
+
+import pytest
+
+from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
+from paladin_nb.adapters.llm.local import printed, steps
+from paladin_nb.core.armaments import ArmamentResult
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import Message, ToolCall, user_message
+from paladin_nb.core.tool_results import tool_message
+
+CALL = ToolCall(id="1", name="python", arguments='{"code": "attempt()"}')
+
+
+def after(output, hints=(), **fields):
+    kinds = {
+        name: {"type": kind} if isinstance(kind, str) else kind for name, kind in fields.items()
+    }
+    result = ArmamentResult(call_id=uuid4(), success=True, printed=output, hints=hints)
+    turn = (
+        user_message("How many?"),
+        Message(role="assistant", calls=(CALL,)),
+        tool_message(CALL, result),
+    )
+    schema = {"type": "object", "properties": kinds}
+    return LlmRequest("", turn, tools=(PYTHON,), output_schema=schema)
+
+
+def test_each_field_takes_its_type():
+    output = "n: 3.0\nshare: 1.5e-05\nname: a: b\nok: Yes\n"
+    request = after(output, n="integer", share="number", name="string", ok="boolean")
+    assert printed.answer(request) == '{"n": 3, "share": 1.5e-05, "name": "a: b", "ok": true}'
+
+
+def test_a_number_keeps_every_digit_and_a_note_is_no_part_of_it():
+    request = after("x: 0.12345678901234567\n", ["Note: this replaced `x`."], x="number")
+    assert json.loads(printed.answer(request)) == {"x": 0.12345678901234567}
+
+
+@pytest.mark.parametrize(
+    ("output", "kind"),
+    [
+        ("x: nan", "number"),
+        ("x: 1e999", "number"),
+        ("x: 2.5", "integer"),
+        ("x: perhaps", "boolean"),
+        ("y: 2", "number"),
+        ("x: two\nlines", "string"),
+        ("x: up", {"type": "string", "enum": ["UP", "DOWN"]}),
+    ],
+)
+def test_what_does_not_fit_is_left_to_the_model(output, kind):
+    request = printed.checked(after(output, x=kind))
+    assert printed.answer(request) == ""
+    assert steps.first_step(request).kind == "json"
+
+
+@pytest.mark.parametrize("text", ["0    1\nName: a, dtype: int64", "<bound method Series.mean>"])
+def test_a_column_or_a_method_for_a_field_leads_to_new_code(text):
+    step = steps.first_step(printed.checked(after(f"x: {text}", x="number")))
+    assert (step.kind, step.tries) == ("code", 1)
