@@ -14,6 +14,7 @@ from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.approvals import Approvals
 from paladin_nb.runtime.catalogue import Catalogue
 from paladin_nb.runtime.conversations import Conversations, drop_turns
+from paladin_nb.runtime.first_folder import FIRST_FOLDER
 from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.ledger import Ledger
 from paladin_nb.runtime.settings import Settings
@@ -31,7 +32,7 @@ ANALYST = Paladin.model_construct(
 class Session:
     """The process has one, `session`."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_folder: Path | None = None) -> None:
         self.settings = Settings()
         self.workspace = Workspace()
         self.catalogue = Catalogue(self.workspace)
@@ -39,7 +40,7 @@ class Session:
         self.approvals = Approvals()
         self.ledger = Ledger()
         self.record_log = RecordLog()
-        self.first_folder = Path.cwd()
+        self.first_folder = first_folder or Path.cwd()
         self.last_trace: Trace | None = None
 
     def enter(self, workspace: Workspace) -> None:
@@ -83,4 +84,4 @@ def is_agent(value: Any) -> bool:
     return isinstance(value, Paladin) or hasattr(type(value), "conduct")
 
 
-session = Session()
+session = Session(FIRST_FOLDER)
