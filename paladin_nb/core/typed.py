@@ -54,12 +54,18 @@ def answer_type(annotation: Any) -> AnswerType:
     """The `AnswerType`, built once for each type. Raises `ConfigurationError` for a non-type."""
     if isinstance(annotation, str | list | dict | set):
         raise _unusable(annotation)
-    # The repr tells Literal["a", "b"] from Literal["b", "a"], which compare equal.
-    return _cached(annotation, repr(annotation))
+    # The id tells Literal["a", "b"] from Literal["b", "a"], which compare equal.
+    return _by_identity(annotation, id(annotation))
 
 
 @lru_cache(maxsize=128)
-def _cached(annotation: Any, spelling: str) -> AnswerType:
+def _by_identity(annotation: Any, identity: int) -> AnswerType:
+    """The cache keeps the annotation alive, so no other can take its id."""
+    return _by_spelling(annotation, repr(annotation))
+
+
+@lru_cache(maxsize=128)
+def _by_spelling(annotation: Any, spelling: str) -> AnswerType:
     return AnswerType(annotation)
 
 

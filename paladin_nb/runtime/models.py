@@ -4,13 +4,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from paladin_nb.adapters.llm.access import AskSecret, Variable, find_endpoint, forget_typed_key
-from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
-from paladin_nb.adapters.llm.claude import ClaudeLlm, require_sdk
 from paladin_nb.adapters.llm.diagnosis import KeyRefused
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.pricing import PricedLlm
 from paladin_nb.adapters.llm.providers import PROVIDERS
-from paladin_nb.adapters.llm.responses import ResponsesLlm
 from paladin_nb.adapters.llm.retry import RetryingLlm
 from paladin_nb.adapters.llm.vision import VisionLlm
 from paladin_nb.core.errors import ConfigurationError
@@ -18,17 +15,25 @@ from paladin_nb.core.llm import LlmEvent, LlmRequest
 from paladin_nb.core.model_spec import ModelSpec
 from paladin_nb.core.ports import LlmPort
 
+# By model and base URL.
+Endpoints = dict[tuple[str, str | None], Endpoint]
+
 
 def open_model(
-    model: str | LlmPort, base_url: str | None, variable: Variable, ask_secret: AskSecret
+    model: str | LlmPort,
+    base_url: str | None,
+    variable: Variable,
+    ask_secret: AskSecret,
+    found: Endpoints | None = None,
 ) -> LlmPort:
     """The model with retries, images and prices. `ask_secret` is given the prompt to show.
 
-    No SDK is imported, no key read and nothing opened until a stream is first iterated.
+    No SDK is imported, no key read and nothing opened until a stream is first iterated. Models
+    that are given the same `found` look up their address and key once between them.
     """
     if not isinstance(model, str):
         return PricedLlm(VisionLlm(RetryingLlm(model)))
-    named = _NamedLlm(model, base_url, variable, ask_secret)
+    named = _NamedLlm(model, (base_url, variable, ask_secret), {} if found is None else found)
     sees = PROVIDERS[named.spec.provider].sees_images
     return PricedLlm(VisionLlm(RetryingLlm(named), sees=sees))
 
@@ -37,11 +42,11 @@ class _NamedLlm:
     """Makes its adapter at the first request."""
 
     def __init__(
-        self, model_id: str, base_url: str | None, variable: Variable, ask_secret: AskSecret
+        self, model_id: str, access: tuple[str | None, Variable, AskSecret], found: Endpoints
     ) -> None:
         self.model_id = model_id
         self.spec = ModelSpec.parse(model_id)
-        self._access = (base_url, variable, ask_secret)
+        self._access, self._found = access, found
         self._endpoint: Endpoint | None = None
         self._adapter: LlmPort | None = None
 
@@ -54,14 +59,19 @@ class _NamedLlm:
         except KeyRefused:
             if self._endpoint:
                 forget_typed_key(self._endpoint)
+                self._found.clear()
             raise
 
     async def _open(self) -> LlmPort:
         if self.spec.provider == "local":
             return _local(self.spec.model, self._access[0])
         if self.spec.provider == "anthropic":
+            from paladin_nb.adapters.llm.claude import require_sdk
+
             await require_sdk()  # Before a key is asked for in vain.
-        self._endpoint = await find_endpoint(self.spec, *self._access)
+        if (key := (self.model_id, self._access[0])) not in self._found:
+            self._found[key] = await find_endpoint(self.spec, *self._access)
+        self._endpoint = self._found[key]
         return adapter_for(self._endpoint)
 
 
@@ -78,9 +88,15 @@ def _local(model: str, base_url: str | None) -> LlmPort:
 def adapter_for(endpoint: Endpoint) -> LlmPort:
     """The bare adapter that speaks the wire format of the endpoint's provider."""
     if endpoint.provider == "openai":
+        from paladin_nb.adapters.llm.responses import ResponsesLlm
+
         return ResponsesLlm(endpoint)
     if endpoint.provider == "anthropic":
+        from paladin_nb.adapters.llm.claude import ClaudeLlm
+
         return ClaudeLlm(endpoint)
+    from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
+
     return ChatCompletionsLlm(
         endpoint.model,
         base_url=endpoint.base_url,

@@ -86,11 +86,11 @@ def _provider(model: Any) -> str:
 
 def dotenv() -> dict[str, str | None]:
     """The variables in the working folder's `.env`. Its keys are masked from now on."""
-    path = Path(".env")
-    if not path.is_file():
+    if not os.path.isfile(".env"):  # noqa: PTH113 (every run asks, and a path is slow to make)
         return {}
+    path = Path(".env").absolute()
     status = path.stat()
-    return _read_dotenv(path.absolute(), (status.st_mtime_ns, status.st_size))
+    return _read_dotenv(path, (status.st_mtime_ns, status.st_size))
 
 
 @lru_cache(maxsize=1)

@@ -16,7 +16,7 @@ from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.core.user import Approval
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.ledger import WatchedLlm
-from paladin_nb.runtime.models import open_model
+from paladin_nb.runtime.models import Endpoints, open_model
 from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.session import Session, session
 from paladin_nb.runtime.settings import Settings
@@ -26,7 +26,7 @@ class Wiring:
     """The adapters of one run and of the runs inside it.
 
     Unless it `remembers`, no agent has a conversation. `around_live` wraps each model inside the
-    records, so it sees only the requests that are really made.
+    records, so it sees only the requests that are really made. The rows of a map share `endpoints`.
     """
 
     def __init__(
@@ -38,7 +38,9 @@ class Wiring:
         *,
         remembers: bool = True,
         around_live: Callable[[LlmPort], LlmPort] = lambda llm: llm,
+        endpoints: Endpoints | None = None,
     ) -> None:
+        self._endpoints = {} if endpoints is None else endpoints
         self._session, self._around_live = session, around_live
         self._bridge, self._options, self._recorder = bridge, options, recorder
         self._recorded: WeakKeyDictionary[Scope, RecordedLlm] = WeakKeyDictionary()
@@ -56,9 +58,8 @@ class Wiring:
         model, named = chosen_model(agent, self._options, settings)
         # An agent's address is for its own model, and must not get another provider's key.
         own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
-        adapter = open_model(
-            model, own_url or settings.base_url(model), settings.variable, self._ask
-        )
+        url = own_url or settings.base_url(model)
+        adapter = open_model(model, url, settings.variable, self._ask, self._endpoints)
         llm = self._around_live(WatchedLlm(adapter, before=ledger.check))
         if self._recorder and getattr(model, "recorded", True):
             llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named)

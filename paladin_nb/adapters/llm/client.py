@@ -18,7 +18,7 @@ Post = Callable[[Any, Endpoint, str, bytes], Awaitable[httpx2.Response]]
 
 class _Envelope(NamedTuple):
     url: httpx2.URL
-    headers: httpx2.Headers
+    headers: list[tuple[bytes, bytes]]
     extensions: dict[str, Any]
 
 
@@ -46,7 +46,7 @@ class Client:
         sent = response.request
         headers = [pair for pair in sent.headers.raw if pair[0].lower() not in _OF_ONE_REQUEST]
         self._envelopes[endpoint, path] = _Envelope(
-            sent.url, httpx2.Headers(headers), {"timeout": sent.extensions["timeout"]}
+            sent.url, headers, {"timeout": sent.extensions["timeout"]}
         )
         return response
 
@@ -54,9 +54,9 @@ class Client:
         request = httpx2.Request(
             "POST",
             envelope.url,
-            headers=envelope.headers,
+            headers=[*envelope.headers, (b"Content-Length", b"%d" % len(body))],
             cookies=self._http.cookies,
-            content=body,
+            stream=httpx2.ByteStream(body),  # Unlike `content`, it leaves the headers as given.
             extensions=envelope.extensions,
         )
         response = await self._http.send(request, stream=True)

@@ -15,6 +15,7 @@ import httpx2
 from yarl import URL
 
 _LONGEST_HEADER = 2**16
+_SOCKET_BUFFER = 2**14
 # aiohttp warns of a body over 1 MiB that it cannot send in pieces.
 _LONGEST_WRITE = 2**19
 # The first that fits. aiohttp's classes overlap, so the order matters.
@@ -44,13 +45,14 @@ class DirectTransport(httpx2.AsyncBaseTransport):
         )
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        url, body, limits = request.url, request.content, request.extensions["timeout"]
+        url, body, limits = request.url, await request.aread(), request.extensions["timeout"]
         # Without its user and password, which the client has already put in a header.
         address = f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}"
-        # aiohttp does not count silence while it is still sending.
+        # aiohttp does not count silence while it is still sending what a socket cannot hold.
         waits = limits["connect"], limits["write"], limits["read"]
+        may_block = len(body) > _SOCKET_BUFFER and None not in waits
         try:
-            async with asyncio.timeout(None if None in waits else sum(waits)):
+            async with asyncio.timeout(sum(waits) if may_block else None):
                 response = await self._session.request(
                     request.method,
                     URL(address, encoded=True),

@@ -3,8 +3,9 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import fields as fields_of
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field, PrivateAttr, ValidationError
@@ -17,6 +18,8 @@ from paladin_nb.core.recording import Recording
 from paladin_nb.core.typed import explain
 
 FORMAT = 1
+_USAGE_FIELDS = [field.name for field in fields_of(Usage)]
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 
 
 class DamagedRecord(ValueError):
@@ -36,7 +39,7 @@ class RecordedReply(Frozen):
         return {
             "message": reply.message.model_dump(mode="json", exclude_defaults=True),
             "answered_by": reply.model,
-            "usage": asdict(reply.usage),
+            "usage": {name: getattr(reply.usage, name) for name in _USAGE_FIELDS},
             "notes": [*reply.notes],
         }
 
@@ -66,7 +69,7 @@ class Record(Frozen):
     def id(self) -> str:
         return self._id
 
-    @property
+    @cached_property
     def key(self) -> str:
         return digest(self.match)
 
@@ -75,7 +78,8 @@ class Record(Frozen):
         return self
 
     def encode(self, indent: int | None = 2) -> bytes:
-        fields = {name: value for name, value in self if value not in ("", False)}
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        fields = {name: value for name, value in fields.items() if value not in ("", False)}
         fields["recorded_at"] = self.recorded_at.isoformat()
         text = json.dumps(fields, indent=indent, ensure_ascii=False)
         # A lone surrogate becomes its own JSON escape.
@@ -116,5 +120,4 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
 
 def digest(value: Any) -> str:
     """Sixteen hexadecimal digits that stand for a JSON value."""
-    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"), default=str)
-    return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """Reads and writes the records of one run, in its replay mode."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,7 +69,7 @@ class Recorder:
 
     def save(self, topic: str, wanted: Record, content: object) -> Record | None:
         """Stores `content` as the answer to `wanted`, or warns and returns None if it cannot."""
-        content, here = mask_json(content), str(Path.cwd())
+        content, here = mask_json(content), os.getcwd()  # noqa: PTH109 (no path is needed)
         record = Record(
             kind=wanted.kind,
             model=wanted.model,

@@ -55,13 +55,21 @@ class Dispatch:
     async def each(self, run: Callable[[Row], Awaitable[Outcome]], at_once: int) -> None:
         """Runs the rows in this process."""
 
+        turnstile = asyncio.Lock()
+
+        async def next_row() -> list[Row]:
+            # One at a time, so that each request is on its way before the next is prepared. Rows
+            # that started together would wait together, and leave the processor idle meanwhile.
+            async with turnstile:
+                await asyncio.sleep(0)  # A row that is replayed never waits otherwise.
+                return self.take(1)
+
         async def serve() -> None:
-            while rows := self.take(1):
+            while rows := await next_row():
                 try:
                     self.add(rows[0], await run(rows[0]))
                 except PaladinError as error:
                     self.stop(rows[0], error)
-                await asyncio.sleep(0)  # A row that is replayed never waits.
 
         await all_or_none(serve() for _ in range(at_once))
         self.finish()

@@ -20,6 +20,7 @@ from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.dispatch import Dispatch
+from paladin_nb.runtime.mapping.garbage import fewer_collections
 from paladin_nb.runtime.mapping.members import everyone, output_type
 from paladin_nb.runtime.mapping.options import MapOptions
 from paladin_nb.runtime.mapping.outcome import Row
@@ -79,7 +80,8 @@ class MapJob:
     def _bridge(self, open_view: Callable[[Tally], View]) -> Iterator[Bridge[None]]:
         bridge = Bridge(self._work, lambda: open_view(self._tally))
         try:
-            yield bridge
+            with fewer_collections():
+                yield bridge
             bridge.result()
         except BaseException as error:
             vars(error)["frame"] = self._build()

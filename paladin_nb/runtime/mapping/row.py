@@ -19,6 +19,7 @@ from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
 from paladin_nb.runtime.mapping.throttle import Throttle, ThrottledLlm
+from paladin_nb.runtime.models import Endpoints
 from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.task import MAX_TASK_CHARACTERS
@@ -54,6 +55,7 @@ class RowRunner:
     session: Session
     bridge: Bridge[Any]
     remark: Sink
+    endpoints: Endpoints = field(default_factory=dict)
 
     async def run(self, row: Row) -> Outcome:
         """Raises only what `STOPS_THE_MAP`."""
@@ -93,7 +95,13 @@ class RowRunner:
         outcome = outcome or Outcome()
         around = partial(ThrottledLlm, throttle=self.throttle)
         wiring = Wiring(
-            self.bridge, self.options, recorder, self.session, remembers=False, around_live=around
+            self.bridge,
+            self.options,
+            recorder,
+            self.session,
+            remembers=False,
+            around_live=around,
+            endpoints=self.endpoints,
         )
         task, sink = user_message(row.prompt), partial(self._note, outcome)
         try:
