@@ -19,6 +19,7 @@ class Chunker:
         self._sent: list[str] = []
         self._to_skip = ""
         self._skipped = ""
+        self._metadata = ChunkMetadata()
 
     def chunk(self, event: Event) -> PaladinStreamChunk | None:
         """The chunk for an event, if it has one. The final chunk comes from `last`."""
@@ -30,20 +31,22 @@ class Chunker:
         if not text:
             return None
         self._spoke = True
-        metadata = ChunkMetadata(tokens=self._tokens, loop_count=self._loop)
-        return PaladinStreamChunk(text=text, metadata=metadata)
+        if (self._metadata.tokens, self._metadata.loop_count) != (self._tokens, self._loop):
+            self._metadata = ChunkMetadata(tokens=self._tokens, loop_count=self._loop)
+        return PaladinStreamChunk(text=text, metadata=self._metadata)
 
     def last(self, result: PaladinResult) -> PaladinStreamChunk:
         metadata = ChunkMetadata(tokens=result.token_count, loop_count=result.loop_count)
         return PaladinStreamChunk(is_final=True, metadata=metadata, result=result)
 
     def _text(self, event: Event) -> str:
+        # Nearly every event is this one, and a pattern takes several times as long to say so.
+        if isinstance(event, Streamed) and isinstance(event.delta, TextDelta):
+            return self._fresh(event.delta.text)
         match event:
             case Asked():
                 self._loop += 1
                 self._sent, self._to_skip, self._skipped = [], "", ""
-            case Streamed(delta=TextDelta(text)):
-                return self._fresh(text)
             case Streamed(delta=Restart()):
                 self._to_skip, self._skipped = "".join(self._sent), ""
             case Replied(reply=reply) if not self._sent or self._to_skip:

@@ -46,16 +46,15 @@ class StepTrace:
 
     def stream(self, delta: Delta) -> None:
         self.restart = None
-        match delta:
-            case TextDelta(text):
-                self.text_parts.append(text)
-            case ReasoningDelta(text):
-                self.reasoning_parts.append(text)
-            case CallDelta(index, name, arguments):
-                self.drafts.setdefault(index, (name, []))[1].append(arguments)
-            case Restart():
-                self.text_parts, self.reasoning_parts, self.drafts = [], [], {}
-                self.restart = delta
+        if isinstance(delta, TextDelta):
+            self.text_parts.append(delta.text)
+        elif isinstance(delta, ReasoningDelta):
+            self.reasoning_parts.append(delta.text)
+        elif isinstance(delta, CallDelta):
+            self.drafts.setdefault(delta.index, (delta.name, []))[1].append(delta.arguments)
+        elif isinstance(delta, Restart):
+            self.text_parts, self.reasoning_parts, self.drafts = [], [], {}
+            self.restart = delta
 
     def finish(self, reply: Reply) -> None:
         message = reply.message
@@ -128,13 +127,15 @@ class Trace:
         self._runs: dict[int, RunTrace] = {}
 
     def add(self, event: events.Event) -> None:
-        if isinstance(event, events.RunStarted):
+        if isinstance(event, events.Streamed):
+            self._runs[event.run].steps[-1].stream(event.delta)
+        elif isinstance(event, events.RunStarted):
             self._start(event)
-            return
-        run = self._runs[event.run]
+        else:
+            self._change(self._runs[event.run], event)
+
+    def _change(self, run: RunTrace, event: events.Event) -> None:
         match event:
-            case events.Streamed(delta=delta):
-                run.steps[-1].stream(delta)
             case events.Asked():
                 run.steps.append(StepTrace(event))
             case events.Replied(reply=reply):

@@ -11,7 +11,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
@@ -115,7 +114,7 @@ class Bridge(Generic[T]):
         """Serves the run until it ends, and yields its events if `streaming`."""
         refuse_to_block()
         woken = threading.Event()
-        self._wake = woken.set
+        self._wake = lambda: None if woken.is_set() else woken.set()  # Setting takes a lock.
         try:
             io_loop().call_soon_threadsafe(self._launch)
             while not self._ended.is_set() or self._queue or self._unread:
@@ -222,7 +221,10 @@ def _raise_interrupted() -> None:
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
+    # A timer that sets the event costs a fraction of one that cancels the wait.
+    timer = asyncio.get_running_loop().call_later(seconds, event.set)
+    try:
+        await event.wait()
+    finally:
+        timer.cancel()
     event.clear()
