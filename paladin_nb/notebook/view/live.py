@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any
 
-from paladin_nb.core.trace import Trace
+from paladin_nb.core.trace import RunTrace, Trace
 from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view.footer import status
 from paladin_nb.notebook.view.runs import Layout
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_DRAWS = 0.095
 # A very large view is drawn less often, so that drawing takes at most a fifth of the time.
 _REST_PER_DRAW = 4
+# Most replays are over by then, and a widget for each part would cost more than the run does.
+_SECONDS_OF_A_BRIEF_REPLAY = 0.25
 
 # A widget's click would not reach a busy kernel, so the button asks JupyterLab to interrupt it.
 # Other front ends do not know the command, and there the button stays hidden.
@@ -61,7 +63,9 @@ class LiveView:
             self._canvas = Canvas()
         began, cpu = time.monotonic(), time.thread_time()
         layout = Layout(live=True, asking=asking)
-        self._canvas.draw(layout.card(trace.root, status(trace.root, self.age)))
+        is_brief = self.age < _SECONDS_OF_A_BRIEF_REPLAY and _is_replayed(trace.root)
+        show = self._canvas.sketch if is_brief else self._canvas.draw
+        show(layout.card(trace.root, status(trace.root, self.age)))
         rest = max(_SECONDS_BETWEEN_DRAWS, (time.thread_time() - cpu) * _REST_PER_DRAW)
         self._next_draw, self._call_changes = began + rest, trace.call_changes
 
@@ -69,3 +73,8 @@ class LiveView:
         if self._canvas:
             self._canvas.close()
             self._canvas = None
+
+
+def _is_replayed(run: RunTrace) -> bool:
+    replies = [step.reply for each in run.walk() for step in each.steps]
+    return bool(replies) and all(r and r.recording and r.recording.replayed for r in replies)

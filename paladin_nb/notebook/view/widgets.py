@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import ipywidgets
@@ -40,7 +41,14 @@ class Canvas:
         view = {"version_major": 2, "version_minor": 0, "model_id": self._root.model_id}
         return {"application/vnd.jupyter.widget-view+json": view}
 
+    def sketch(self, part: Part) -> None:
+        """Shows all of `part` in one widget, which is quicker to make but is always sent whole."""
+        self._shown, self._sheet.value = None, _style_sheet() + _html(part)
+        self.fill(self._root, [self._sheet])
+
     def draw(self, part: Part) -> None:
+        if self._shown is None:
+            self._sheet.value = _style_sheet()
         self._shown = self.reuse(self._shown, part)
         self.fill(self._root, [self._sheet, self._shown.widget])
 
@@ -138,6 +146,7 @@ def _html(part: Part) -> str:
     return page(part.html())
 
 
+@cache
 def _style_sheet() -> str:
     rules = (f".paladin .widget-box.paladin-{look}{{{css}}}" for look, css in LOOKS.items())
     return f"<style>{_RESET}{''.join(rules)}</style>"

@@ -1,5 +1,6 @@
 import json
 import random
+from datetime import UTC, datetime
 
 import comm
 import pytest
@@ -7,6 +8,7 @@ from comm.base_comm import BaseComm
 
 from paladin_nb.core import events
 from paladin_nb.core.llm import CallDelta, ReasoningDelta, Restart, TextDelta
+from paladin_nb.core.recording import Recording
 from paladin_nb.notebook.view import live
 from paladin_nb.notebook.view.parts import MARKDOWN, Text
 from paladin_nb.notebook.view.pieces import LONGEST, Cutter
@@ -146,6 +148,16 @@ def test_finished_work_is_not_sent_again(browser, view):
     browser.traffic = 0
     view.draw(run.stream(TextDelta(" rains.")).trace)
     assert 0 < browser.traffic < 300
+
+
+def test_a_brief_replay_takes_few_widgets_and_a_long_one_shows_the_same(browser, view):
+    run, recording = Run(), Recording("a/b.json", datetime.now(UTC), replayed=True)
+    run.call("python", {"code": "sales.sum()"}, recording=recording)
+    brief, few = shown(browser, view, run), len(browser.models)
+    browser.now = 0.3
+    assert shown(browser, view, run) == brief
+    assert brief.count("sales.sum()") == 1
+    assert few == 4 < len(browser.models)
 
 
 def test_every_widget_is_closed(browser, view):
