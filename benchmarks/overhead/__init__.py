@@ -1,0 +1,1 @@
+"""What paladin_nb and five other agent libraries cost, beyond the model's own time."""
