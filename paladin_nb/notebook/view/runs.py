@@ -85,7 +85,8 @@ class Layout:
         made = list(run.calls())
         if self.live or not made:
             return box("group", *steps)
-        failed = sum(1 for call in made if call.result and not call.result.success)
+        tried = (call for call in made if call not in _withheld(run))
+        failed = sum(1 for call in tried if call.result and not call.result.success)
         summary = count(len(made), "tool call") + (f", {failed} failed" if failed else "")
         return Fold(summary, steps, open=len(made) <= _MOST_CALLS_SHOWN)
 
@@ -93,6 +94,9 @@ class Layout:
         step = run.steps[index]
         if step is run.steps[-1]:
             said = text(step.text, MARKDOWN) if step.calls or step.drafts else None
+            if withheld := _withheld(run):
+                shown = map(_not_run, withheld)
+                return box("group", self._reasoning(step), box("prose", said), *shown)
             wait = None if run.result else self._wait(step)
             return self._step_box(step, box("prose", said), wait)
         following = run.steps[index + 1].asked.message
@@ -203,6 +207,17 @@ def ending(result: PaladinResult, *, cancelled: bool = False) -> Part | None:
 
 def _pattern(run: RunTrace) -> tuple[str, str]:
     return "faint", run.chart.kind if run.chart and not run.chart.is_plan else ""
+
+
+def _withheld(run: RunTrace) -> list[CallTrace]:
+    """The calls in a reply that held a stop word. They were never made, so they did not fail."""
+    is_stopped = run.steps and run.result and run.result.stop_reason.kind == "StopWord"
+    return run.steps[-1].calls if is_stopped else []
+
+
+def _not_run(call: CallTrace) -> Part:
+    code = calls.arguments_text(call.call.name, call.call.arguments)
+    return calls.call_box(call.call.name, calls.NOT_RUN, box("call-code", code))
 
 
 def _refused(step: StepTrace, correction: str) -> Part:

@@ -16,8 +16,11 @@ RULE = "1px solid rgba(128,128,128,0.28)"
 SURFACE = "background-color:rgba(128,128,128,0.09)"
 
 _SMALL = "font-size:12px;line-height:1.5"
+# Said outright, because nbconvert's page sets `pre` and `code` in the font of its prose.
+_MONO = "font-family:menlo,consolas,monospace"
 _PRE = (
-    "margin:0;padding:0;border:none;background-color:transparent;font-size:12.5px;line-height:1.45"
+    "margin:0;padding:0;border:none;background-color:transparent;"
+    f"{_MONO};font-size:12.5px;line-height:1.45"
 )
 _BANNER = "margin:8px 0;padding:6px 10px;border-radius:4px;font-size:13px;white-space:pre-wrap"
 _LINE = "1px solid #8a8f98"
@@ -97,7 +100,7 @@ LOOKS = {
     "error": f"{_PRE};white-space:pre-wrap;color:{RED}",
     # Printed tables lose their columns when they wrap.
     "output": f"{_PRE};white-space:pre;overflow:visible",
-    "code": f"padding:1px 4px;border-radius:4px;font-size:90%;{SURFACE}",
+    "code": f"padding:1px 4px;border-radius:4px;{_MONO};font-size:90%;{SURFACE}",
     "p": "margin:6px 0",
     "title": "margin:12px 0 4px 0;font-size:112%;font-weight:600;line-height:1.3",
     "list": "margin:6px 0;padding-left:24px",

@@ -99,6 +99,14 @@ def test_a_call_that_was_cut_off_is_marked_as_not_run():
     assert "python · not run\n    x = 1\n    y =" in run.end(stop_reason=StopReason.TIMEOUT).plain
 
 
+def test_a_call_beside_a_stop_word_is_marked_as_not_run_and_not_as_failed():
+    run = Run()
+    run.call("python", {"code": "x = 1"}, text="HALT")
+    run.result(error="Ended.", fault="NotRun").end(stop_reason=StopReason.stop_word("HALT"))
+    assert "HALT\npython · not run\n    x = 1\nEnded on the stop word" in run.plain
+    assert "failed" not in Parsed(run.html).text
+
+
 def test_warnings_and_notes_stay_and_other_notices_go():
     run = Run().emit(events.Notice, "Downloading.").emit(events.Notice, "Not saved.", True)
     shown = Parsed(run.answer("Yes.", notes=("Two turns were dropped.",)).html).text
