@@ -6,10 +6,10 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from paladin_nb.adapters.llm.local import prompts, recipes
+from paladin_nb.adapters.llm.local import prompts
 from paladin_nb.adapters.llm.local.brevity import is_named
 from paladin_nb.adapters.llm.local.grammars import FENCE
-from paladin_nb.adapters.llm.local.recipes import Recipe
+from paladin_nb.adapters.llm.local.recipes import CONVERSIONS, RECIPES, TIPS
 from paladin_nb.core.messages import Attachment
 
 MOST_RECIPES = 2
@@ -20,7 +20,7 @@ _READ = 1500
 
 def examples_for(task: str, tables: Sequence[Attachment]) -> list[tuple[str, str]]:
     """Questions with their code. The one that fits best comes last."""
-    fitting = [recipe for recipe in recipes.RECIPES if _fits(recipe, task, tables)]
+    fitting = [each for each in RECIPES if _is_cued(each.cue, task) and _is_installed(each.needs)]
     return [
         line
         for recipe in reversed(fitting[:MOST_RECIPES] if _are_pandas(tables) else [])
@@ -30,24 +30,19 @@ def examples_for(task: str, tables: Sequence[Attachment]) -> list[tuple[str, str
 
 def tips_for(task: str, tables: Sequence[Attachment]) -> str:
     """Lines to follow the task."""
-    tips = [tip for cue, tip in recipes.TIPS.items() if _is_cued(cue, task)]
-    if _is_cued(recipes.ARITHMETIC, task):
-        tips += [
-            recipes.NUMBERS_TIP.format(table=table, column=column)
-            for table, column in _named_columns(recipes.NUMBER_AS_TEXT, task, tables)
-        ]
+    tips = [tip for cue, tip in TIPS.items() if _is_cued(cue, task)]
+    for conversion in (each for each in CONVERSIONS if _is_cued(each.cue, task)):
+        for table, column in _named_columns(conversion.sample, task, tables):
+            # A name of its own, or the model would overwrite the user's column.
+            name = "_".join(["the", *re.findall(r"[^\W_]+", str(column).lower())])
+            code = conversion.code.format(column=f"{table}[{column!r}]")
+            tips.append(prompts.CONVERT.format(column=column, code=f"{name} = {code}"))
     shown = tips[:MOST_TIPS] if _are_pandas(tables) else []
     return "".join(prompts.TIP.format(tip=tip) for tip in shown)
 
 
 def _are_pandas(tables: Sequence[Attachment]) -> bool:
     return {table.facts["kind"] for table in tables} == {"pandas DataFrame"}
-
-
-def _fits(recipe: Recipe, task: str, tables: Sequence[Attachment]) -> bool:
-    if recipe.sample:
-        return bool(_named_columns(recipe.sample, task, tables))
-    return _is_cued(recipe.cue, task) and _is_installed(recipe.needs)
 
 
 def _is_cued(cue: str, task: str) -> bool:

@@ -53,6 +53,7 @@ EXAMPLES = (
 TABLE = "`{name}` is a {kind}{rows}. Columns: {columns}"
 MORE_COLUMNS = "and {count} more"
 TIP = "\nTip: {tip}"
+CONVERT = "{column!r} is text, so start with: {code}"
 PRINT_FIELDS = "\nPrint {fields}."
 OUTPUT = "Output:\n{output}"
 NOT_ONE_VALUE = "Error: {field} must be one value, such as a number or a name."

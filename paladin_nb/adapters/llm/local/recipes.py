@@ -9,40 +9,43 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """Fits a task in which `cue` is found, or which names a text column with values like `sample`.
-
-    Both are regular expressions. `needs` is a module that must be installed.
-    """
+    """Fits a task in which the pattern `cue` is found, if the module `needs` is installed."""
 
     question: str
     code: str
-    cue: str = ""
-    sample: str = ""
+    cue: str
     needs: str = "pandas"
 
 
-_DATE = r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d"
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    """Fits a task that has `cue` and names a text column whose values start like `sample`."""
+
+    code: str
+    sample: str
+    cue: str
+
 
 # Where the model has a wrong habit, it takes no notice of an example. A tip after the task helps.
 TIPS = {r"population (standard dev|variance|std)": "For a population, pass ddof=0."}
-ARITHMETIC = r"\b(mean|average|median|sum|total|correlat|deviation|variance|convert)"
-NUMBER_AS_TEXT = rf"(?!{_DATE}|\d+(:| - )\d)[$€£]?-?\d"
-NUMBERS_TIP = (
-    "{column!r} is text, and these are its numbers: "
-    r"{table}[{column!r}].str.replace(',', '').str.extract(r'(-?[\d.]+)')[0].astype(float)"
+
+_DATE = r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d"
+# The code must also work on a column that a failed attempt has converted already.
+CONVERSIONS = (
+    Conversion(
+        "pd.to_datetime({column})",
+        sample=_DATE,
+        cue=r"\b(day|week|month|year|hour|duration|earliest|latest|first|last|when|how long)",
+    ),
+    Conversion(
+        r"{column}.astype(str).str.replace(',', '').str.extract(r'(-?[\d.]+)')[0].astype(float)",
+        sample=rf"(?!{_DATE}|\d+(:| - )\d)[$€£]?-?\d",
+        cue=r"\b(mean|average|median|sum|total|correlat|deviation|variance|convert)",
+    ),
 )
 
 # The first that fit are taken, so the most particular come first.
 RECIPES = (
-    Recipe(
-        "'start' and 'end' are text, such as '2021-03-09'. How many days does a trip take on "
-        "average, and how many began in March?\nPrint mean_days, in_march.",
-        "start = pd.to_datetime(trips['start'])\n"
-        "end = pd.to_datetime(trips['end'])\n"
-        "print('mean_days:', round((end - start).dt.days.mean()))\n"
-        "print('in_march:', (start.dt.month == 3).sum())",
-        sample=_DATE,
-    ),
     Recipe(
         "Fit a linear regression of the wait on distance and stops. Test it on 25% of the rows, "
         "with random state 1.\nPrint rmse, r_squared.",

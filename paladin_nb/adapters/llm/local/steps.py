@@ -15,6 +15,7 @@ from paladin_nb.adapters.llm.local.examples import examples_for, tips_for
 from paladin_nb.adapters.llm.local.schemas import plain_fields, sketch
 from paladin_nb.adapters.llm.local.transcript import Line, Turn
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament
+from paladin_nb.core.errors import LlmError
 from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Attachment, Message
@@ -120,6 +121,9 @@ def _python_step(request: LlmRequest) -> Step:
     if "?" in turn[0].own_text and len(shown) == 3 and transcript.is_silent(last):
         # With nothing printed, as after a plot, it would make the answer up.
         return Step("code", _code_lines(request, shown, prompts.PRINT_ANSWER), grammars.one_print())
+    if schema and last.failed:  # Bound to the schema, it would make the values up.
+        cause = last.content.partition("\n")[0].removeprefix("Error: ")
+        raise LlmError(f"None of the model's code ran, so there is no typed answer. {cause}")
     if schema:
         lines = _code_lines(request, shown, "\n" + prompts.AS_JSON.format(sketch=sketch(schema)))
         return Step("json", lines, grammars.typed(schema), _corrections(request))

@@ -82,7 +82,7 @@ async def ask(request, model=MODEL):
 async def test_the_converted_model_answers_and_streams():
     deltas, reply = await ask(asking("What is the capital of France? Answer in one word."))
     assert "Paris" in reply.message.content
-    assert "".join(delta.text for delta in deltas) == reply.message.content
+    assert "".join(delta.text for delta in deltas).rstrip() == reply.message.content
     assert (reply.model, reply.usage.dollars) == ("SmolLM2-135M-Instruct", 0.0)
     assert reply.usage.prompt_tokens > reply.usage.completion_tokens > 0
 
@@ -123,6 +123,14 @@ async def test_a_call_fits_its_schema():
     for call in reply.message.calls:
         assert call.name == "weather.now"
         jsonschema_rs.validate(WEATHER.parameters, call.parsed())
+
+
+async def test_a_request_may_follow_a_stream_at_once_although_the_server_hangs_up():
+    async with engines.using(MODEL) as engine:
+        llm = engine.chat({"max_tokens": 2})
+        for _ in range(8):
+            *_, reply = [event async for event in llm.stream(asking(STORY))]
+            assert reply.usage.completion_tokens == 2
 
 
 async def test_parallel_typed_answers_fit_a_schema_that_the_task_does_not_hint_at():

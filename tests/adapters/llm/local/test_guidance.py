@@ -11,6 +11,7 @@ from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
 from paladin_nb.adapters.descriptions import describe
 from paladin_nb.adapters.llm.local import brevity, imports, reading, schemas, steps, transcript
 from paladin_nb.core.armaments import Armament
+from paladin_nb.core.errors import LlmError
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Message, ToolCall, user_message
 from paladin_nb.core.prompts import NO_OUTPUT
@@ -131,3 +132,9 @@ def test_a_function_is_imported_when_it_is_called_and_not_bound():
     assert imports.with_imports("skew(x)") == "from scipy.stats import skew\nskew(x)"
     for code in ("x.skew()", "from mine import kurt, skew\nskew(x)", "def skew(x): ..."):
         assert imports.with_imports(code) == code
+
+
+def test_a_typed_answer_is_not_made_up_when_no_code_ran():
+    failure = round_of("Error: KeyError: 'size'\nHint: try again", failed=True)
+    with pytest.raises(LlmError, match=r"no typed answer\. KeyError: 'size'$"):
+        step_after(*failure * 4, output_schema=SCHEMA)

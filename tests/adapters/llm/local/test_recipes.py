@@ -19,7 +19,7 @@ ORDERS = pandas.DataFrame(
 def trips():
     random = numpy.random.default_rng(0)
     text = {"city": ["Oslo", "Lima"] * 20, "paid": ["card"] * 25 + ["cash"] * 15}
-    text |= {"driver": list("abcd") * 10, "start": "2021-03-09", "end": "2021-03-11"}
+    text |= {"driver": list("abcd") * 10}
     numbers = {name: random.uniform(1, 9, 40) for name in ("Wait Time", "km", "stops")}
     table = pandas.DataFrame(text | numbers)
     table.loc[3, "Wait Time"] = None
@@ -42,7 +42,7 @@ def test_a_recipe_runs_and_prints_one_value_for_each_name(recipe, capsys):
     assert "nan" not in printed.values()
 
 
-@pytest.mark.parametrize("recipe", [each for each in recipes.RECIPES if each.cue])
+@pytest.mark.parametrize("recipe", recipes.RECIPES)
 def test_a_recipe_is_found_by_its_own_question(recipe):
     assert recipe.code in code_shown(recipe.question)
 
@@ -52,13 +52,18 @@ def test_a_plain_question_is_shown_no_recipe_and_no_tip():
     assert code_shown(task) == examples.tips_for(task, tables()) == ""
 
 
-def test_a_named_column_of_dates_as_text_brings_the_recipe_for_dates():
-    assert "to_datetime" in code_shown("When was the last order sent?")
-
-
-def test_the_tip_for_numbers_as_text_holds_code_that_reads_them():
-    tip = examples.tips_for("What is the mean unit price?", tables())
-    assert eval(tip.partition("numbers: ")[2], {"orders": ORDERS}).tolist() == [1200.5, 7, -3]
+@pytest.mark.parametrize(
+    ("task", "name", "values"),
+    [
+        ("What is the mean unit price?", "the_unit_price", [1200.5, 7, -3]),
+        ("When was the last order sent?", "the_sent", [pandas.Timestamp("2024-01-31")] * 3),
+    ],
+)
+def test_a_tip_converts_a_text_column_and_leaves_the_table_alone(task, name, values):
+    code, namespace = examples.tips_for(task, tables()).partition("with: ")[2], {}
+    exec(imports.with_imports(code), {"orders": (orders := ORDERS.copy())}, namespace)
+    assert namespace[name].tolist() == values
+    assert orders.equals(ORDERS)
 
 
 def test_polars_is_shown_no_pandas():
