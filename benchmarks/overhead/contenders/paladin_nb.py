@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import paladin_nb as pal
-from benchmarks.overhead import event_loop
 from benchmarks.overhead.script import SYSTEM, TASK, Tool
 
 
@@ -24,6 +23,9 @@ class Contender:
         return "".join(chunk.text for chunk in pal.stream(self._agent, TASK))
 
     def together(self, count: int) -> Callable[[], list[str]]:
+        # Here, because it imports asyncio, which defining an agent does not need.
+        from benchmarks.overhead import event_loop
+
         async def run() -> str:
             return (await pal.arun(self._agent, TASK)).output
 

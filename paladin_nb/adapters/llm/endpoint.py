@@ -1,6 +1,7 @@
 """One model at one address."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -56,6 +57,7 @@ class Endpoint:
         return {}
 
 
+@lru_cache(maxsize=64)
 def check_url(url: str) -> None:
     """Raises `ConfigurationError` unless requests can be sent to `url`."""
     try:

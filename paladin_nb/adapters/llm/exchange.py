@@ -7,11 +7,12 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
 from typing import Any, Protocol
 
-from pydantic_core import PydanticSerializationError, from_json, to_json
+from pydantic_core import from_json
 
 from paladin_nb.adapters.llm import failures
 from paladin_nb.adapters.llm.connections import current_pool, load_sdk
 from paladin_nb.adapters.llm.diagnosis import Reported, diagnose
+from paladin_nb.adapters.llm.encoding import encoded
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.core.errors import LlmError
 from paladin_nb.core.llm import Delta, LlmEvent
@@ -48,7 +49,7 @@ async def exchange(
     cpu_before = time.process_time()
     try:
         with (await current_pool()).client(sdk, endpoint) as client:
-            response = await client.post(endpoint, path, _encoded(body))
+            response = await client.post(endpoint, path, encoded(body))
             async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
                 await _require_stream(endpoint, response, chunks)
                 rest = b""
@@ -57,7 +58,7 @@ async def exchange(
                     for delta in _read_lines(endpoint, lines, reader):
                         yield delta
                     if reader.ended:
-                        await _drain(chunks)
+                        await _drain(response, chunks)
                         break
     except sdk.STATUS_ERRORS as error:
         answer = error.response
@@ -72,13 +73,6 @@ async def exchange(
     # Raised out here so that no SDK error, which may quote a key, is chained to ours.
     for event in _outcome(endpoint, reader, failure):
         yield event
-
-
-def _encoded(body: Mapping[str, Any]) -> bytes:
-    try:
-        return to_json(body, inf_nan_mode="null")
-    except PydanticSerializationError:  # A lone surrogate, as in an undecodable file name.
-        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
 
 
 def _outcome(endpoint: Endpoint, reader: Reader, failure: LlmError | None) -> list[LlmEvent]:
@@ -115,7 +109,9 @@ async def _require_stream(endpoint: Endpoint, response: Any, chunks: AsyncIterat
         raise failures.not_a_stream(endpoint, start)
 
 
-async def _drain(chunks: AsyncIterator[bytes]) -> None:
+async def _drain(response: Any, chunks: AsyncIterator[bytes]) -> None:
+    if response.is_closed:
+        return
     with suppress(TimeoutError):
         async with asyncio.timeout(_DRAIN_SECONDS):
             async for _ in chunks:

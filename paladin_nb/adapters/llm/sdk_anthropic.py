@@ -5,10 +5,10 @@ import httpx2
 from anthropic import transform_schema as transform_schema
 
 from paladin_nb.adapters.llm import transport
-from paladin_nb.adapters.llm.client import Client
+from paladin_nb.adapters.llm.client import Client, StatusError
 from paladin_nb.adapters.llm.endpoint import Endpoint
 
-STATUS_ERRORS = (anthropic.APIStatusError, httpx2.HTTPStatusError)
+STATUS_ERRORS = (anthropic.APIStatusError, StatusError)
 NETWORK_ERRORS = (anthropic.APIConnectionError, httpx2.RequestError, OSError)
 
 

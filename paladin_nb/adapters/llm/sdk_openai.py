@@ -4,10 +4,10 @@ import httpx2
 import openai
 
 from paladin_nb.adapters.llm import transport
-from paladin_nb.adapters.llm.client import Client
+from paladin_nb.adapters.llm.client import Client, StatusError
 from paladin_nb.adapters.llm.endpoint import Endpoint
 
-STATUS_ERRORS = (openai.APIStatusError, httpx2.HTTPStatusError)
+STATUS_ERRORS = (openai.APIStatusError, StatusError)
 NETWORK_ERRORS = (openai.APIConnectionError, httpx2.RequestError, OSError)
 
 

@@ -21,18 +21,20 @@ _PROXY_SCHEMES = {"http", "https", "all"}
 _TLS = httpx2.create_ssl_context()
 
 
-def may_use_proxy(endpoint: Endpoint) -> bool:
-    """Whether the system names a proxy. None must see local traffic."""
-    return not _is_loopback(endpoint.base_url) and bool(getproxies().keys() & _PROXY_SCHEMES)
+def direct_route(endpoint: Endpoint) -> DirectTransport | None:
+    """None if the system names a proxy: only httpx2's own transport follows those settings."""
+    is_local = _is_loopback(endpoint.base_url)  # A proxy must not see local traffic.
+    if is_local or not getproxies().keys() & _PROXY_SCHEMES:
+        return DirectTransport(_TLS, IDLE_SECONDS)
+    return None
 
 
-def http_client(*, proxied: bool) -> httpx2.AsyncClient:
+def http_client(direct: DirectTransport | None) -> httpx2.AsyncClient:
     """A client that follows no redirect, since one could lead a key or a prompt elsewhere."""
     return httpx2.AsyncClient(
-        # Only httpx2's own transport follows the proxy settings, SOCKS and exceptions included.
-        transport=None if proxied else DirectTransport(_TLS, IDLE_SECONDS),
+        transport=direct,
         verify=_TLS,
-        trust_env=proxied,
+        trust_env=direct is None,
         follow_redirects=False,
         limits=httpx2.Limits(
             max_connections=None, max_keepalive_connections=None, keepalive_expiry=IDLE_SECONDS

@@ -1,4 +1,8 @@
 import asyncio
+import gzip
+import shutil
+import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -8,9 +12,9 @@ import pytest
 from paladin_nb.adapters.llm import connections
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.retry import Backoff, RetryingLlm
-from paladin_nb.core.errors import ConfigurationError, LlmError
+from paladin_nb.core.errors import ConfigurationError, LlmError, ModelUnavailable
 from paladin_nb.runtime.models import adapter_for
-from tests.support.chat_server import ChatServer, Fail, Say
+from tests.support.chat_server import ChatServer, Fail, Say, _Handler
 from tests.support.llm import model, reply_of, request, until
 from tests.support.provider_servers import SERVERS
 
@@ -156,3 +160,52 @@ def test_a_script_that_ends_with_connections_open_prints_nothing_about_them():
         code = f"import paladin_nb as pal; print(pal.run({agent}, 'Hi').output)"
         ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (ended.stdout, ended.stderr) == ("Hi\n", "")
+
+
+async def test_a_compressed_reply_and_a_compressed_refusal_are_read(monkeypatch):
+    def compressed(self, status, kind, content):
+        packed = gzip.compress(content.encode())
+        self._start(status, {"content-type": kind, "content-encoding": "gzip"}, len(packed))
+        self.wfile.write(packed)
+
+    event = 'data: {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}\n\n'
+    refusal = '{"error": {"message": "Too spicy."}}'
+    monkeypatch.setattr(_Handler, "_stream", lambda s, *_: compressed(s, 200, "text/plain", event))
+    monkeypatch.setattr(_Handler, "_fail", lambda s, _: compressed(s, 400, "text/plain", refusal))
+    with ChatServer(Fail(), "", "", Fail()) as server:
+        llm = adapter_for(Endpoint("compatible", "m", server.url))
+        for _ in range(2):  # The SDK makes the requests until one has succeeded.
+            if len(server.requests):
+                assert (await reply_of(llm)).message.content == "Hi"
+                assert (await reply_of(llm)).message.content == "Hi"
+            with pytest.raises(LlmError, match="Too spicy"):
+                await reply_of(llm)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_a_certificate_is_checked(monkeypatch):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
+    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True)
+    tls, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ChatServer("One", "Two")
+    tls.load_cert_chain("cert.pem", "key.pem")
+    server._http.socket = tls.wrap_socket(server._http.socket, server_side=True)
+    llm = adapter_for(Endpoint("compatible", "m", server.url.replace("http:", "https:")))
+
+    async def twice():
+        return [(await reply_of(llm)).message.content for _ in range(2)]
+
+    with server:
+        with pytest.raises(ModelUnavailable, match=r"\(.*certificate verify failed"):
+            asyncio.run(twice())
+        trusting = ssl.create_default_context(cafile="cert.pem")
+        monkeypatch.setattr("paladin_nb.adapters.llm.transport._TLS", trusting)
+        assert asyncio.run(twice()) == ["One", "Two"]
+
+
+async def test_a_server_that_never_reads_a_large_request_is_given_up_on(monkeypatch):
+    monkeypatch.setattr("paladin_nb.adapters.llm.transport.CONNECT_SECONDS", 1.0)
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
+        llm = adapter_for(Endpoint("compatible", "m", url, stall=0.1))
+        with pytest.raises(LlmError, match="sent nothing"):
+            await reply_of(llm, request("word " * 4_000_000))
