@@ -28,7 +28,9 @@ class Clock:
     def expired(self) -> bool:
         return self._timer.expired()
 
-    def _count(self, waits: int = 0, children: int = 0, stopped_children: int = 0) -> None:
+    def _count(
+        self, waits: int = 0, children: int = 0, stopped_children: int = 0, refund: float = 0.0
+    ) -> None:
         self._waits += waits
         self._children += children
         self._stopped_children += stopped_children
@@ -36,16 +38,16 @@ class Clock:
         if stopped == self._stopped or self._ended:
             return
         self._stopped = stopped
-        self._reschedule()
+        self._reschedule(refund)
         if self._parent:
-            self._parent._count(stopped_children=1 if stopped else -1)
+            self._parent._count(stopped_children=1 if stopped else -1, refund=refund)
 
-    def _reschedule(self) -> None:
+    def _reschedule(self, refund: float) -> None:
         if self.expired:
             return
         now, when = asyncio.get_running_loop().time(), self._timer.when()
         if when is not None:
-            self._left = when - now
+            self._left = when - now + refund
         self._timer.reschedule(
             None if self._stopped or self._left == math.inf else now + self._left
         )
@@ -74,11 +76,14 @@ async def time_limit(seconds: float) -> AsyncIterator[Clock]:
 
 
 @contextmanager
-def clock_stopped() -> Iterator[None]:
-    """Marks a wait for an approval, a download or a free slot. Use it on the run's event loop."""
+def clock_stopped(already: float = 0.0) -> Iterator[None]:
+    """Marks a wait for an approval, a download or a free slot. Use it on the run's event loop.
+
+    `already` is how long the wait has lasted so far, in seconds.
+    """
     clock = _current.get()
     if clock:
-        clock._count(waits=1)
+        clock._count(waits=1, refund=already)
     try:
         yield
     finally:

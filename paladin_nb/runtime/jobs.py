@@ -3,10 +3,12 @@
 import asyncio
 import contextvars
 import ctypes
+import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Generic, TypeVar
 
 from paladin_nb.core.clock import clock_stopped
@@ -17,6 +19,8 @@ T = TypeVar("T")
 # arrives late does no harm. Windows has none, and interrupts between bytecodes only.
 _SIGNAL = getattr(signal, "SIGURG", None)
 _REPEAT_SECONDS = 0.1
+# Most jobs are over by then, which spares stopping the clock and a message between the threads.
+_GRACE_SECONDS = 0.005
 
 
 class Stopped(BaseException):
@@ -29,27 +33,40 @@ class Job(Generic[T]):
     def __init__(self, function: Callable[[], T]) -> None:
         self._function, self._context = function, contextvars.copy_context()
         self._loop = asyncio.get_running_loop()
-        self._started = asyncio.Event()
+        self._waiting = ExitStack()
         self._outcome: asyncio.Future[T] = self._loop.create_future()
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
-        self._unwanted = False
+        self._unwanted = self._is_overdue = False
+        self._made, self._started = time.monotonic(), math.inf
 
     async def outcome(self) -> T:
-        try:
-            with clock_stopped():
-                await self._started.wait()
-            return await self._outcome
-        except asyncio.CancelledError:
-            self._outcome.cancel()
-            self._interrupt()
-            raise
+        """The run's clock stands still while the job waits for its turn."""
+        with self._waiting:
+            timer = self._loop.call_later(_GRACE_SECONDS, self._stop_clock)
+            try:
+                return await self._outcome
+            except asyncio.CancelledError:
+                self._interrupt()
+                raise
+            finally:
+                timer.cancel()
+
+    def _stop_clock(self) -> None:
+        """Gives back the wait so far, which is long if native code kept this loop from running."""
+        with self._lock:
+            waited = min(self._started, time.monotonic()) - self._made
+            self._waiting.enter_context(clock_stopped(waited))
+            self._is_overdue = self._started == math.inf
+            if not self._is_overdue:
+                self._waiting.close()
 
     def run(self) -> None:
         """Runs the function. A `KeyboardInterrupt` goes to the caller, who then cancels the run."""
         try:
             with self._interruptible():
-                self._loop.call_soon_threadsafe(self._started.set)
+                if self._is_overdue:
+                    self._loop.call_soon_threadsafe(self._waiting.close)
                 value = self._context.run(self._function)
         except Stopped:
             if not self._unwanted:  # It is meant for the job that this one's run is inside.
@@ -71,7 +88,7 @@ class Job(Generic[T]):
                 with self._lock:
                     if self._unwanted:
                         raise Stopped
-                    self._thread = thread
+                    self._thread, self._started = thread, time.monotonic()
                 yield
             finally:
                 with self._lock:
