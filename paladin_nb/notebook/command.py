@@ -94,6 +94,11 @@ class Command:
 
 
 class _Parser(argparse.ArgumentParser):
+    def format_help(self) -> str:
+        # From Python 3.14 it is coloured in a kernel, and would not equal a saved output.
+        self.color = False
+        return super().format_help()
+
     def error(self, message: str) -> NoReturn:
         usage = self.prog.replace("%%", "%")
         raise ConfigurationError(f"{usage}: {message.rstrip('.')}. See `{usage} --help`.")

@@ -3,9 +3,9 @@ import threading
 
 import pytest
 
-from paladin_nb.notebook.commands import CELL, LINE
 from tests.support.chat_server import Say
 from tests.support.kernel import Kernel
+from tests.support.magics import FORMS
 
 
 def code(*snippets):
@@ -126,11 +126,7 @@ def test_a_mistake_gives_one_line(ready, cell, message):
     assert "\n" not in line
 
 
-def forms(command):
-    return [command, *(each for form in command.forms.values() for each in forms(form))]
-
-
-@pytest.mark.parametrize("command", forms(CELL) + forms(LINE), ids=lambda command: command.usage)
+@pytest.mark.parametrize("command", FORMS, ids=lambda command: command.usage)
 def test_every_form_has_help(shared_kernel, command):
     cell = shared_kernel.run(f"{command.usage} --help")
     assert cell.stdout.startswith(f"usage: {command.usage}")
