@@ -12,6 +12,7 @@ import pydantic
 import pytest
 
 import paladin_nb as pal
+from paladin_nb.runtime import jobs
 from paladin_nb.testing import call
 from tests.support.agents import results_seen, scripted, told
 
@@ -138,6 +139,11 @@ async def wait():
 def test_a_tool_that_hangs_is_timed_out(function, threaded):
     tool = pal.tool(timeout=0.05, threaded=threaded)(function)
     assert "was stopped after 0.05 seconds" in told(call(function.__name__), tool)
+
+
+def test_a_busy_tool_is_timed_out_with_no_signal_as_on_windows(monkeypatch):
+    monkeypatch.setattr(jobs, "_SIGNAL", None)
+    assert "was stopped after 0.05 seconds" in told(call("spin"), pal.tool(timeout=0.05)(spin))
 
 
 def test_the_timeout_also_holds_off_the_main_thread():
