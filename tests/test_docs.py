@@ -1,40 +1,88 @@
 import re
+from pathlib import Path
 
 import pytest
 
-from paladin_nb.notebook.commands import CELL, LINE
-from tests.support.kernel import REPOSITORY
+import paladin_nb as pal
+from tests.support.chat_server import ChatServer
+from tests.support.kernel import REPOSITORY, Kernel
+from tests.support.magics import FORMS
+from tests.support.manual import DOCS, PAGES, examples
 
-DOCS = REPOSITORY / "docs"
+# What the examples take for granted.
+SETUP = """
+%load_ext paladin_nb
+import pandas as pd
+import paladin_nb as pal
+from traitlets.config import Config
+
+c = Config()
+penguins = pd.DataFrame({"bill_length_mm": [39.1], "body_mass_g": [3750]})
+reviews = pd.DataFrame({"product": ["kettle"], "text": ["Boils fast."]})
+for name in "billing tech drafter stats_check style_check editor".split():
+    globals()[name] = pal.Paladin(name=name, system_prompt="Be brief.")
+
+def lookup(city: str) -> str:
+    return city
+"""
+MCP_CONFIG = '{"servers": {"files": {"command": "never-started"}}}'
+ANSWER = '{"mood": "positive", "stars": 5}'
+IN_PROCESS_CLUSTER = "Client(processes=False, n_workers=1, dashboard_address=None)"
 
 
-def forms(command):
-    return [command, *(each for form in command.forms.values() for each in forms(form))]
-
-
-def test_the_magic_reference_has_every_form_with_exactly_its_flags():
-    rows = [
-        row for row in (DOCS / "magics.md").read_text("utf-8").splitlines() if row[:4] == "| `%"
-    ]
-    documented = {
-        re.match(r"\| `(%+paladin(?: [a-z]+)*)", row)[1]: set(re.findall(r"--[a-z][a-z-]+", row))
-        for row in rows
-    }
-    assert documented == {
-        form.usage: {option.name for option in form.options if option.is_flag}
-        for form in forms(CELL) + forms(LINE)
-    }
-
-
-def test_the_examples_of_the_python_interface_run():
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text("utf-8"), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {"__name__": __name__})
+def name_of(page):
+    return page.name
 
 
 @pytest.mark.parametrize(
-    "page", [REPOSITORY / "README.md", *DOCS.glob("*.md")], ids=lambda page: page.name
+    "page", [page for page in PAGES if examples(page, "python", "ipython")], ids=name_of
 )
-def test_links_to_files_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_examples_run_in_order_as_cells(page, tmp_path):
+    Path(".vscode").mkdir()
+    Path(".vscode/mcp.json").write_text(MCP_CONFIG)
+    with ChatServer(lambda body: ANSWER) as server:
+        settings = {"PALADIN_MODEL": "compatible:m", "PALADIN_BASE_URL": server.url}
+        with Kernel(tmp_path, settings) as kernel:
+            for code in [SETUP, *examples(page, "python", "ipython")]:
+                cell = kernel.run(re.sub(r"\bClient\([^)]*\)", IN_PROCESS_CLUSTER, code))
+                assert cell.error is None, code
+
+
+def test_the_yaml_example_loads():
+    [team] = examples(DOCS / "teams.md", "yaml")
+    Path("team.yaml").write_text(team)
+    Path("drafter.yaml").write_text("name: drafter\nsystem_prompt: Write a draft.")
+    assert pal.load("team.yaml").members["editor"].model == "ollama:qwen3:4b"
+
+
+def test_the_magic_reference_has_every_form_with_exactly_the_options_in_its_help():
+    text = (DOCS / "magics.md").read_text("utf-8").replace(r"\|", "|")
+    documented = {
+        re.match(r"\| `(%+paladin(?: [a-z]+)*)", row)[1]: set(re.findall(r"`(--[^`]+)`", row))
+        for row in text.splitlines()
+        if row.startswith("| `%")
+    }
+    assert documented == {
+        form.usage: set(re.findall(r"^  (--\S+(?: \S+)?)", form.help(), re.MULTILINE))
+        for form in FORMS
+    }
+
+
+def test_every_exported_name_is_in_the_manual():
+    words = {word for page in PAGES for word in re.findall(r"\w+", page.read_text("utf-8"))}
+    assert set(pal.__all__) - words == set()
+
+
+def leads_somewhere(page, link):
+    file, _, anchor = link.partition("#")
+    target = page.parent / file if file else page
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", [REPOSITORY / "README.md", *PAGES], ids=name_of)
+def test_links_lead_to_files_and_headings(page):
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text("utf-8"))
+    assert [link for link in links if not leads_somewhere(page, link)] == []

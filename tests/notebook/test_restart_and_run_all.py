@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tests.support.chat_server import ChatServer, Say
 from tests.support.kernel import Kernel, private_environment
 from tests.support.lab import lab  # noqa: F401
+from tests.support.manual import DOCS, examples
 
 pytestmark = pytest.mark.browser
 
@@ -94,6 +95,26 @@ def test_a_changed_value_fails_nbval_and_shows_the_result_that_differs(clone):
     done = python(clone, "pytest", "--nbval", "a.ipynb")
     assert done.returncode == 1
     assert "+returned: 46" in done.stdout
+
+
+def test_a_python_call_approved_by_hand_passes_nbval_as_the_manual_sets_it_up(lab):  # noqa: F811
+    cell = (
+        "%load_ext paladin_nb\nimport paladin_nb as pal\n"
+        "from paladin_nb.testing import ScriptedLlm, call\nprint('before')\n"
+        "model = ScriptedLlm(call('python', code='print(6 * 7)'), 'Done.')\n"
+        "print(pal.run(pal.ANALYST.replace(model=model), 'Go.').output)"
+    )
+    path = lab.write("by_hand/a.ipynb", [cell])
+    notebook = lab.open(path)
+    notebook.start(0)
+    notebook.answer("y")
+    notebook.wait()
+    expect(notebook.output(0)).to_contain_text("Done.")
+    assert "stdin" in [output.get("name") for output in notebook.save().cells[0].outputs]
+    [conftest] = examples(DOCS / "records.md", "python")
+    path.with_name("conftest.py").write_text(conftest)
+    done = python(path.parent, "pytest", "--nbval", "a.ipynb")
+    assert "1 passed" in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize(
