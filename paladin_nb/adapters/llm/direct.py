@@ -127,7 +127,7 @@ class DirectTransport(httpx2.AsyncBaseTransport):
         # llama.cpp offers to keep the connection, and then drops it at the end of a stream.
         if response.headers.get("Server") == "llama.cpp":
             self._closing = [("Connection", "close")]
-            if response.connection and response.connection.protocol:
+            if response.connection and response.connection.protocol is not None:
                 response.connection.protocol.force_close()
         return DirectResponse(response)
 
