@@ -20,12 +20,14 @@ from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.io_thread import POLL_SECONDS, io_loop, on_io_thread, refuse_to_block
 from paladin_nb.runtime.jobs import Job, handling
+from paladin_nb.runtime.script_view import ScriptView, is_printed
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # How long a cancelled run may take to store its turn and close its connections.
 _UNWIND_SECONDS = 2.0
+_SLOW_POLL_SECONDS = 5.0
 
 _current: ContextVar[Bridge[Any] | None] = ContextVar("paladin_bridge", default=None)
 
@@ -57,6 +59,8 @@ class Bridge(Generic[T]):
         self._task: asyncio.Task[T] | None = None
         self._ended = threading.Event()
         self._delegates = on_io_thread()
+        # Such a view has nothing to do until there is something to print, so it is seldom polled.
+        self._only_prints = type(self._view) is ScriptView and not self._outer
 
     @property
     def is_nested(self) -> bool:
@@ -70,7 +74,7 @@ class Bridge(Generic[T]):
 
     def emit(self, event: Event) -> None:
         self._queue.append(event)
-        if self._streaming:
+        if self._streaming or (self._only_prints and is_printed(event)):
             self._wake()
 
     async def on_caller(self, function: Callable[[], R]) -> R:
@@ -131,10 +135,11 @@ class Bridge(Generic[T]):
         """`events` for a caller on an event loop of its own."""
         woken, loop = asyncio.Event(), asyncio.get_running_loop()
         self._wake = lambda: loop.is_closed() or loop.call_soon_threadsafe(woken.set)
+        poll = _SLOW_POLL_SECONDS if self._only_prints else POLL_SECONDS
         try:
             io_loop().call_soon_threadsafe(self._launch)
             while not self._ended.is_set() or self._queue or self._unread:
-                await _wait(woken, POLL_SECONDS if self._is_idle() else 0)
+                await _wait(woken, poll if self._is_idle() else 0)
                 self._serve_cancellably()
                 for event in self._take_unread():
                     yield event
@@ -161,6 +166,7 @@ class Bridge(Generic[T]):
             job = self._queue.popleft()
             assert isinstance(job, Job)
             job.run()
+            self._fold()  # So that a job behind these events is seen without waiting for a poll.
 
     def _serve_cancellably(self) -> None:
         """An async caller's interrupt only cancels its task, which a busy tool would never see."""

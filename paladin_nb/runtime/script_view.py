@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 
+from paladin_nb.core.events import Event, Notice, ToolEnded
 from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
 
@@ -32,6 +33,13 @@ class ScriptView:
 
     def close(self, trace: Trace) -> None:
         self.refresh(trace)
+
+
+def is_printed(event: Event) -> bool:
+    """Whether a `ScriptView` has anything to print for this event."""
+    return isinstance(event, Notice) or (
+        isinstance(event, ToolEnded) and bool(event.result.printed)
+    )
 
 
 def visible(text: str) -> str:
