@@ -85,6 +85,8 @@ class Command:
             allow_abbrev=False,
             formatter_class=lambda prog: argparse.HelpFormatter(self.usage, width=96),
         )
+        # From Python 3.14 help is coloured in a kernel, and would not equal a saved output.
+        vars(parser)["color"] = False
         for option in self.options:
             settings = {**option.settings, "help": option.settings["help"].replace("%", "%%")}
             if choices := settings.pop("choices", None):
@@ -94,11 +96,6 @@ class Command:
 
 
 class _Parser(argparse.ArgumentParser):
-    def format_help(self) -> str:
-        # From Python 3.14 it is coloured in a kernel, and would not equal a saved output.
-        self.color = False
-        return super().format_help()
-
     def error(self, message: str) -> NoReturn:
         usage = self.prog.replace("%%", "%")
         raise ConfigurationError(f"{usage}: {message.rstrip('.')}. See `{usage} --help`.")
