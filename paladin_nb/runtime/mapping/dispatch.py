@@ -12,6 +12,8 @@ from paladin_nb.runtime.mapping.tally import Tally
 
 # If a server refuses this many rows from the top for one reason, and takes none, it will take none.
 HOPELESS_AFTER = 20
+# Rows that all started together would all wait together, and leave the processor idle meanwhile.
+STARTS_AT_ONCE = 8
 
 
 class Dispatch:
@@ -55,11 +57,9 @@ class Dispatch:
     async def each(self, run: Callable[[Row], Awaitable[Outcome]], at_once: int) -> None:
         """Runs the rows in this process."""
 
-        turnstile = asyncio.Lock()
+        turnstile = asyncio.Semaphore(STARTS_AT_ONCE)
 
         async def next_row() -> list[Row]:
-            # One at a time, so that each request is on its way before the next is prepared. Rows
-            # that started together would wait together, and leave the processor idle meanwhile.
             async with turnstile:
                 await asyncio.sleep(0)  # A row that is replayed never waits otherwise.
                 return self.take(1)

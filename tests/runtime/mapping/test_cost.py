@@ -7,6 +7,7 @@ import pytest
 
 import paladin_nb as pal
 from paladin_nb.runtime import models
+from paladin_nb.runtime.mapping.dispatch import STARTS_AT_ONCE
 from paladin_nb.runtime.mapping.garbage import YOUNG_OBJECTS
 from paladin_nb.testing import ScriptedLlm
 from tests.support.chat_server import ChatServer
@@ -54,7 +55,7 @@ def test_a_map_looks_up_its_key_once_and_the_next_map_sees_a_new_one(monkeypatch
     assert keys == ["Bearer the-first-key"] * 5 + ["Bearer the-second-key"] * 5
 
 
-def test_a_row_gets_its_request_out_before_the_last_row_is_prepared():
+def test_the_first_requests_go_out_before_the_other_rows_are_prepared():
     order = []
 
     class SendsOnTheNextTurn(ScriptedLlm):
@@ -65,5 +66,7 @@ def test_a_row_gets_its_request_out_before_the_last_row_is_prepared():
             async for event in super().stream(request):
                 yield event
 
-    pal.map_rows(agent(SendsOnTheNextTurn(otherwise="Fine")), numbered(8), "{text}")
-    assert order == ["prepared", "sent"] * 8
+    pal.map_rows(
+        agent(SendsOnTheNextTurn(otherwise="Fine")), numbered(50), "{text}", concurrency=50
+    )
+    assert order.index("sent") == STARTS_AT_ONCE
