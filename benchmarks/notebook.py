@@ -1,8 +1,9 @@
 """What a user waits for in a kernel: loading, an interrupt, and the embedded model's first answer.
 
-Run from the project's folder: python -m benchmarks.notebook
+Run from the project's folder: python -m benchmarks.notebook [--no-model]
 """
 
+import argparse
 import compileall
 import statistics
 import tempfile
@@ -79,12 +80,15 @@ def first_question(size: str) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--no-model", action="store_true", help="leave out the embedded model")
+    sizes = () if parser.parse_args().no_model else ("1.7B", "360M")
     compileall.compile_dir(Path(REPOSITORY, "paladin_nb"), quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         loads = [load_seconds(folder) for _ in range(5)]
         print(f"%load_ext: median {statistics.median(loads):.3f} s, worst {max(loads):.3f} s")
         interrupts(folder)
-    for size in ("1.7B", "360M"):
+    for size in sizes:
         first_question(size)
 
 
