@@ -52,6 +52,10 @@ class Wiring:
             turn_id=session.conversations.next_turn_id,
         )
 
+    def close(self) -> None:
+        """Ends the cycle with the service, so that a map need not wait for the collector."""
+        del self.service
+
     def _llm(self, agent: Paladin) -> LlmPort:
         """From the outside in: the tally, the records, the budget, retries, the adapter."""
         settings, ledger = self._session.settings, self._session.ledger

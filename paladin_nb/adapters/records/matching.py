@@ -27,20 +27,20 @@ class Matcher:
         self._folders = sorted({*self._folders, *spellings}, key=len, reverse=True)
 
     def stable(self, value: Any) -> Any:
-        match value:
-            case str():
-                return self._stable_text(value)
-            case dict():
-                return {str(name): self.stable(item) for name, item in value.items()}
-            case list() | tuple():
-                return [self.stable(item) for item in value]
+        if isinstance(value, str):
+            return self._stable_text(value)
+        if isinstance(value, dict):
+            return {str(name): self.stable(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.stable(item) for item in value]
         return value
 
     def _stable_text(self, text: str) -> str:
         for folder in self._folders:
             if folder in text:
                 text = re.sub(rf"(?<![\w.-]){re.escape(folder)}(?![\w-])", "<folder>", text)
-        text = mask(_ADDRESS.sub("", text.replace("\r\n", "\n")))
+        text = text.replace("\r\n", "\n")
+        text = mask(_ADDRESS.sub("", text) if " at 0x" in text else text)
         if len(text) <= _KEPT_CHARACTERS:
             return text
         return f"{text[:_KEPT_CHARACTERS]}\n[{len(text)} characters, digest {digest(text)}]"

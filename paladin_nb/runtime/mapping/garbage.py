@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 # Rows in flight outlive the young collections, and each few hundred of them then set off a full
 # one. With pandas and an SDK loaded, that takes a quarter of a map's CPU.
-YOUNG_OBJECTS = 20_000
+YOUNG_OBJECTS = 100_000
 
 
 @contextmanager

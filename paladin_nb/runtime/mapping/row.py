@@ -116,6 +116,8 @@ class RowRunner:
             outcome.error = mask(f"{type(error).__name__}: {error}")
         else:
             self._read(result, outcome)
+        finally:
+            wiring.close()
         return outcome
 
     def _note(self, outcome: Outcome, event: Event) -> None:

@@ -22,7 +22,7 @@ def thresholds():
     gc.set_threshold(*before)
 
 
-@pytest.mark.parametrize(("own", "during"), [(700, YOUNG_OBJECTS), (0, 0), (90_000, 90_000)])
+@pytest.mark.parametrize(("own", "during"), [(700, YOUNG_OBJECTS), (0, 0), (900_000, 900_000)])
 def test_the_collector_waits_longer_only_while_a_map_runs(thresholds, own, during):
     gc.set_threshold(own)
     llm = answering(lambda prompt: str(gc.get_threshold()[0]))
