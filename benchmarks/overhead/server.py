@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from benchmarks.overhead.processes import REPOSITORY
 from benchmarks.overhead.script import Script
 
 _USAGE = {"prompt_tokens": 60, "completion_tokens": 6, "total_tokens": 66}
@@ -19,7 +20,8 @@ _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: %s\r\n%s\r\n\r\n"
 @contextmanager
 def running() -> Iterator[str]:
     """The base URL of a server in another process."""
-    with subprocess.Popen([sys.executable, "-m", __name__], stdout=subprocess.PIPE) as process:
+    command = [sys.executable, "-m", __name__]
+    with subprocess.Popen(command, cwd=REPOSITORY, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout
             yield process.stdout.readline().decode().strip()
