@@ -47,7 +47,12 @@ def code(
 
 
 def one_print() -> str:
-    return _grammar("start: CODE", rf'CODE: {_text(FENCE + "print(")} /[^\n]+\)\n/ "```"')
+    """It may not start with a quote, or the model would print a guess."""
+    return _grammar(
+        "start: CODE",
+        f'CODE: {_text(FENCE + "print(")} VALUE "```"',
+        r"VALUE: /[a-zA-Z_(][^\n]*\)\n/ & ~/f[\x22\x27](.|\n)*/",
+    )
 
 
 def answer(sentences: int) -> str:

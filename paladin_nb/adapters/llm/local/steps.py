@@ -83,11 +83,9 @@ def answer_step(request: LlmRequest) -> Step:
     """A reply with no tool in sight."""
     lines, schema = _told(request, transcript.as_words), request.output_schema
     if not schema:
-        last = request.turn[-1]
         results = [message for message in request.turn if message.role == "tool"]
-        is_relayed = len(results) == 1 and last.tool_name.startswith(TOOL_PREFIX)
-        sentences = _sentences_for(last) if is_relayed else _MOST_SENTENCES
-        grammar = grammars.answer(sentences) if last.role == "tool" else ""
+        sentences = min(sum(map(_sentences_for, results)), _MOST_SENTENCES)
+        grammar = grammars.answer(sentences) if request.turn[-1].role == "tool" else ""
         return Step("words", [("system", request.system), *lines], grammar)
     form = prompts.AS_JSON.format(sketch=sketch(schema))
     lines = [("system", request.system), ("system", form), *lines]
