@@ -1,7 +1,6 @@
 """chatlas, on Chat Completions, with its echo off outside a notebook."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from functools import partial
 
 from chatlas import Chat, ChatOpenAICompletions
@@ -12,6 +11,7 @@ from benchmarks.overhead.script import KEY, SYSTEM, TASK, Tool
 
 class Contender:
     def __init__(self, url: str, model: str, tools: list[Tool]) -> None:
+        self._options = url, model, tools
         self._chat = ChatOpenAICompletions(
             base_url=url, model=model, api_key=KEY, system_prompt=SYSTEM
         )
@@ -28,8 +28,9 @@ class Contender:
         async def run(chat: Chat) -> str:
             return (await _emptied(chat).chat_async(TASK, echo="none", stream=False)).content
 
-        # A chat holds one conversation. Its copies share its HTTP client.
-        return event_loop.at_once([partial(run, deepcopy(self._chat)) for _ in range(count)])
+        # A chat holds one conversation. New ones run faster than copies, which share a client.
+        chats = [Contender(*self._options)._chat for _ in range(count)]
+        return event_loop.at_once([partial(run, chat) for chat in chats])
 
     def show(self) -> str:
         return _emptied(self._chat).chat(TASK).content
