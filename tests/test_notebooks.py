@@ -1,20 +1,35 @@
 """The shipped notebooks replay as a stranger would run them: no key, no weights, no network."""
 
+import re
 import shutil
 import subprocess
 import sys
 
 import nbformat
 import pytest
+from nbconvert import HTMLExporter
 
+from paladin_nb.adapters.records.references import unused_records
+from paladin_nb.adapters.records.shelf import FolderShelf
 from tests.support.kernel import REPOSITORY, private_environment
 from tests.support.lab import lab  # noqa: F401
 
-NOTEBOOKS = sorted((REPOSITORY / "notebooks").glob("*.ipynb"))
+COURSE = REPOSITORY / "notebooks"
+NOTEBOOKS = sorted(COURSE.glob("*.ipynb"))
+each_lesson = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def source(path, kind):
+    cells = nbformat.read(path, as_version=4).cells
+    return "\n".join(cell.source for cell in cells if cell.cell_type == kind)
+
+
+def links(markdown):
+    return re.findall(r"\]\((?!https:)([^)#]+)", markdown)
 
 
 def test_every_notebook_passes_strict_nbval(tmp_path):
-    clone = shutil.copytree(REPOSITORY / "notebooks", tmp_path / "clone")
+    clone = shutil.copytree(COURSE, tmp_path / "clone")
     settings = {
         "PALADIN_APPROVE": "auto",
         "PALADIN_REPLAY": "strict",
@@ -31,16 +46,39 @@ def test_every_notebook_passes_strict_nbval(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@each_lesson
 def test_a_notebook_says_which_model_it_was_recorded_from_and_hides_nothing_from_nbval(path):
     cells = nbformat.read(path, as_version=4).cells
     assert "recorded from SmolLM2" in cells[0].source
     assert "nbval_" not in str(cells).lower().replace("nbval-", "nbval_")
+    if "ScriptedLlm" in source(path, "code"):
+        assert "scripted model" in cells[0].source
+
+
+@each_lesson
+def test_a_lesson_has_a_goal_an_exercise_a_credit_and_a_way_on(path):
+    prose = source(path, "markdown")
+    following = [*NOTEBOOKS, COURSE / "README.md"][NOTEBOOKS.index(path) + 1]
+    assert "**Goal:**" in prose
+    assert "## Your turn" in prose
+    assert links(prose)[-2:] == ["data/README.md", following.name]
+    assert all((COURSE / link).exists() for link in links(prose))
+
+
+def test_every_lesson_is_listed_and_every_data_set_is_credited():
+    listed = links((COURSE / "README.md").read_text(encoding="utf-8"))
+    assert [link for link in listed if link.endswith(".ipynb")] == [each.name for each in NOTEBOOKS]
+    credits = (COURSE / "data/README.md").read_text(encoding="utf-8")
+    assert all(f"`{each.name}`" in credits for each in COURSE.glob("data/*.csv"))
+
+
+def test_no_record_is_shipped_that_no_lesson_uses():
+    assert unused_records(FolderShelf(COURSE / "paladin_records"), [COURSE], set()) == []
 
 
 @pytest.mark.browser
 def test_the_quickstart_replays_in_jupyterlab(lab):  # noqa: F811
-    folder = shutil.copytree(REPOSITORY / "notebooks", lab.root / "course")
+    folder = shutil.copytree(COURSE, lab.root / "course")
     (folder / ".env").write_text("PALADIN_REPLAY=strict")
     notebook = lab.open(folder / "01_quickstart.ipynb")
     notebook.command("notebook:clear-all-cell-outputs")
@@ -50,3 +88,13 @@ def test_the_quickstart_replays_in_jupyterlab(lab):  # noqa: F811
     notebook.wait()
     assert "5076.02" in notebook.output(3).inner_text()
     assert notebook.output(3).locator("img").count() == 1
+
+
+@pytest.mark.browser
+def test_code_keeps_its_columns_in_a_page_from_nbconvert(lab):  # noqa: F811
+    html, _ = HTMLExporter().from_filename(str(NOTEBOOKS[0]))
+    page = lab.browser.new_page()
+    page.route("**", lambda route: route.abort())
+    page.set_content(html)
+    font = page.locator(".paladin pre").first.evaluate("pre => getComputedStyle(pre).fontFamily")
+    assert font.endswith("monospace")
