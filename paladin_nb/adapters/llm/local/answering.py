@@ -1,13 +1,14 @@
 """Gets one reply from an engine, which may take more than one request."""
 
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from paladin_nb.adapters.llm.local import printed, reading, steps
+from paladin_nb.adapters.llm.local import grammars, printed, reading, steps
 from paladin_nb.adapters.llm.local.engine import Engine
+from paladin_nb.adapters.llm.local.grounding import invented_arguments
 from paladin_nb.adapters.llm.local.priming import slot_for
 from paladin_nb.adapters.llm.local.steps import Step
 from paladin_nb.adapters.llm.local.transcript import on_the_wire
@@ -36,6 +37,9 @@ _NO_RAMBLING = {
     "dry_penalty_last_n": 256,
     "dry_sequence_breakers": [*"0123456789.\n"],
 }
+# A small model calls a tool whether it fits or not. But where none fits, the word that opens its
+# refusal often has a chance of over 1 in 100, and where one does, well under. This lifts it by 100.
+_IF_IN_DOUBT = {"temperature": 0.0, "logit_bias": [[grammars.DECLINING, 4.6]]}
 
 
 class Answering:
@@ -44,6 +48,7 @@ class Answering:
     def __init__(self, engine: Engine, request: LlmRequest) -> None:
         self._engine, self._request = engine, request
         self.reply = Reply(Message(role="assistant"), NO_USAGE)
+        self.notes: list[str] = []
 
     def deltas(self) -> AsyncGenerator[Delta, None]:
         if self._engine.calls_tools and self._request.tools:
@@ -90,7 +95,7 @@ class Answering:
                 async for delta in deltas:
                     yield delta
             if self.reply.finish == "stop":
-                step = self._conclude(step)
+                step = self._conclude(step) or await self._second_thoughts(step)
             elif may_restart and step.grammar:
                 yield Restart("The reply ran on without end.")
                 step, may_restart = replace(step, tries=step.tries + 1), False
@@ -101,9 +106,12 @@ class Answering:
                 if call.name != "python":
                     yield CallDelta(index, call.name, call.arguments)
 
-    async def _take(self, step: Step) -> AsyncGenerator[Delta, None]:
+    async def _take(
+        self, step: Step, sampling: Mapping[str, Any] | None = None
+    ) -> AsyncGenerator[Delta, None]:
         messages = on_the_wire(step.lines)
-        options = self._sampling(step.tries) | {"messages": messages, "max_tokens": _MOST_TOKENS}
+        options = {"messages": messages, "max_tokens": _MOST_TOKENS}
+        options |= sampling or self._sampling(step.tries)
         options |= {"grammar": step.grammar} if step.grammar else {}
         options |= _NO_RAMBLING if step.kind == "words" else {}
         tokens = sum(text_tokens(message["content"]) for message in messages)
@@ -136,6 +144,21 @@ class Answering:
                 return steps.answer_step(request)
             self.reply = replace(self.reply, message=Message(role="assistant", calls=calls))
         return None
+
+    async def _second_thoughts(self, step: Step) -> Step | None:
+        """Drops first calls whose arguments are made up, if the model had any doubt of calling."""
+        request, message = self._request, self.reply.message
+        if step.kind != "calls" or len(request.turn) > 1:
+            return None
+        if not (invented := invented_arguments(message.calls, request)):
+            return None
+        async for _ in self._take(replace(step, grammar=grammars.call_or_not()), _IF_IN_DOUBT):
+            pass
+        if self.reply.message.content != grammars.DECLINING:
+            self.reply = replace(self.reply, message=message, finish="stop")
+            return None
+        self.notes.append(f"No tool was called, since the task gives no {', '.join(invented)}.")
+        return steps.answer_step(request)
 
     async def _ask(
         self, request: LlmRequest, options: dict[str, Any], tokens: int

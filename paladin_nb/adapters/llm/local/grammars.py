@@ -10,12 +10,16 @@ from paladin_nb.core.armaments import Armament
 
 FENCE = "```python\n"
 CALLS_START, CALLS_END = "<tool_call>[", "]</tool_call>"
+DECLINING = "The"
 MOST_LINES = 40
 MOST_CALLS = 8
 _MOST_ITEMS = 20
 # Given room before the lines that print a typed answer, a model cleans every column it sees.
-# So it gets this many lines at first, and as many more on each retry.
+# So it gets this many lines at first, and twice as many on a retry.
 _LINES_BEFORE_FIELDS = 4
+# No line of a first attempt starts so. The customary imports are added for it, and a loop would
+# not fit in its lines.
+_ONLY_ON_A_RETRY = "import|from|for|while|def"
 
 
 def code(
@@ -32,9 +36,8 @@ def code(
         line += rf" & ~/({names}) +=(.|\n)*/ & ~/(df|data) = (pd|pandas|pl|sns|\{{|\[)(.|\n)*/"
     if fields:
         prints = " ".join(f"{_text(f'print({name + chr(58)!r},')} REST" for name in fields)
-        body = f"LINE{{0,{_LINES_BEFORE_FIELDS * (tries + 1)}}} {prints}"
-        # The customary imports are added for it. Any other can come with a retry.
-        line += r" & ~/print(.|\n)*/" if tries else r" & ~/(print|import|from)(.|\n)*/"
+        body = f"LINE{{0,{_LINES_BEFORE_FIELDS * (2 if tries else 1)}}} {prints}"
+        line += rf" & ~/({'print' if tries else 'print|' + _ONLY_ON_A_RETRY})(.|\n)*/"
     else:
         body = f'LINE (LINE | "\\n" LINE){{0,{MOST_LINES - 1}}}'
     return _grammar(
@@ -88,6 +91,11 @@ def calls(functions: Sequence[Armament], *, or_python: bool) -> str:
         rules.append(f'call_{number}: {head} " " arguments_{number} "}}"')
         rules.append(f"arguments_{number}: %json {json.dumps(schema)}")
     return _grammar(*rules)
+
+
+def call_or_not() -> str:
+    """The first token of a call, or of a refusal."""
+    return _grammar(f"start: {_text(CALLS_START[0])} | {_text(DECLINING)}")
 
 
 def _text(literal: str) -> str:

@@ -1,17 +1,14 @@
 """Turns the text that a small model writes into ordinary deltas and tool calls."""
 
 import json
-import re
 from collections.abc import Sequence
 from uuid import uuid4
 
 from paladin_nb.adapters.llm.local.grammars import CALLS_START, FENCE
 from paladin_nb.adapters.llm.local.imports import with_imports
 from paladin_nb.core.armaments import PYTHON_TOOL
-from paladin_nb.core.llm import CallDelta, Delta, LlmRequest, TextDelta
+from paladin_nb.core.llm import CallDelta, Delta, TextDelta
 from paladin_nb.core.messages import Message, ToolCall
-
-_NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
 class CodeStream:
@@ -56,27 +53,6 @@ def new_calls(text: str, turn: Sequence[Message]) -> tuple[ToolCall, ...]:
         if (call["name"], call["arguments"]) not in made:
             made.append((call["name"], call["arguments"]))
     return tuple(_call(name, arguments) for name, arguments in made[before:])
-
-
-def unsupported_numbers(answer: str, request: LlmRequest) -> list[str]:
-    """The numbers in an answer that are not, even rounded, in any task, call or result."""
-    texts = [each.content for each in request.messages if each.role != "assistant"]
-    texts += [call.arguments for each in request.messages for call in each.calls]
-    found = [number for text in texts for number in _NUMBER.findall(text)]
-    known = {_value(part) for number in found for part in (number, *number.split(","))}
-    known |= {100 * value for value in known if value <= 1}  # A share, told as a percentage.
-
-    def is_known(number: str) -> bool:
-        step = 10.0 ** -len(number.partition(".")[2])
-        return any(abs(_value(number) - value) < step for value in known)
-
-    # A single digit is more often a list's numbering or a figure of speech than a finding.
-    numbers = dict.fromkeys(number for number in _NUMBER.findall(answer) if len(number) > 1)
-    return [number for number in numbers if not is_known(number)]
-
-
-def _value(number: str) -> float:
-    return float(number.replace(",", ""))
 
 
 def _code_in(text: str) -> str:

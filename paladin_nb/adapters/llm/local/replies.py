@@ -10,7 +10,7 @@ from paladin_nb.adapters.llm.local import prompts
 from paladin_nb.adapters.llm.local.answering import Answering
 from paladin_nb.adapters.llm.local.engine import Engine
 from paladin_nb.adapters.llm.local.engines import engines
-from paladin_nb.adapters.llm.local.reading import unsupported_numbers
+from paladin_nb.adapters.llm.local.grounding import unsupported_numbers
 from paladin_nb.adapters.llm.local.steps import is_python
 from paladin_nb.adapters.llm.tokens import text_tokens
 from paladin_nb.core.errors import LlmError
@@ -35,7 +35,8 @@ async def reply_to(request: LlmRequest, model: str) -> AsyncGenerator[LlmEvent, 
             if error.is_retryable and await _has_died(engine):
                 raise engine.died() from None
             raise
-    yield replace(answering.reply, notes=(*notes, *_doubts(answering.reply, request)))
+    notes = (*notes, *answering.notes, *_doubts(answering.reply, request))
+    yield replace(answering.reply, notes=notes)
 
 
 async def _has_died(engine: Engine) -> bool:

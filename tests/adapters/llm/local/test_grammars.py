@@ -24,6 +24,7 @@ GRAMMARS = {
     "code or words": grammars.code(or_words=True),
     "code on tables": grammars.code(or_words=False, tables=["größe", "b"]),
     "code with fields": grammars.code(or_words=False, tables=["a"], fields=['x "y"'], tries=1),
+    "call or not": grammars.call_or_not(),
     "one print": grammars.one_print(),
     "first try at fields": grammars.code(or_words=False, fields=["x"]),
     "typed": grammars.typed({"type": "object", "properties": {"ok": {"type": "boolean"}}}),

@@ -9,7 +9,15 @@ from hypothesis import strategies as st
 
 from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
 from paladin_nb.adapters.descriptions import describe
-from paladin_nb.adapters.llm.local import brevity, imports, reading, schemas, steps, transcript
+from paladin_nb.adapters.llm.local import (
+    brevity,
+    grounding,
+    imports,
+    reading,
+    schemas,
+    steps,
+    transcript,
+)
 from paladin_nb.core.armaments import Armament
 from paladin_nb.core.errors import LlmError
 from paladin_nb.core.llm import LlmRequest
@@ -93,7 +101,7 @@ def test_only_the_missing_imports_are_added_and_the_model_does_not_see_them():
 def test_a_number_that_no_result_supports_is_found():
     request = LlmRequest("", (TASK, *round_of("mean 5076.0163, share 0.425")))
     answer = "About 5,076 g (5076.02), or 42.5%, of 3 kinds and 344 rows."
-    assert reading.unsupported_numbers(answer, request) == ["344"]
+    assert grounding.unsupported_numbers(answer, request) == ["344"]
 
 
 def test_a_wide_table_has_samples_only_for_the_column_that_is_asked_about():
@@ -138,3 +146,13 @@ def test_a_typed_answer_is_not_made_up_when_no_code_ran():
     failure = round_of("Error: KeyError: 'size'\nHint: try again", failed=True)
     with pytest.raises(LlmError, match=r"no typed answer\. KeyError: 'size'$"):
         step_after(*failure * 4, output_schema=SCHEMA)
+
+
+def test_only_a_required_argument_that_nothing_said_supports_is_invented():
+    arguments = {"to": "Rome, Italy", "days": 3.0, "seat": "A", "cost": 90, "by": "air", "pet": "x"}
+    properties = {name: {} for name in arguments} | {"seat": {"enum": ["A", "B"]}}
+    parameters = {"properties": properties, "required": ["to", "days", "seat", "cost", "by"]}
+    tool = Armament(name="book", parameters=parameters)
+    request = LlmRequest("Travel by air.", (user_message("Book 3 days in rome."),), tools=(tool,))
+    call = ToolCall(id="1", name="book", arguments=json.dumps(arguments))
+    assert grounding.invented_arguments([call], request) == ["cost"]

@@ -1,0 +1,48 @@
+"""Finds what a small model wrote that has no source in the conversation."""
+
+import re
+from collections.abc import Sequence
+
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import ToolCall
+
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
+_WORD = re.compile(r"[^\W_]+")
+
+
+def unsupported_numbers(answer: str, request: LlmRequest) -> list[str]:
+    """The numbers in an answer that are not, even rounded, in any task, call or result."""
+    texts = [each.content for each in request.messages if each.role != "assistant"]
+    texts += [call.arguments for each in request.messages for call in each.calls]
+    found = [number for text in texts for number in _NUMBER.findall(text)]
+    known = {_value(part) for number in found for part in (number, *number.split(","))}
+    known |= {100 * value for value in known if value <= 1}  # A share, told as a percentage.
+
+    def is_known(number: str) -> bool:
+        step = 10.0 ** -len(number.partition(".")[2])
+        return any(abs(_value(number) - value) < step for value in known)
+
+    # A single digit is more often a list's numbering or a figure of speech than a finding.
+    numbers = dict.fromkeys(number for number in _NUMBER.findall(answer) if len(number) > 1)
+    return [number for number in numbers if not is_known(number)]
+
+
+def _value(number: str) -> float:
+    return float(number.replace(",", ""))
+
+
+def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[str]:
+    """The required arguments, other than choices, that share no word with anything said."""
+    said = " ".join([request.system, *(each.content for each in request.messages)])
+    known = set(_WORD.findall(said.lower()))
+    schemas = {tool.name: tool.parameters for tool in request.tools}
+    invented = []
+    for call in calls:
+        schema = schemas[call.name]
+        properties = schema.get("properties", {})
+        for name, value in call.parsed_or_empty().items():
+            words = set(_WORD.findall(str(value).lower().removesuffix(".0")))
+            is_choice = isinstance(value, bool) or "enum" in str(properties.get(name))
+            if name in schema.get("required", ()) and words and not (is_choice or words & known):
+                invented.append(name)
+    return list(dict.fromkeys(invented))
