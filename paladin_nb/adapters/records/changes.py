@@ -83,8 +83,13 @@ def _diff(old: Any, new: Any) -> str:
     lines = difflib.unified_diff(
         [*_lines(old)], [*_lines(new)], "recorded", "now", n=1, lineterm=""
     )
-    shown = [line[:_LONGEST_LINE] for line in islice(lines, _MOST_LINES) if line[:2] != "@@"]
+    shown = [line[:_LONGEST_LINE] for line in islice(lines, _MOST_LINES) if not _is_noise(line)]
     return "\n".join([*shown, *("..." for _ in islice(lines, 1))])
+
+
+def _is_noise(line: str) -> bool:
+    """A hunk's numbers, or an empty line that did not change."""
+    return line.startswith("@@") or (line.startswith(" ") and line.endswith(": "))
 
 
 def _lines(value: Any, label: str = "") -> Iterator[str]:

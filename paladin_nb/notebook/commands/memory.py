@@ -4,9 +4,10 @@ import textwrap
 from argparse import Namespace
 
 from paladin_nb.core.agent import Paladin
+from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.memory import turns_before
-from paladin_nb.core.messages import Message
+from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.ports import GarrisonPort
 from paladin_nb.core.tool_results import shorten
 from paladin_nb.notebook.command import Command, Option
@@ -42,9 +43,16 @@ def _garrison(name: str | None) -> GarrisonPort:
 
 def _line(message: Message) -> str:
     speaker = {"user": "you", "assistant": "agent", "tool": "result"}[message.role]
-    calls = [f"calls {call.name} {call.arguments}" for call in message.calls]
+    calls = map(_call, message.calls)
     text = shorten("\n".join(filter(None, [message.own_text, *calls])), _SHOWN_CHARACTERS)
     return f"  {speaker:<8}{textwrap.indent(text, ' ' * 10).lstrip()}"
+
+
+def _call(call: ToolCall) -> str:
+    code = call.parsed_or_empty().get("code") if call.name == PYTHON_TOOL else None
+    if isinstance(code, str):
+        return f"calls {call.name}\n{textwrap.indent(code, '  ')}"
+    return f"calls {call.name} {call.arguments}"
 
 
 MEMORY = Command(
