@@ -27,9 +27,13 @@ def is_table(attachment: Attachment) -> bool:
     return "columns" in attachment.facts
 
 
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text)
+
+
 def is_named(column: Any, question: str) -> bool:
     """Whether the question has the words of the column's name, whatever their case or joints."""
-    words = re.findall(r"[^\W_]+", str(column))
+    words = words_of(str(column))
     pattern = r"(?<![^\W_])" + r"[\W_]*".join(words) + r"s?(?![^\W_])"
     return bool(words and re.search(pattern, question, re.IGNORECASE))
 

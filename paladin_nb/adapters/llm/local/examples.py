@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from paladin_nb.adapters.llm.local import prompts
-from paladin_nb.adapters.llm.local.brevity import is_named
+from paladin_nb.adapters.llm.local.brevity import is_named, words_of
 from paladin_nb.adapters.llm.local.grammars import FENCE
 from paladin_nb.adapters.llm.local.recipes import CONVERSIONS, RECIPES, TIPS
 from paladin_nb.core.messages import Attachment
@@ -20,25 +20,28 @@ _READ = 1500
 
 def examples_for(task: str, tables: Sequence[Attachment]) -> list[tuple[str, str]]:
     """Questions with their code. The one that fits best comes last."""
+    if not _are_pandas(tables):
+        return []
     fitting = [each for each in RECIPES if _is_cued(each.cue, task) and _is_installed(each.needs)]
     return [
         line
-        for recipe in reversed(fitting[:MOST_RECIPES] if _are_pandas(tables) else [])
+        for recipe in reversed(fitting[:MOST_RECIPES])
         for line in (("user", recipe.question), ("assistant", f"{FENCE}{recipe.code}\n```"))
     ]
 
 
 def tips_for(task: str, tables: Sequence[Attachment]) -> str:
     """Lines to follow the task."""
+    if not _are_pandas(tables):
+        return ""
     tips = [tip for cue, tip in TIPS.items() if _is_cued(cue, task)]
     for conversion in (each for each in CONVERSIONS if _is_cued(each.cue, task)):
         for table, column in _named_columns(conversion.sample, task, tables):
             # A name of its own, or the model would overwrite the user's column.
-            name = "_".join(["the", *re.findall(r"[^\W_]+", str(column).lower())])
+            name = "_".join(["the", *words_of(str(column).lower())])
             code = conversion.code.format(column=f"{table}[{column!r}]")
             tips.append(prompts.CONVERT.format(column=column, code=f"{name} = {code}"))
-    shown = tips[:MOST_TIPS] if _are_pandas(tables) else []
-    return "".join(prompts.TIP.format(tip=tip) for tip in shown)
+    return "".join(prompts.TIP.format(tip=tip) for tip in tips[:MOST_TIPS])
 
 
 def _are_pandas(tables: Sequence[Attachment]) -> bool:

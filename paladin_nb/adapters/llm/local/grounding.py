@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from paladin_nb.adapters.llm.local.brevity import words_of
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import ToolCall
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
-_WORD = re.compile(r"[^\W_]+")
 
 
 def unsupported_numbers(answer: str, request: LlmRequest) -> list[str]:
@@ -34,14 +34,14 @@ def _value(number: str) -> float:
 def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[str]:
     """The required arguments, other than choices, that share no word with anything said."""
     said = " ".join([request.system, *(each.content for each in request.messages)])
-    known = set(_WORD.findall(said.lower()))
+    known = set(words_of(said.lower()))
     schemas = {tool.name: tool.parameters for tool in request.tools}
     invented = []
     for call in calls:
         schema = schemas[call.name]
         properties = schema.get("properties", {})
         for name, value in call.parsed_or_empty().items():
-            words = set(_WORD.findall(str(value).lower().removesuffix(".0")))
+            words = set(words_of(str(value).lower().removesuffix(".0")))
             is_choice = isinstance(value, bool) or "enum" in str(properties.get(name))
             if name in schema.get("required", ()) and words and not (is_choice or words & known):
                 invented.append(name)
