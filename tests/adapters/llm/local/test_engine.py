@@ -150,6 +150,7 @@ async def test_parallel_typed_answers_fit_a_schema_that_the_task_does_not_hint_a
 
 
 async def test_replies_vary_with_a_temperature_and_not_without():
+    engines.stop()  # What parallel requests leave in the slots depends on their timing.
     word = {"type": "string", "pattern": "^[a-z]{8,12}$"}
     schema = {"type": "object", "properties": {"word": word}, "required": ["word"]}
 
