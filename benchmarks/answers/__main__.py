@@ -38,7 +38,11 @@ def outcome_of(ask: Ask, case: Case) -> Case:
     except (pal.LlmError, pal.ExecutionError) as error:
         if isinstance(error, pal.ModelUnavailable):
             raise
-        outcome = {"right": False, "error": str(error)}
+        outcome = {
+            "right": False,
+            "error": str(error),
+            "partial": getattr(error, "partial_text", ""),
+        }
     return {"seconds": round(time.perf_counter() - started, 1), **outcome}
 
 

@@ -57,4 +57,5 @@ def ask_peer(data: Path, case: Case, python: Path, engine: dict[str, str]) -> Ca
 def appears(value: str, answer: str) -> bool:
     if NUMBER.fullmatch(value):
         return any(same_answer(number, value) for number in NUMBER.findall(answer))
-    return value.lower() in answer.lower()
+    # As whole words, or "no" would be found in "normal".
+    return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", answer, re.IGNORECASE))
