@@ -84,13 +84,6 @@ class Notebook:
         self.page.evaluate(f"async () => {{ await {_PANEL}.context.save() }}")
         return nbformat.read(self.path, as_version=4)
 
-    def theme(self, name):
-        """Switches to "light" or "dark", for notebooks that are opened later too."""
-        self.command("apputils:change-theme", theme=f"JupyterLab {name.title()}")
-        light = str(name == "light").lower()
-        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-light", light)
-        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
-
     def screenshot(self, path, cell=None):
         (self.page if cell is None else self.cell(cell)).screenshot(path=path)
 
