@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 MASK = "[hidden]"
@@ -24,9 +25,14 @@ def guard(secret: str) -> str:
 
 def guard_variables(variables: Mapping[str, str | None] = os.environ) -> None:
     """Guards the value of every variable that is named like a key."""
-    for name in variables:
-        if _SECRET_NAME.search(name) and (value := variables[name]):
+    for name in _named_like_keys(tuple(variables)):
+        if value := variables.get(name):
             guard(value.strip())
+
+
+@lru_cache(maxsize=4)
+def _named_like_keys(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if _SECRET_NAME.search(name)]
 
 
 def mask(text: str) -> str:

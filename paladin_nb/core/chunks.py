@@ -19,19 +19,19 @@ class Chunker:
         self._sent: list[str] = []
         self._to_skip = ""
         self._skipped = ""
-        self._metadata = ChunkMetadata()
+        self._metadata: ChunkMetadata | None = None
 
     def chunk(self, event: Event) -> PaladinStreamChunk | None:
         """The chunk for an event, if it has one. The final chunk comes from `last`."""
-        if self._root is None:
-            self._root = event.run
-        if isinstance(event, Replied):
-            self._tokens += event.reply.usage.tokens
-        text = self._text(event) if event.run == self._root else ""
+        # Nearly every event is this one, and a pattern takes several times as long to say so.
+        if isinstance(event, Streamed) and isinstance(event.delta, TextDelta):
+            text = self._fresh(event.delta.text) if event.run == self._root else ""
+        else:
+            text = self._follow(event)
         if not text:
             return None
         self._spoke = True
-        if (self._metadata.tokens, self._metadata.loop_count) != (self._tokens, self._loop):
+        if self._metadata is None:
             self._metadata = ChunkMetadata(tokens=self._tokens, loop_count=self._loop)
         return PaladinStreamChunk(text=text, metadata=self._metadata)
 
@@ -39,10 +39,15 @@ class Chunker:
         metadata = ChunkMetadata(tokens=result.token_count, loop_count=result.loop_count)
         return PaladinStreamChunk(is_final=True, metadata=metadata, result=result)
 
-    def _text(self, event: Event) -> str:
-        # Nearly every event is this one, and a pattern takes several times as long to say so.
-        if isinstance(event, Streamed) and isinstance(event.delta, TextDelta):
-            return self._fresh(event.delta.text)
+    def _follow(self, event: Event) -> str:
+        """Keeps count, and gives any text that no delta has."""
+        self._metadata = None
+        if self._root is None:
+            self._root = event.run
+        if isinstance(event, Replied):
+            self._tokens += event.reply.usage.tokens
+        if event.run != self._root:
+            return ""
         match event:
             case Asked():
                 self._loop += 1
@@ -59,12 +64,13 @@ class Chunker:
     def _fresh(self, text: str) -> str:
         if not self._sent:
             return self._begin(text)
-        if self._to_skip.startswith(text):
-            self._to_skip, self._skipped = self._to_skip[len(text) :], self._skipped + text
-            return ""
-        if not text.startswith(self._to_skip):
-            return self._begin(self._skipped + text)
-        text, self._to_skip = text[len(self._to_skip) :], ""
+        if self._to_skip:
+            if self._to_skip.startswith(text):
+                self._to_skip, self._skipped = self._to_skip[len(text) :], self._skipped + text
+                return ""
+            if not text.startswith(self._to_skip):
+                return self._begin(self._skipped + text)
+            text, self._to_skip = text[len(self._to_skip) :], ""
         self._sent.append(text)
         return text
 

@@ -24,7 +24,7 @@ class ModelSpec(NamedTuple):
 
     @classmethod
     def parse(cls, spec: str) -> "ModelSpec":
-        provider, _, model = (part.strip() for part in spec.partition(":"))
+        provider, _, model = map(str.strip, spec.partition(":"))
         if provider not in PROVIDERS:
             raise ConfigurationError(
                 f"model {spec!r} has no known form.{did_you_mean(provider, PROVIDERS)} "

@@ -12,6 +12,8 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextvars import ContextVar
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from paladin_nb.adapters.arsenal.capture import not_capturing
@@ -74,7 +76,10 @@ class Bridge(Generic[T]):
 
     def emit(self, event: Event) -> None:
         self._queue.append(event)
-        if self._streaming or (self._only_prints and is_printed(event)):
+        if self._streaming:
+            if len(self._queue) == 1:  # Behind another, it is read along with that one.
+                self._wake()
+        elif self._only_prints and is_printed(event):
             self._wake()
 
     async def on_caller(self, function: Callable[[], R]) -> R:
@@ -117,13 +122,14 @@ class Bridge(Generic[T]):
     def events(self) -> Generator[Event, None, None]:
         """Serves the run until it ends, and yields its events if `streaming`."""
         refuse_to_block()
-        woken = threading.Event()
-        self._wake = lambda: None if woken.is_set() else woken.set()  # Setting takes a lock.
+        # A `threading.Event` would take several times the CPU, for each chunk of a stream.
+        calls: SimpleQueue[None] = SimpleQueue()
+        self._wake = partial(calls.put, None)
         try:
             io_loop().call_soon_threadsafe(self._launch)
             while not self._ended.is_set() or self._queue or self._unread:
-                woken.wait(POLL_SECONDS if self._is_idle() else 0)
-                woken.clear()
+                if self._is_idle():
+                    _wait_for_call(calls)
                 self._serve()
                 yield from self._take_unread()
         finally:
@@ -224,6 +230,15 @@ class _Interrupted(BaseException):
 
 def _raise_interrupted() -> None:
     raise _Interrupted
+
+
+def _wait_for_call(calls: SimpleQueue[None]) -> None:
+    try:
+        calls.get(timeout=POLL_SECONDS)
+    except Empty:
+        return
+    while not calls.empty():
+        calls.get()
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

@@ -1,7 +1,7 @@
 """What this kernel has spent on models, and the budget that limits it."""
 
 import math
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 
@@ -60,21 +60,35 @@ class Ledger:
 
 
 @dataclass
-class WatchedLlm:
-    """An `LlmPort` wrapper that calls `before` ahead of each request and `after` on its reply."""
+class BudgetedLlm:
+    """An `LlmPort` wrapper that makes no request once the ledger's budget is spent."""
 
     llm: LlmPort
-    before: Callable[[], None] = lambda: None
-    after: Callable[[str, Reply], None] = lambda agent, reply: None
+    ledger: Ledger
+
+    @property
+    def model_id(self) -> str:
+        return self.llm.model_id
+
+    def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        self.ledger.check()
+        return self.llm.stream(request)
+
+
+@dataclass
+class CountedLlm:
+    """An `LlmPort` wrapper that adds each reply to the ledger."""
+
+    llm: LlmPort
+    ledger: Ledger
 
     @property
     def model_id(self) -> str:
         return self.llm.model_id
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        self.before()
         async with aclosing(self.llm.stream(request)) as events:
             async for event in events:
                 if isinstance(event, Reply):
-                    self.after(request.agent, event)
+                    self.ledger.add(request.agent, event)
                 yield event

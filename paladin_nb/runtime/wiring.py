@@ -15,7 +15,7 @@ from paladin_nb.core.scope import Scope, current_scope
 from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.core.user import Approval
 from paladin_nb.runtime.bridge import Bridge
-from paladin_nb.runtime.ledger import WatchedLlm
+from paladin_nb.runtime.ledger import BudgetedLlm, CountedLlm
 from paladin_nb.runtime.models import Endpoints, open_model
 from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.session import Session, session
@@ -64,10 +64,10 @@ class Wiring:
         own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
         url = own_url or settings.base_url(model)
         adapter = open_model(model, url, settings.variable, self._ask, self._endpoints)
-        llm = self._around_live(WatchedLlm(adapter, before=ledger.check))
+        llm = self._around_live(BudgetedLlm(adapter, ledger))
         if self._recorder and getattr(model, "recorded", True):
             llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named)
-        return WatchedLlm(llm, after=ledger.add)
+        return CountedLlm(llm, ledger)
 
     def _arsenal(self, agent: Paladin) -> ArsenalPort | None:
         if not agent.tools:

@@ -87,14 +87,14 @@ def _outcome(endpoint: Endpoint, reader: Reader, failure: LlmError | None) -> li
 
 def _read_lines(endpoint: Endpoint, lines: list[bytes], reader: Reader) -> list[Delta]:
     deltas: list[Delta] = []
-    for line in lines:
+    for line in filter(None, lines):
         if not line.startswith(b"data:") or not (data := line[5:].strip()):
             continue
         if data == b"[DONE]":
             reader.ended = True
             break
         try:
-            deltas += reader.read(from_json(data))
+            deltas += reader.read(from_json(data, cache_strings="keys"))
         except _MALFORMED:
             raise failures.malformed(endpoint, data) from None
     return deltas
