@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from paladin_nb.adapters.llm.local import grammars, printed, reading, steps
+from paladin_nb.adapters.llm.local import grammars, printed, reading, spelling, steps
 from paladin_nb.adapters.llm.local.engine import Engine
 from paladin_nb.adapters.llm.local.grounding import invented_arguments
 from paladin_nb.adapters.llm.local.priming import slot_for
@@ -49,6 +49,7 @@ class Answering:
         self._engine, self._request = engine, request
         self.reply = Reply(Message(role="assistant"), NO_USAGE)
         self.notes: list[str] = []
+        self._spellings = spelling.corrections(request.turn, steps.tables_in(request))
 
     def deltas(self) -> AsyncGenerator[Delta, None]:
         if self._engine.calls_tools and self._request.tools:
@@ -56,13 +57,24 @@ class Answering:
         self._request = printed.checked(self._request)
         step = steps.first_step(self._request)
         if step.kind == "json" and (answer := printed.answer(self._request)):
-            return self._known(answer)
+            return self._known(Message(role="assistant", content=answer))
+        failed = spelling.last_attempt(self._request.turn)
+        if step.kind == "code" and (code := self._corrected(failed)) != failed:
+            return self._known(reading.running(code))
         return self._guided(step)
 
-    async def _known(self, answer: str) -> AsyncGenerator[Delta, None]:
-        message, name = Message(role="assistant", content=answer), self._engine.weights.name
-        self.reply = Reply(message, NO_USAGE, model=name)
-        yield TextDelta(answer)
+    async def _known(self, message: Message) -> AsyncGenerator[Delta, None]:
+        """A reply that follows from what the model has written already."""
+        self.reply = Reply(message, NO_USAGE, model=self._engine.weights.name)
+        if message.content:
+            yield TextDelta(message.content)
+
+    def _corrected(self, code: str) -> str:
+        for name, column in self._spellings.items():
+            if (corrected := spelling.corrected(code, name, column)) != code:
+                self.notes.append(f"Took {name!r} to mean the column {column!r}.")
+                code = corrected
+        return code
 
     async def _native(self) -> AsyncGenerator[Delta, None]:
         """The server's own tool calling, which has no place for a schema beside the tools."""
@@ -133,7 +145,7 @@ class Answering:
         """Reads the calls out of the reply, or gives the step that must follow."""
         text, request = self.reply.message.content, self._request
         if step.kind == "code":
-            self.reply = replace(self.reply, message=reading.code_or_words(text))
+            self.reply = replace(self.reply, message=reading.code_or_words(self._corrected(text)))
         elif step.kind == "words":
             message = self.reply.message.model_copy(update={"content": text.rstrip()})
             self.reply = replace(self.reply, message=message)

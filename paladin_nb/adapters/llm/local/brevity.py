@@ -12,6 +12,8 @@ _SAMPLES = 3
 _LONGEST_SAMPLE = 24
 _UNROUNDED = re.compile(r"(?<![\w.])\d+\.\d{11,}(?![\w.])")
 _NUMPY_SCALAR = re.compile(r"np\.(?:float|int)\d+\(([^()]*)\)")
+_PANDAS_ARRAY = re.compile(r"<\w+Array>\n(\[[^\[\]]*\])\nLength: \d+, dtype: .*")
+_PANDAS_INDEX = re.compile(r"\bIndex\((\[[^\[\]]*\]),\s+dtype='\w+'(?:, name='[^']*')?\)")
 
 
 def task_text(task: Message) -> str:
@@ -27,6 +29,12 @@ def is_table(attachment: Attachment) -> bool:
     return "columns" in attachment.facts
 
 
+def columns_of(table: Attachment) -> list[str]:
+    """The names that are text, of the columns that were described."""
+    facts: dict[str, Any] = table.facts
+    return [name for name, _ in facts["columns"] if isinstance(name, str)]
+
+
 def words_of(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text)
 
@@ -39,8 +47,10 @@ def is_named(column: Any, question: str) -> bool:
 
 
 def result_text(content: str) -> str:
-    """The result without NumPy's wrappers, and without the noise at the end of a float."""
-    return _UNROUNDED.sub(_rounded, _NUMPY_SCALAR.sub(r"\1", content))
+    """The result without the wrappers of NumPy and pandas, or the noise at the end of a float."""
+    for wrapper in (_NUMPY_SCALAR, _PANDAS_ARRAY, _PANDAS_INDEX):
+        content = wrapper.sub(r"\1", content)
+    return _UNROUNDED.sub(_rounded, content)
 
 
 def _rounded(match: re.Match[str]) -> str:

@@ -15,7 +15,7 @@ MOST_LINES = 40
 MOST_CALLS = 8
 _MOST_ITEMS = 20
 # Given room before the lines that print a typed answer, a model cleans every column it sees.
-# So it gets this many lines at first, and twice as many on a retry.
+# So it gets this many lines at first, or one for each field, and twice as many on a retry.
 _LINES_BEFORE_FIELDS = 4
 # No line of a first attempt starts so. The customary imports are added for it, and a loop would
 # not fit in its lines.
@@ -23,20 +23,29 @@ _ONLY_ON_A_RETRY = "import|from|for|while|def"
 
 
 def code(
-    *, or_words: bool, tables: Sequence[str] = (), fields: Sequence[str] = (), tries: int = 0
+    *,
+    or_words: bool,
+    tables: Sequence[str] = (),
+    kept: Mapping[str, Sequence[str]] | None = None,
+    fields: Sequence[str] = (),
+    tries: int = 0,
 ) -> str:
     """One block of Python with no comments, which ends by printing each of `fields`.
 
     No line may rebind one of `tables`: small models like to load a file that does not exist, or
-    to make the data up.
+    to make the data up. Nor may it overwrite the columns that `kept` lists for a table, or change
+    that table in place: they also like to clean data that they were only asked about.
     """
     line = r"/ *[^ #`\n][^\n]*\n/"
     if tables:
         names = "|".join(name for name in tables if re.fullmatch(r"\w+", name)) or "df"
         line += rf" & ~/({names}) +=(.|\n)*/ & ~/(df|data) = (pd|pandas|pl|sns|\{{|\[)(.|\n)*/"
+    for table, columns in (kept or {}).items():
+        line += f" & ~{_changing(table, columns)}"
     if fields:
         prints = " ".join(f"{_text(f'print({name + chr(58)!r},')} REST" for name in fields)
-        body = f"LINE{{0,{_LINES_BEFORE_FIELDS * (2 if tries else 1)}}} {prints}"
+        lines = max(_LINES_BEFORE_FIELDS, len(fields)) * (2 if tries else 1)
+        body = f"LINE{{0,{lines}}} {prints}"
         line += rf" & ~/({'print' if tries else 'print|' + _ONLY_ON_A_RETRY})(.|\n)*/"
     else:
         body = f'LINE (LINE | "\\n" LINE){{0,{MOST_LINES - 1}}}'
@@ -47,6 +56,15 @@ def code(
         r"REST: / [^\n]+\)\n/",
         r"WORDS: /[^`\s](.|\n)*/",
     )
+
+
+def _changing(table: str, columns: Sequence[str]) -> str:
+    """Matches a line that assigns to one of the columns, or that works on the table in place."""
+    ways = [r"/[.\[].*inplace *= *T/"]
+    if columns:
+        names = " | ".join(map(_text, columns))
+        ways.append(rf"/\[[\x22\x27]/ ({names}) /[\x22\x27]\] *[-+*\x2f]?=/")
+    return rf"(/ */ {_text(table)} ({' | '.join(ways)}) /(.|\n)*/)"
 
 
 def one_print() -> str:

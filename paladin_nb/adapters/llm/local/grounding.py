@@ -32,17 +32,22 @@ def _value(number: str) -> float:
 
 
 def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[str]:
-    """The required arguments, other than choices, that share no word with anything said."""
+    """The required arguments, other than choices, that share no word with anything said.
+
+    There are none if any one call is free of them, since that shows that the tools fit the task.
+    """
     said = " ".join([request.system, *(each.content for each in request.messages)])
     known = set(words_of(said.lower()))
     schemas = {tool.name: tool.parameters for tool in request.tools}
-    invented = []
+    invented: list[str] = []
     for call in calls:
         schema = schemas[call.name]
-        properties = schema.get("properties", {})
+        properties, before = schema.get("properties", {}), len(invented)
         for name, value in call.parsed_or_empty().items():
             words = set(words_of(str(value).lower().removesuffix(".0")))
             is_choice = isinstance(value, bool) or "enum" in str(properties.get(name))
             if name in schema.get("required", ()) and words and not (is_choice or words & known):
                 invented.append(name)
+        if len(invented) == before:
+            return []
     return list(dict.fromkeys(invented))

@@ -9,10 +9,13 @@ _MODULES = {
     "pd": "import pandas as pd\n",
     "pl": "import polars as pl\n",
     "plt": "import matplotlib.pyplot as plt\n",
+    "scipy": "import scipy\n",
+    "sns": "import seaborn as sns\n",
     "stats": "from scipy import stats\n",
 }
 _CALLABLES = {
-    "scipy.stats": "kurtosis pearsonr shapiro skew spearmanr ttest_ind zscore",
+    "scipy.stats": "chi2_contingency f_oneway kstest kurtosis mannwhitneyu normaltest pearsonr "
+    "shapiro skew spearmanr ttest_ind zscore",
     "sklearn.linear_model": "LinearRegression LogisticRegression",
     "sklearn.metrics": "accuracy_score mean_absolute_error mean_squared_error r2_score",
     "sklearn.model_selection": "train_test_split",
@@ -31,7 +34,7 @@ def with_imports(code: str) -> str:
     missing = [
         line
         for name, use, line in _IMPORTS
-        if re.search(rf"(?<![\w.'\"]){name}{use}", code)
+        if re.search(rf"(?<![\w.'\"])(?<!from ){name}{use}", code)
         and not re.search(rf"(import .*|as |for |def )\b{name}\b|\b{name} = ", code)
     ]
     return "".join(missing) + code

@@ -3,21 +3,27 @@
 That saves a request, and a small model that copies a number may change it.
 """
 
+import ast
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from paladin_nb.adapters.llm.local import prompts
 from paladin_nb.adapters.llm.local.brevity import result_text
 from paladin_nb.adapters.llm.local.schemas import plain_fields
+from paladin_nb.adapters.llm.local.transcript import without_figures
 from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Message
 
-_NOT_ONE_VALUE = re.compile(r"dtype: |rows x \d+ columns|^<[\w.]+ |^shape: \(", re.MULTILINE)
+_NOT_ONE_VALUE = re.compile(
+    r"dtype: |rows x \d+ columns|^<[\w.]+ |^shape: \(|^\w+Result\(", re.MULTILINE
+)
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d\d?)?")
+_LONGEST_LIST = 5000
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -27,25 +33,30 @@ def answer(request: LlmRequest) -> str:
 
     schema: Mapping[str, Any] = request.output_schema or {}
     texts = _values(request.turn[-1], plain_fields(schema))
-    if not texts or any("\n" in text for text in texts.values()):
-        return ""
     value = {name: _typed(text, schema["properties"][name]["type"]) for name, text in texts.items()}
+    if not value or any("\n" in str(each) for each in value.values()):
+        return ""
     is_valid = jsonschema_rs.is_valid(dict(schema), value)
     return json.dumps(value, ensure_ascii=False) if is_valid else ""
 
 
 def checked(request: LlmRequest) -> LlmRequest:
-    """The request, in which code that printed a whole column or a method for a field has failed."""
+    """The request, in which code that printed no usable value for a field has failed."""
     fields = plain_fields(request.output_schema)
     return replace(request, turn=tuple(_checked(message, fields) for message in request.turn))
 
 
 def _checked(result: Message, fields: list[str]) -> Message:
     for name, text in _values(result, fields).items():
-        if _NOT_ONE_VALUE.search(text):
-            content = prompts.NOT_ONE_VALUE.format(field=name)
-            return result.model_copy(update={"failed": True, "content": content})
+        if fault := _fault(result_text(text)):
+            return result.model_copy(update={"failed": True, "content": fault.format(field=name)})
     return result
+
+
+def _fault(text: str) -> str:
+    if text == "nan":  # Asked for a number in its place, the model would make one up.
+        return prompts.NOT_A_NUMBER
+    return prompts.NOT_ONE_VALUE if _NOT_ONE_VALUE.search(text) else ""
 
 
 def _values(result: Message, fields: list[str]) -> dict[str, str]:
@@ -53,7 +64,7 @@ def _values(result: Message, fields: list[str]) -> dict[str, str]:
     if result.tool_name != PYTHON_TOOL or result.failed or not fields:
         return {}
     # The tool's own remarks follow the output.
-    output = re.split(r"\n(?:Note: |\[\d+ \w+ shown)", result.content)[0]
+    output = without_figures(result).partition("\nNote: ")[0]
     pattern = "\n".join(f"{re.escape(name)}: (.*?)" for name in fields)
     found = re.search(rf"(?:^|\n){pattern}\s*\Z", output, re.DOTALL)
     return dict(zip(fields, found.groups(), strict=True)) if found else {}
@@ -62,10 +73,22 @@ def _values(result: Message, fields: list[str]) -> dict[str, str]:
 def _typed(text: str, kind: str) -> Any:
     """Text that is not of the kind stays text, and so fails the schema."""
     if kind == "string":
-        return result_text(text)
+        return _as_prose(result_text(text))
     if kind == "boolean":
         return _TRUTH.get(text.lower(), text)
     if not _NUMBER.fullmatch(text):
         return text
     number = json.loads(text)
     return int(number) if kind == "integer" and number % 1 == 0 else number
+
+
+def _as_prose(text: str) -> str:
+    """A list of names or numbers loses its brackets and quotes."""
+    if text.startswith("[") and len(text) <= _LONGEST_LIST:
+        with suppress(ValueError, SyntaxError, TypeError):
+            items = ast.literal_eval(text)
+            # NumPy prints names with no commas between them, which Python would read as one.
+            is_whole = "".join(text.split()) == "".join(repr(items).split())
+            if is_whole and all(isinstance(each, str | int | float) for each in items):
+                return ", ".join(map(str, items))
+    return text

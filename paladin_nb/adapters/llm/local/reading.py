@@ -35,8 +35,11 @@ class CodeStream:
 def code_or_words(text: str) -> Message:
     if not text.startswith(FENCE):
         return Message(role="assistant", content=text.rstrip())
-    call = _call(PYTHON_TOOL, {"code": with_imports(_code_in(text))})
-    return Message(role="assistant", calls=(call,))
+    return running(with_imports(_code_in(text)))
+
+
+def running(code: str) -> Message:
+    return Message(role="assistant", calls=(_call(PYTHON_TOOL, {"code": code}),))
 
 
 def chose_python(text: str) -> bool:

@@ -30,6 +30,7 @@ class Conversion:
 TIPS = {r"population (standard dev|variance|std)": "For a population, pass ddof=0."}
 
 _DATE = r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d\d"
+_ARITHMETIC = r"\b(mean|average|median|sum|total|correlat|deviation|variance|convert)"
 # The code must also work on a column that a failed attempt has converted already.
 CONVERSIONS = (
     Conversion(
@@ -38,9 +39,14 @@ CONVERSIONS = (
         cue=r"\b(day|week|month|year|hour|duration|earliest|latest|first|last|when|how long)",
     ),
     Conversion(
+        "pd.to_timedelta({column}).dt.total_seconds()",
+        sample=r"\d+:\d\d:\d\d$",
+        cue=rf"{_ARITHMETIC}|\bseconds",
+    ),
+    Conversion(
         r"{column}.astype(str).str.replace(',', '').str.extract(r'(-?[\d.]+)')[0].astype(float)",
         sample=rf"(?!{_DATE}|\d+(:| - )\d)[$€£]?-?\d",
-        cue=r"\b(mean|average|median|sum|total|correlat|deviation|variance|convert)",
+        cue=_ARITHMETIC,
     ),
 )
 
@@ -72,9 +78,10 @@ RECIPES = (
         "they are removed?\nPrint n_outliers, mean_after.",
         "x = trips['km'].dropna()\n"
         "q1, q3 = x.quantile([0.25, 0.75])\n"
-        "kept = x[x.between(q1 - 1.5 * (q3 - q1), q3 + 1.5 * (q3 - q1))]\n"
-        "print('n_outliers:', len(x) - len(kept))\n"
-        "print('mean_after:', round(kept.mean(), 2))",
+        "iqr = q3 - q1\n"
+        "is_outlier = (x < q1 - 1.5 * iqr) | (x > q3 + 1.5 * iqr)\n"
+        "print('n_outliers:', is_outlier.sum())\n"
+        "print('mean_after:', round(x[~is_outlier].mean(), 2))",
         cue=r"\biqr\b|interquartile|^(?!.*z.?score).*(many|there( any)?|find( the)?) outliers",
     ),
     Recipe(

@@ -10,13 +10,13 @@ from paladin_nb.adapters.llm.local import prompts
 from paladin_nb.adapters.llm.local.answering import Answering
 from paladin_nb.adapters.llm.local.engine import Engine
 from paladin_nb.adapters.llm.local.engines import engines
+from paladin_nb.adapters.llm.local.examples import examples_for, tips_for
 from paladin_nb.adapters.llm.local.grounding import unsupported_numbers
-from paladin_nb.adapters.llm.local.steps import is_python
+from paladin_nb.adapters.llm.local.steps import is_python, tables_in
 from paladin_nb.adapters.llm.tokens import text_tokens
 from paladin_nb.core.errors import LlmError
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
 
-_EXAMPLE_TOKENS = sum(text_tokens(text) for _, text in prompts.EXAMPLES)
 # How long after its connections break the engine's process may take to be seen to have ended.
 _DYING_SECONDS = 0.5
 
@@ -24,7 +24,7 @@ _DYING_SECONDS = 0.5
 async def reply_to(request: LlmRequest, model: str) -> AsyncGenerator[LlmEvent, None]:
     has_python = any(map(is_python, request.tools))
     async with engines.using(model) as engine:
-        examples = _EXAMPLE_TOKENS if has_python and not engine.calls_tools else 0
+        examples = _example_tokens(request) if has_python and not engine.calls_tools else 0
         fitted, notes = fit(request, engine.context - examples)
         answering = Answering(engine, fitted)
         try:
@@ -37,6 +37,12 @@ async def reply_to(request: LlmRequest, model: str) -> AsyncGenerator[LlmEvent, 
             raise
     notes = (*notes, *answering.notes, *_doubts(answering.reply, request))
     yield replace(answering.reply, notes=notes)
+
+
+def _example_tokens(request: LlmRequest) -> int:
+    task, tables = request.turn[0].own_text, tables_in(request)
+    examples = (text for _, text in (*prompts.EXAMPLES, *examples_for(task, tables)))
+    return sum(map(text_tokens, (*examples, tips_for(task, tables))))
 
 
 async def _has_died(engine: Engine) -> bool:

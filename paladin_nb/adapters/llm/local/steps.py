@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from paladin_nb.adapters.llm.local import grammars, prompts, transcript
-from paladin_nb.adapters.llm.local.brevity import is_table
+from paladin_nb.adapters.llm.local.brevity import columns_of, is_table
 from paladin_nb.adapters.llm.local.examples import examples_for, tips_for
 from paladin_nb.adapters.llm.local.schemas import plain_fields, sketch
 from paladin_nb.adapters.llm.local.transcript import Line, Turn
@@ -25,6 +25,12 @@ MOST_ROUNDS = 4
 _MOST_SENTENCES = 3
 _LONGEST_FORWARDED = 400
 _NAMES_A_FILE = re.compile(r"\.(csv|tsv|parquet|xlsx?|json)\b")
+_ASKS_FOR_A_CHANGE = re.compile(
+    r"\b((can|could|would|will) you|in.?place|add|drop|fix|make|set|turn|new)\b"
+    r"|\b(chang|convert|creat|delet|encod|fill|imput|normali[sz]|overwrit|remov|renam|replac"
+    r"|rescal|standardi[sz]|transform|updat)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,10 +103,12 @@ def code_step(request: LlmRequest, *, or_words: bool = False) -> Step:
     tries, task = _failures(request.turn), request.turn[0]
     shows_error = tries > 0 and (tries % 2 == 0 or request.temperature == 0)
     shown = _without_failures(request.turn) + list(request.turn[-2:] if shows_error else ())
-    tables = [table.name for table in _tables(request)]
+    tables = {table.name: columns_of(table) for table in tables_in(request)}
+    only_asks = "?" in task.own_text or request.output_schema
     grammar = grammars.code(
         or_words=or_words,
         tables=() if _NAMES_A_FILE.search(task.own_text) else sorted(tables),
+        kept=tables if only_asks and not _ASKS_FOR_A_CHANGE.search(task.own_text) else None,
         fields=plain_fields(request.output_schema),
         tries=tries,
     )
@@ -135,14 +143,14 @@ def _sentences_for(result: Message) -> int:
     return min(1 + text.count("\n") + text.count(". ") + result.failed, _MOST_SENTENCES)
 
 
-def _tables(request: LlmRequest) -> list[Attachment]:
+def tables_in(request: LlmRequest) -> list[Attachment]:
     """Every table that a task has named, as it was last described."""
     named = [each for turn in (*request.history, request.turn) for each in turn[0].attachments]
     return list({each.name: each for each in named if is_table(each)}.values())
 
 
 def _code_lines(request: LlmRequest, turn: list[Message], ending: str) -> list[Line]:
-    task, tables = turn[0], _tables(request)
+    task, tables = turn[0], tables_in(request)
     content = task.content + tips_for(task.own_text, tables)
     if fields := plain_fields(request.output_schema):
         content += prompts.PRINT_FIELDS.format(fields=", ".join(fields))

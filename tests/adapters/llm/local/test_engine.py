@@ -16,7 +16,7 @@ import pytest
 
 from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
 from paladin_nb.adapters.descriptions import describe
-from paladin_nb.adapters.llm.local import LocalLlm, machine
+from paladin_nb.adapters.llm.local import LocalLlm, machine, reading
 from paladin_nb.adapters.llm.local.choice import weights_for
 from paladin_nb.adapters.llm.local.engines import engines
 from paladin_nb.adapters.secrets import mask
@@ -115,6 +115,21 @@ async def test_a_question_about_a_table_streams_code_and_is_then_answered_in_wor
     assert all(isinstance(delta, TextDelta) for delta in deltas)
     assert not last.message.calls
     assert "1.5" in last.message.content
+
+
+async def test_code_that_misspelled_a_column_is_corrected_with_no_request():
+    pandas = pytest.importorskip("pandas")
+    described = describe({"pets": pandas.DataFrame({"Age ": [1, 2]})}, samples=True)
+    failure = {"tool_name": "python", "failed": True, "facts": {"raised": "KeyError: 'age'"}}
+    turn = (
+        user_message("What is the mean age in `pets`?").attach(described),
+        reading.running("print(pets['age'].mean())"),
+        Message(role="tool", content="Error: KeyError: 'age'", **failure),
+    )
+    _, reply = await ask(LlmRequest(ANALYST, turn, tools=(PYTHON,)))
+    assert reply.message.calls[0].parsed() == {"code": "print(pets['Age '].mean())"}
+    assert reply.notes == ("Took 'age' to mean the column 'Age '.",)
+    assert reply.usage.tokens == 0
 
 
 async def test_a_call_fits_its_schema():

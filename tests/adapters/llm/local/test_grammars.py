@@ -1,8 +1,11 @@
 """The engine silently ignores a grammar that it cannot compile, so each is compiled here."""
 
+import pandas
 import pytest
-from llguidance import LLMatcher
+from llguidance import LLMatcher, LLTokenizer
 
+from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
+from paladin_nb.adapters.descriptions import describe
 from paladin_nb.adapters.llm.local import grammars, steps
 from paladin_nb.core.armaments import BUILT_IN, Armament
 from paladin_nb.core.llm import LlmRequest
@@ -51,3 +54,35 @@ def test_once_a_specialist_has_answered_no_other_is_asked(failed, kind):
         Message(role="tool", content="7", call_id="1", tool_name=HANDOFF.name, failed=failed),
     )
     assert steps.first_step(LlmRequest("Route.", turn, tools=(HANDOFF,))).kind == kind
+
+
+def may_write(line, task):
+    shop = pandas.DataFrame(columns=["kg", 'a/b ("net")', "größe", 7])
+    message = user_message(task).attach(describe({"shop": shop}, samples=False))
+    grammar = steps.first_step(LlmRequest("", (message,), tools=(PYTHON,))).grammar
+    assert LLMatcher.validate_grammar(grammar) == ""
+    tokenizer = LLTokenizer("byte")
+    tokens = tokenizer.tokenize_str(f"```python\n{line}\n```")
+    return LLMatcher(tokenizer, grammar).validate_tokens(tokens) == len(tokens)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "shop['kg'] = shop['kg'].clip(0, 10)",
+        '  shop["größe"] /= 2',
+        """shop['a/b ("net")']=0""",
+        "shop.dropna(inplace=True)",
+    ],
+)
+def test_a_mere_question_may_not_change_the_table(line):
+    assert not may_write(line, "What is the mean?")
+    assert may_write(line, "Clean the table up.")
+    assert may_write(line, "Fill the gaps. What is the mean then?")
+
+
+@pytest.mark.parametrize(
+    "line", ["shop['half'] = shop['kg'] / 2", "shop['kg'].plot()", "rows.dropna(inplace=True)"]
+)
+def test_a_question_may_add_a_column_and_change_its_own_variables(line):
+    assert may_write(line, "What is the mean?")

@@ -138,7 +138,12 @@ def test_a_question_whose_code_printed_nothing_gets_one_more_line(output):
 
 def test_a_function_is_imported_when_it_is_called_and_not_bound():
     assert imports.with_imports("skew(x)") == "from scipy.stats import skew\nskew(x)"
-    for code in ("x.skew()", "from mine import kurt, skew\nskew(x)", "def skew(x): ..."):
+    for code in (
+        "x.skew()",
+        "from mine import kurt, skew\nskew(x)",
+        "def skew(x): ...",
+        "from scipy.io import *",
+    ):
         assert imports.with_imports(code) == code
 
 
@@ -156,3 +161,5 @@ def test_only_a_required_argument_that_nothing_said_supports_is_invented():
     request = LlmRequest("Travel by air.", (user_message("Book 3 days in rome."),), tools=(tool,))
     call = ToolCall(id="1", name="book", arguments=json.dumps(arguments))
     assert grounding.invented_arguments([call], request) == ["cost"]
+    sound = ToolCall(id="2", name="book", arguments=json.dumps(arguments | {"cost": 3}))
+    assert grounding.invented_arguments([call, sound], request) == []

@@ -3,23 +3,27 @@
 import json
 from uuid import uuid4
 
+import numpy
+import pandas
 import pytest
 
 from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
 from paladin_nb.adapters.llm.local import printed, steps
 from paladin_nb.core.armaments import ArmamentResult
 from paladin_nb.core.llm import LlmRequest
-from paladin_nb.core.messages import Message, ToolCall, user_message
+from paladin_nb.core.messages import Image, Message, ToolCall, user_message
 from paladin_nb.core.tool_results import tool_message
 
 CALL = ToolCall(id="1", name="python", arguments='{"code": "attempt()"}')
 
 
-def after(output, hints=(), **fields):
+def after(output, hints=(), images=(), **fields):
     kinds = {
         name: {"type": kind} if isinstance(kind, str) else kind for name, kind in fields.items()
     }
-    result = ArmamentResult(call_id=uuid4(), success=True, printed=output, hints=hints)
+    result = ArmamentResult(
+        call_id=uuid4(), success=True, printed=output, hints=hints, images=images
+    )
     turn = (
         user_message("How many?"),
         Message(role="assistant", calls=(CALL,)),
@@ -43,7 +47,6 @@ def test_a_number_keeps_every_digit_and_a_note_is_no_part_of_it():
 @pytest.mark.parametrize(
     ("output", "kind"),
     [
-        ("x: nan", "number"),
         ("x: 1e999", "number"),
         ("x: 2.5", "integer"),
         ("x: perhaps", "boolean"),
@@ -58,7 +61,33 @@ def test_what_does_not_fit_is_left_to_the_model(output, kind):
     assert steps.first_step(request).kind == "json"
 
 
-@pytest.mark.parametrize("text", ["0    1\nName: a, dtype: int64", "<bound method Series.mean>"])
-def test_a_column_or_a_method_for_a_field_leads_to_new_code(text):
+@pytest.mark.parametrize(
+    "text", ["0    1\nName: a, dtype: int64", "<bound method Series.mean>", "nan", "TtestResult(1)"]
+)
+def test_what_is_no_value_for_a_field_leads_to_new_code(text):
     step = steps.first_step(printed.checked(after(f"x: {text}", x="number")))
     assert (step.kind, step.tries) == ("code", 1)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_figure_is_no_part_of_the_answer(count):
+    figures = (Image(media_type="image/png", data=""),) * count
+    assert printed.answer(after("x: 2.5\n", images=figures, x="number")) == '{"x": 2.5}'
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (["Oslo", "Lima"], "Oslo, Lima"),
+        ([numpy.int64(3), 4.5], "3, 4.5"),
+        ([], ""),
+        (pandas.Series(["Oslo", "Lima"], dtype="string").unique(), "Oslo, Lima"),
+        (pandas.Index([4, 7], name="row"), "4, 7"),
+        (numpy.array(["Oslo", "Lima"]), "['Oslo' 'Lima']"),
+        ([[1], [2]], "[[1], [2]]"),
+        ("[draft] one", "[draft] one"),
+    ],
+)
+def test_a_list_for_a_text_field_is_written_as_text(value, text):
+    request = printed.checked(after(f"x: {value}\n", x="string"))
+    assert json.loads(printed.answer(request)) == {"x": text}

@@ -13,6 +13,7 @@ from paladin_nb.core.messages import Message, user_message
 
 ORDERS = pandas.DataFrame(
     {"unit_price": ["$1,200.50", "$7", "$-3"], "sent": ["2024-01-31"] * 3, "kg": [1, 2, 3]}
+    | {"delay": ["0:00:30", "01:02:03", "00:00:00"]}
 )
 
 
@@ -56,6 +57,7 @@ def test_a_plain_question_is_shown_no_recipe_and_no_tip():
     ("task", "name", "values"),
     [
         ("What is the mean unit price?", "the_unit_price", [1200.5, 7, -3]),
+        ("What is the total delay?", "the_delay", [30, 3723, 0]),
         ("When was the last order sent?", "the_sent", [pandas.Timestamp("2024-01-31")] * 3),
     ],
 )

@@ -1,0 +1,64 @@
+"""A column name that real code has failed on is corrected, if it can mean only one column."""
+
+import pandas
+import polars
+import pytest
+
+from paladin_nb.adapters.arsenal.python_tool import PythonTool
+from paladin_nb.adapters.descriptions import describe
+from paladin_nb.adapters.llm.local import reading, spelling
+from paladin_nb.core.armaments import ArmamentCall
+from paladin_nb.core.messages import user_message
+from paladin_nb.core.tool_results import tool_message
+
+SHOP = {
+    "Net Sales ": [1, 2],
+    "Sales Area": ["area", "b"],
+    "net_sales_2020": [3, 4],
+    "it's kg": [5, 6],
+}
+
+
+def corrections_after(code, library=pandas):
+    namespace = {"shop": library.DataFrame(SHOP)}
+    tables, asked = describe(namespace, samples=True), reading.running(code)
+    result = PythonTool(namespace).run(ArmamentCall(tool_name="python", arguments={"code": code}))
+    assert not result.success
+    turn = (user_message("?"), asked, tool_message(asked.calls[0], result))
+    return spelling.corrections(turn, tables)
+
+
+@pytest.mark.parametrize("library", [pandas, polars])
+@pytest.mark.parametrize("code", ["shop['net sales'].sum()", 'shop[["Sales Area", "net sales"]]'])
+def test_a_name_with_other_case_and_spaces_is_corrected(code, library):
+    assert corrections_after(code, library) == {"net sales": "Net Sales "}
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("shop.groupby('Sales Area')['NetSales'].sum()", {"NetSales": "Net Sales "}),
+        ("shop.groupby('area').size()", {"area": "Sales Area"}),
+        ("shop.dropna(subset=['area'])", {"area": "Sales Area"}),
+        ("print('area'); shop['profit']", {}),
+        ("shop['sales']", {}),
+        ("shop['net_sales_2021']", {}),
+        ("shop['kg']", {}),
+        ("shop['%']", {}),
+        ("int('area')", {}),
+    ],
+)
+def test_only_a_missing_name_that_fits_one_plain_column_is_corrected(code, expected):
+    assert corrections_after(code) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("t[t['area'] == 'area']", "t[t['Sales Area'] == 'area']"),
+        ("""f'{t["area"]}'""", """f'{t["Sales Area"]}'"""),
+        ("t['area'] = t['area'] * 2\nt['area']", "t['area'] = t['Sales Area'] * 2\nt['area']"),
+    ],
+)
+def test_a_correction_changes_no_value_and_overwrites_no_column(code, expected):
+    assert spelling.corrected(code, "area", "Sales Area") == expected
