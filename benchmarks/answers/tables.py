@@ -38,9 +38,14 @@ def ask_about_table(data: Path, case: Case, model: str) -> Case:
     expected = dict(case["answers"])
     answer = pydantic.create_model("Answer", **dict.fromkeys(expected, (str, ...)))
     with notebook_with(pandas.read_csv(table_of(data, case))):
-        result = pal.run(pal.ANALYST.replace(output=answer, model=model), task_of(case))
+        try:
+            result = pal.run(pal.ANALYST.replace(output=answer, model=model), task_of(case))
+        except pal.ModelUnavailable:
+            raise
+        except (pal.LlmError, pal.ExecutionError) as error:
+            result = error.result
     given = result.value.model_dump() if result.value else {}
-    right = all(same_answer(given.get(name, ""), value) for name, value in expected.items())
+    right = all(name in given and same_answer(given[name], expected[name]) for name in expected)
     calls = [call for step in result._trace.root.steps for call in step.calls]
     attempts = [[call.call.parsed_or_empty().get("code"), call.sent] for call in calls]
     return {"right": right, "given": given, "expected": expected, "attempts": attempts}

@@ -15,7 +15,8 @@ MOST_LINES = 40
 MOST_CALLS = 8
 _MOST_ITEMS = 20
 # Given room before the lines that print a typed answer, a model cleans every column it sees.
-# So it gets this many lines at first, or one for each field, and twice as many on a retry.
+# So it gets this many lines at first, or one for each field, or two more than its `example` takes.
+# A retry gets twice as many.
 _LINES_BEFORE_FIELDS = 4
 # No line of a first attempt starts so. The customary imports are added for it, and a loop would
 # not fit in its lines.
@@ -28,6 +29,7 @@ def code(
     tables: Sequence[str] = (),
     kept: Mapping[str, Sequence[str]] | None = None,
     fields: Sequence[str] = (),
+    example: str = "",
     tries: int = 0,
 ) -> str:
     """One block of Python with no comments, which ends by printing each of `fields`.
@@ -41,10 +43,12 @@ def code(
         names = "|".join(name for name in tables if re.fullmatch(r"\w+", name)) or "df"
         line += rf" & ~/({names}) +=(.|\n)*/ & ~/(df|data) = (pd|pandas|pl|sns|\{{|\[)(.|\n)*/"
     for table, columns in (kept or {}).items():
-        line += f" & ~{_changing(table, columns)}"
+        # Stopped at the start of the line, it goes on to name a variable of its own.
+        line += f" & ~{_changing(table, columns, any_column=bool(fields))}"
     if fields:
         prints = " ".join(f"{_text(f'print({name + chr(58)!r},')} REST" for name in fields)
-        lines = max(_LINES_BEFORE_FIELDS, len(fields)) * (2 if tries else 1)
+        shown = example.count("\n") - example.count("\nprint") - 1
+        lines = max(_LINES_BEFORE_FIELDS, len(fields), shown + 2) * (2 if tries else 1)
         body = f"LINE{{0,{lines}}} {prints}"
         line += rf" & ~/({'print' if tries else 'print|' + _ONLY_ON_A_RETRY})(.|\n)*/"
     else:
@@ -58,12 +62,16 @@ def code(
     )
 
 
-def _changing(table: str, columns: Sequence[str]) -> str:
-    """Matches a line that assigns to one of the columns, or that works on the table in place."""
+def _changing(table: str, columns: Sequence[str], *, any_column: bool) -> str:
+    """Matches a line that works on the table in place, or that may assign to one of the columns.
+
+    Only a method may follow a column. Refused `=`, the model would write `//=` instead.
+    """
     ways = [r"/[.\[].*inplace *= *T/"]
-    if columns:
-        names = " | ".join(map(_text, columns))
-        ways.append(rf"/\[[\x22\x27]/ ({names}) /[\x22\x27]\] *[-+*\x2f]?=/")
+    if any_column:
+        ways.append('"["')
+    elif columns:
+        ways.append(rf"/\[[\x22\x27]/ ({' | '.join(map(_text, columns))}) /[\x22\x27]\][^.]/")
     return rf"(/ */ {_text(table)} ({' | '.join(ways)}) /(.|\n)*/)"
 
 

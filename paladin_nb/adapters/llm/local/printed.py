@@ -23,6 +23,7 @@ _NOT_ONE_VALUE = re.compile(
     r"dtype: |rows x \d+ columns|^<[\w.]+ |^shape: \(|^\w+Result\(", re.MULTILINE
 )
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d\d?)?")
+_MOST_NANS = 2
 _LONGEST_LIST = 5000
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -41,22 +42,25 @@ def answer(request: LlmRequest) -> str:
 
 
 def checked(request: LlmRequest) -> LlmRequest:
-    """The request, in which code that printed no usable value for a field has failed."""
-    fields = plain_fields(request.output_schema)
-    return replace(request, turn=tuple(_checked(message, fields) for message in request.turn))
+    """The request, in which code that printed no usable value for a field has failed.
 
-
-def _checked(result: Message, fields: list[str]) -> Message:
-    for name, text in _values(result, fields).items():
-        if fault := _fault(result_text(text)):
-            return result.model_copy(update={"failed": True, "content": fault.format(field=name)})
-    return result
-
-
-def _fault(text: str) -> str:
-    if text == "nan":  # Asked for a number in its place, the model would make one up.
-        return prompts.NOT_A_NUMBER
-    return prompts.NOT_ONE_VALUE if _NOT_ONE_VALUE.search(text) else ""
+    A nan is most often an oversight. If it keeps coming, a text field takes it. A number never
+    does, since the model would make one up in its place.
+    """
+    schema: Mapping[str, Any] = request.output_schema or {}
+    turn, nans = [], 0
+    for result in request.turn:
+        texts, fault = _values(result, plain_fields(schema)), ""
+        nans += "nan" in texts.values()
+        for name, text in reversed(texts.items()):
+            takes_nan = nans > _MOST_NANS and schema["properties"][name]["type"] == "string"
+            if text == "nan" and not takes_nan:
+                fault = prompts.NOT_A_NUMBER.format(field=name)
+            elif _NOT_ONE_VALUE.search(result_text(text)):
+                fault = prompts.NOT_ONE_VALUE.format(field=name)
+        failure = {"failed": True, "content": fault}
+        turn.append(result.model_copy(update=failure) if fault else result)
+    return replace(request, turn=tuple(turn))
 
 
 def _values(result: Message, fields: list[str]) -> dict[str, str]:

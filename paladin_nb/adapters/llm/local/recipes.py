@@ -78,10 +78,10 @@ RECIPES = (
         "they are removed?\nPrint n_outliers, mean_after.",
         "x = trips['km'].dropna()\n"
         "q1, q3 = x.quantile([0.25, 0.75])\n"
-        "iqr = q3 - q1\n"
-        "is_outlier = (x < q1 - 1.5 * iqr) | (x > q3 + 1.5 * iqr)\n"
-        "print('n_outliers:', is_outlier.sum())\n"
-        "print('mean_after:', round(x[~is_outlier].mean(), 2))",
+        "outliers = x[(x < q1 - 1.5 * (q3 - q1)) | (x > q3 + 1.5 * (q3 - q1))]\n"
+        "kept = x[~x.isin(outliers)]\n"
+        "print('n_outliers:', len(outliers))\n"
+        "print('mean_after:', round(kept.mean(), 2))",
         cue=r"\biqr\b|interquartile|^(?!.*z.?score).*(many|there( any)?|find( the)?) outliers",
     ),
     Recipe(

@@ -26,8 +26,8 @@ _MOST_SENTENCES = 3
 _LONGEST_FORWARDED = 400
 _NAMES_A_FILE = re.compile(r"\.(csv|tsv|parquet|xlsx?|json)\b")
 _ASKS_FOR_A_CHANGE = re.compile(
-    r"\b((can|could|would|will) you|in.?place|add|drop|fix|make|set|turn|new)\b"
-    r"|\b(chang|convert|creat|delet|encod|fill|imput|normali[sz]|overwrit|remov|renam|replac"
+    r"\b((can|could|would|will) you|in.?place|add|fix|make|set|turn|new)\b"
+    r"|\b(chang|convert|creat|encod|fill|imput|normali[sz]|overwrit|renam|replac"
     r"|rescal|standardi[sz]|transform|updat)",
     re.IGNORECASE,
 )
@@ -104,12 +104,14 @@ def code_step(request: LlmRequest, *, or_words: bool = False) -> Step:
     shows_error = tries > 0 and (tries % 2 == 0 or request.temperature == 0)
     shown = _without_failures(request.turn) + list(request.turn[-2:] if shows_error else ())
     tables = {table.name: columns_of(table) for table in tables_in(request)}
+    recipes = examples_for(task.own_text, tables_in(request))
     only_asks = "?" in task.own_text or request.output_schema
     grammar = grammars.code(
         or_words=or_words,
         tables=() if _NAMES_A_FILE.search(task.own_text) else sorted(tables),
         kept=tables if only_asks and not _ASKS_FOR_A_CHANGE.search(task.own_text) else None,
         fields=plain_fields(request.output_schema),
+        example=recipes[-1][1] if recipes else "",
         tries=tries,
     )
     lines = _code_lines(request, shown, prompts.FIX if shows_error else "")

@@ -56,13 +56,14 @@ def test_once_a_specialist_has_answered_no_other_is_asked(failed, kind):
     assert steps.first_step(LlmRequest("Route.", turn, tools=(HANDOFF,))).kind == kind
 
 
-def may_write(line, task):
+def may_write(line, task, schema=None):
     shop = pandas.DataFrame(columns=["kg", 'a/b ("net")', "größe", 7])
     message = user_message(task).attach(describe({"shop": shop}, samples=False))
-    grammar = steps.first_step(LlmRequest("", (message,), tools=(PYTHON,))).grammar
+    request = LlmRequest("", (message,), tools=(PYTHON,), output_schema=schema)
+    grammar = steps.first_step(request).grammar
     assert LLMatcher.validate_grammar(grammar) == ""
     tokenizer = LLTokenizer("byte")
-    tokens = tokenizer.tokenize_str(f"```python\n{line}\n```")
+    tokens = tokenizer.tokenize_str(f"```python\n{line}\nprint('mean:', mean)\n```")
     return LLMatcher(tokenizer, grammar).validate_tokens(tokens) == len(tokens)
 
 
@@ -70,15 +71,16 @@ def may_write(line, task):
     "line",
     [
         "shop['kg'] = shop['kg'].clip(0, 10)",
-        '  shop["größe"] /= 2',
+        '  shop["größe"] //= 2',
         """shop['a/b ("net")']=0""",
         "shop.dropna(inplace=True)",
     ],
 )
-def test_a_mere_question_may_not_change_the_table(line):
-    assert not may_write(line, "What is the mean?")
+@pytest.mark.parametrize("schema", [None, {"properties": {"mean": {"type": "number"}}}])
+def test_a_mere_question_may_not_change_the_table(line, schema):
+    assert not may_write(line, "What is the mean?", schema)
+    assert may_write(line, "Fill the gaps. What is the mean then?", schema)
     assert may_write(line, "Clean the table up.")
-    assert may_write(line, "Fill the gaps. What is the mean then?")
 
 
 @pytest.mark.parametrize(

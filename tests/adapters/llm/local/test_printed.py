@@ -1,6 +1,7 @@
 """A typed answer is read from the output of the model's code."""
 
 import json
+from dataclasses import replace
 from uuid import uuid4
 
 import numpy
@@ -91,3 +92,11 @@ def test_a_figure_is_no_part_of_the_answer(count):
 def test_a_list_for_a_text_field_is_written_as_text(value, text):
     request = printed.checked(after(f"x: {value}\n", x="string"))
     assert json.loads(printed.answer(request)) == {"x": text}
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("string", '{"x": "nan"}'), ("number", "")])
+def test_a_nan_that_keeps_coming_is_taken_as_text_and_never_as_a_number(kind, expected):
+    once = after("x: nan\n", x=kind)
+    thrice = printed.checked(replace(once, turn=once.turn + once.turn[1:] * 2))
+    assert [each.failed for each in thrice.turn[2::2]] == [True, True, not expected]
+    assert printed.answer(thrice) == expected
