@@ -1,7 +1,9 @@
 """Events as the text chunks of `execute_stream`."""
 
+from collections.abc import Iterator
+
 from paladin_nb.core.events import Asked, Event, Replied, RunEnded, Streamed
-from paladin_nb.core.llm import Restart, TextDelta
+from paladin_nb.core.llm import Restart, TextBacklog, TextDelta
 from paladin_nb.core.results import ChunkMetadata, PaladinResult, PaladinStreamChunk
 
 
@@ -21,19 +23,19 @@ class Chunker:
         self._skipped = ""
         self._metadata: ChunkMetadata | None = None
 
-    def chunk(self, event: Event) -> PaladinStreamChunk | None:
-        """The chunk for an event, if it has one. The final chunk comes from `last`."""
+    def chunks(self, event: Event) -> Iterator[PaladinStreamChunk]:
+        """The chunks for an event. The final chunk comes from `last`."""
         # Nearly every event is this one, and a pattern takes several times as long to say so.
-        if isinstance(event, Streamed) and isinstance(event.delta, TextDelta):
-            text = self._fresh(event.delta.text) if event.run == self._root else ""
+        if isinstance(event, Streamed) and isinstance(delta := event.delta, TextDelta):
+            pieces = delta.pieces if isinstance(delta, TextBacklog) else (delta.text,)
+            texts = map(self._fresh, pieces if event.run == self._root else ())
         else:
-            text = self._follow(event)
-        if not text:
-            return None
-        self._spoke = True
-        if self._metadata is None:
-            self._metadata = ChunkMetadata(tokens=self._tokens, loop_count=self._loop)
-        return PaladinStreamChunk(text=text, metadata=self._metadata)
+            texts = map(self._follow, (event,))
+        for text in filter(None, texts):
+            self._spoke = True
+            if self._metadata is None:
+                self._metadata = ChunkMetadata(tokens=self._tokens, loop_count=self._loop)
+            yield PaladinStreamChunk(text=text, metadata=self._metadata)
 
     def last(self, result: PaladinResult) -> PaladinStreamChunk:
         metadata = ChunkMetadata(tokens=result.token_count, loop_count=result.loop_count)

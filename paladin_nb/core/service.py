@@ -66,7 +66,7 @@ class PaladinExecutionService:
         chunker = Chunker()
         async with aclosing(self.events(paladin, input)) as events:
             async for event in events:
-                if chunk := chunker.chunk(event):
+                for chunk in chunker.chunks(event):
                     yield chunk
         assert isinstance(event, RunEnded)
         yield chunker.last(event.result)

@@ -39,7 +39,8 @@ def stream(
     """Yields the text as it arrives, then one final chunk. Leaving early cancels the run."""
     bridge, chunker = start(agent, task, RunOptions(fresh=fresh), streaming=True), Chunker()
     with closing(bridge.events()) as events:
-        yield from filter(None, map(chunker.chunk, events))
+        for event in events:
+            yield from chunker.chunks(event)
     yield chunker.last(bridge.result())
 
 
@@ -50,7 +51,7 @@ async def astream(
     bridge, chunker = start(agent, task, RunOptions(fresh=fresh), streaming=True), Chunker()
     async with aclosing(bridge.aevents()) as events:
         async for event in events:
-            if chunk := chunker.chunk(event):
+            for chunk in chunker.chunks(event):
                 yield chunk
     yield chunker.last(bridge.result())
 

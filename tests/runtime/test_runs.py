@@ -5,6 +5,8 @@ import time
 import pytest
 
 import paladin_nb as pal
+from benchmarks.overhead import server as overhead_server
+from benchmarks.overhead.script import Script
 from paladin_nb.runtime.script_view import ScriptView
 from paladin_nb.testing import call
 from tests.support.agents import results_seen, scripted, told
@@ -37,6 +39,15 @@ async def test_stream_and_astream_give_the_same_chunks():
 
 def served_by(server):
     return pal.Paladin(system_prompt="Be brief.", model="compatible:m", base_url=server.url)
+
+
+def test_a_backlog_of_text_is_streamed_piece_by_piece():
+    with overhead_server.running() as url:
+        script = Script(chunks=500)
+        agent = pal.Paladin(system_prompt="Hi.", model=f"compatible:{script.name}", base_url=url)
+        *chunks, last = pal.stream(agent, "Go")
+    assert [chunk.text for chunk in chunks] == script.pieces
+    assert last.result.output == "".join(script.pieces)
 
 
 def test_leaving_a_stream_closes_the_connection():

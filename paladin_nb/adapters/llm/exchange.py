@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
+from itertools import groupby
 from typing import Any, Protocol
 
 from pydantic_core import from_json
@@ -15,12 +16,14 @@ from paladin_nb.adapters.llm.diagnosis import Reported, diagnose
 from paladin_nb.adapters.llm.encoding import encoded
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.core.errors import LlmError
-from paladin_nb.core.llm import Delta, LlmEvent
+from paladin_nb.core.llm import Delta, LlmEvent, TextBacklog, TextDelta
 
 # How long a server may take to end its response after the last event, to keep its connection.
 _DRAIN_SECONDS = 1.0
 # A connection that timed out while this process worked so long may have been starved by it.
 _BUSY_SECONDS = 0.4
+# More deltas than this in one read mean that we have fallen behind the server.
+_BACKLOG = 16
 # What a reader raises on an event of the wrong shape.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
@@ -97,7 +100,18 @@ def _read_lines(endpoint: Endpoint, lines: list[bytes], reader: Reader) -> list[
             deltas += reader.read(from_json(data, cache_strings="keys"))
         except _MALFORMED:
             raise failures.malformed(endpoint, data) from None
-    return deltas
+    return _packed(deltas) if len(deltas) > _BACKLOG else deltas
+
+
+def _packed(deltas: list[Any]) -> list[Delta]:
+    packed: list[Delta] = []
+    for kind, same in groupby(deltas, type):
+        if kind is TextDelta:
+            pieces = tuple(delta.text for delta in same)
+            packed.append(TextBacklog("".join(pieces), pieces))
+        else:
+            packed += same
+    return packed
 
 
 async def _require_stream(endpoint: Endpoint, response: Any, chunks: AsyncIterator[bytes]) -> None:
