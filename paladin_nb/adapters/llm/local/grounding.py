@@ -37,7 +37,7 @@ def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[s
     There are none if any one call is free of them, since that shows that the tools fit the task.
     """
     said = " ".join([request.system, *(each.content for each in request.messages)])
-    known = set(words_of(said.lower()))
+    known = {*words_of(said.lower()), *re.findall(r"\d+", said)}  # As 5 is, in "5km".
     schemas = {tool.name: tool.parameters for tool in request.tools}
     invented: list[str] = []
     for call in calls:

@@ -158,7 +158,7 @@ def test_only_a_required_argument_that_nothing_said_supports_is_invented():
     properties = {name: {} for name in arguments} | {"seat": {"enum": ["A", "B"]}}
     parameters = {"properties": properties, "required": ["to", "days", "seat", "cost", "by"]}
     tool = Armament(name="book", parameters=parameters)
-    request = LlmRequest("Travel by air.", (user_message("Book 3 days in rome."),), tools=(tool,))
+    request = LlmRequest("Travel by air.", (user_message("Book 3d in rome."),), tools=(tool,))
     call = ToolCall(id="1", name="book", arguments=json.dumps(arguments))
     assert grounding.invented_arguments([call], request) == ["cost"]
     sound = ToolCall(id="2", name="book", arguments=json.dumps(arguments | {"cost": 3}))
