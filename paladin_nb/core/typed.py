@@ -1,7 +1,6 @@
 """Typed answers: the schema that a model is given, and the check of its reply."""
 
 import json
-import re
 from functools import lru_cache
 from typing import Any
 
@@ -9,8 +8,6 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError, create_mod
 from pydantic.json_schema import GenerateJsonSchema
 
 from paladin_nb.core.errors import ConfigurationError
-
-_FENCED = re.compile(r"\A\s*```(?:json)?\s*\n(.*)\n\s*```\s*\Z", re.DOTALL)
 
 
 class PlainSchema(GenerateJsonSchema):
@@ -36,8 +33,7 @@ class AnswerType:
 
     def read(self, text: str) -> tuple[Any, str]:
         """The value and its text form. Raises `ValueError` with a reason that fits on one line."""
-        fenced = _FENCED.match(text)
-        text = fenced[1] if fenced else text
+        text = _unfenced(text)
         try:
             value = self._adapter.validate_json(text)
         except ValidationError as error:
@@ -48,6 +44,16 @@ class AnswerType:
         return value.value, plain if isinstance(plain, str) else json.dumps(
             plain, ensure_ascii=False
         )
+
+
+def _unfenced(text: str) -> str:
+    """What is inside the fences, from its first line that is not blank, if the text is a block."""
+    block = text.strip()
+    if not (block.startswith("```") and block.endswith("```")):
+        return text
+    inside, _, before_closing = block[3:-3].removeprefix("json").rpartition("\n")
+    start = inside.rfind("\n", 0, len(inside) - len(inside.lstrip())) + 1
+    return inside[start:] if start and not before_closing.strip() else text
 
 
 def answer_type(annotation: Any) -> AnswerType:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from paladin_nb.adapters.arsenal.values import as_text
@@ -10,39 +10,66 @@ from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.agent import Definition
 
 _NAME = r"[^\W\d]\w*"
-_CODE = (
-    r"(?P<block>^[ ]{0,3}(?P<fence>`{3,}|~{3,})[^`\n]*$"
-    r"(?s:.*?)(?:^[ ]{0,3}(?P=fence)[`~]*[ ]*$|\Z))"
-    r"|(?<!`)(?P<ticks>`+)(?!`)(?P<span>[^\n]+?)(?<!`)(?P=ticks)(?!`)"
+_BLOCK = (
+    r"^[ ]{0,3}(?P<fence>`{3,}+|~{3,}+)[^`\n]*+$"
+    r"(?s:.*?)(?:^[ ]{0,3}(?P=fence)[`~]*[ ]*$|\Z)"
 )
 _CODE_OR_FIELD = re.compile(
-    rf"{_CODE}|\{{\{{(?P<escaped>{_NAME})\}}\}}|\{{(?P<field>{_NAME})\}}", re.M
+    rf"{_BLOCK}|(?P<ticks>`+)|\{{\{{(?P<escaped>{_NAME})\}}\}}|\{{(?P<field>{_NAME})\}}", re.M
 )
+_TICKS_OR_NEWLINE = re.compile(r"`+|\n")
 _SUBJECT = re.compile(rf"\s*({_NAME})\s*(?:$|[.\[])")
 _WORD = re.compile(rf"(?<!\w){_NAME}")
 
 
 def fill(body: str, variables: Mapping[str, Any]) -> str:
     """Replaces `{name}` outside code in one pass. `{{name}}` gives `{name}`; all else is kept."""
-
-    def replacement(match: re.Match[str]) -> str:
+    parts, end = [], 0
+    for match, _ in _marks(body):
         if match["field"] in variables:
-            return as_text(variables[match["field"]])
-        return match[0][1:-1] if match["escaped"] in variables else match[0]
-
-    return _CODE_OR_FIELD.sub(replacement, body)
+            parts += [body[end : match.start()], as_text(variables[match["field"]])]
+            end = match.end()
+        elif match["escaped"] in variables:
+            parts += [body[end : match.start()], match[0][1:-1]]
+            end = match.end()
+    return "".join(parts) + body[end:]
 
 
 def mentioned(body: str, variables: Mapping[str, Any]) -> dict[str, Any]:
     """The data that is named in backticks, and then the frames that are named as bare words."""
-    spans = (match["span"] for match in _CODE_OR_FIELD.finditer(body) if match["span"])
-    quoted = [subject[1] for span in spans if (subject := _SUBJECT.match(span))]
+    quoted = [subject[1] for _, span in _marks(body) if (subject := _SUBJECT.match(span))]
     words = dict.fromkeys(_WORD.findall(body))
     names = [
         *(name for name in quoted if name in variables and _is_data(variables[name])),
         *(word for word in words if word in variables and is_frame(variables[word])),
     ]
     return {name: variables[name] for name in names}
+
+
+def _marks(body: str) -> Iterator[tuple[re.Match[str], str]]:
+    """Each block, field and run of backticks that is not inside code, with the span it opens."""
+    closings, position = _closings(body), 0
+    while match := _CODE_OR_FIELD.search(body, position):
+        closing = closings.get(match.start("ticks"))
+        yield match, body[match.end() : closing.start()] if closing else ""
+        position = (closing or match).end()
+
+
+def _closings(body: str) -> dict[int, re.Match[str]]:
+    """By the start of a run of backticks, the next run of that length on its line.
+
+    A pattern would read the rest of the line again for each run that nothing closes.
+    """
+    closings: dict[int, re.Match[str]] = {}
+    starts: dict[str, int] = {}
+    for run in _TICKS_OR_NEWLINE.finditer(body):
+        if run[0] == "\n":
+            starts.clear()
+            continue
+        if run[0] in starts:
+            closings[starts[run[0]]] = run
+        starts[run[0]] = run.start()
+    return closings
 
 
 def _is_data(value: Any) -> bool:

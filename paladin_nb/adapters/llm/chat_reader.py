@@ -165,14 +165,17 @@ class ChatReader:
 
 def _starts_anew(call: _Call, name: str, arguments: str) -> bool:
     """Whether a named fragment is another call. Some servers repeat the name in each fragment."""
-    so_far = "".join(call.arguments)
     if name != call.name:
-        return bool(so_far)
+        return any(call.arguments)
+    # Only where one object may end and another begin, since parsing takes all the fragments.
+    written = (fragment.rstrip() for fragment in reversed(call.arguments))
+    if not (arguments.lstrip().startswith("{") and next(filter(None, written), "").endswith("}")):
+        return False
     try:
-        json.loads(so_far)
+        json.loads("".join(call.arguments))
     except ValueError:
         return False
-    return bool(arguments.strip())
+    return True
 
 
 def _merge_detail(details: list[dict[str, Any]], part: dict[str, Any]) -> None:

@@ -116,6 +116,6 @@ def _split(url: str) -> SplitResult:
 def _timeout(options: dict[str, str], default: float) -> float:
     """Takes `timeout` out of the options."""
     text = options.pop("timeout", str(default))
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= 3600:
+    if not re.fullmatch(r"([0-9]*\.)?[0-9]+", text) or not 0 < float(text) <= 3600:
         raise ConfigurationError("A store's ?timeout= is in seconds, over 0 and at most 3600.")
     return float(text)

@@ -10,8 +10,8 @@ from paladin_nb.core.llm import Usage
 from paladin_nb.runtime.mapping.outcome import Outcome
 from paladin_nb.runtime.mapping.tally import SHOWN_ROWS, Tally
 
-# A server's own words and any numbers differ from row to row, and the cause does not.
-_PARTICULARS = re.compile(r"(?<=\(HTTP \d{3}).*\)|(?<!HTTP )\b\d[\d,.]*", re.DOTALL)
+_STATUS = re.compile(r"\(HTTP \d{3}")
+_NUMBER = re.compile(r"(?<!HTTP )\b\d[\d,.]*")
 
 
 @dataclass
@@ -60,7 +60,10 @@ def summarise(tally: Tally) -> Summary:
 
 
 def cause_of(error: str) -> str:
-    return _PARTICULARS.sub("", error)
+    """Without a server's own words and any numbers, which differ from row to row."""
+    status, end = _STATUS.search(error), error.rfind(")") + 1
+    parts = (error[: status.end()], error[end:]) if status and status.end() < end else (error,)
+    return "".join(_NUMBER.sub("", part) for part in parts)
 
 
 def _causes(rows: Sequence[Outcome | None]) -> list[Cause]:

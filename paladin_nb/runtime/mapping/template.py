@@ -19,13 +19,20 @@ class Template:
         if not isinstance(text, str):
             raise ConfigurationError(f"The prompt must be text, not a {type(text).__name__}.")
         self.columns: list[int] = []
-        self._between = [""]
+        between: list[list[str]] = [[]]
         end = 0
         for match in _BRACES.finditer(text):
-            self._between[-1] += text[end : match.start()]
-            self._take(match, names)
+            between[-1].append(text[end : match.start()])
+            if match["field"] is None:
+                between[-1].append(match[0][1:-1])
+            elif (column := _column(match["field"], names)) is None:
+                between[-1].append(match[0])
+            else:
+                self.columns.append(column)
+                between.append([])
             end = match.end()
-        self._between[-1] += text[end:]
+        between[-1].append(text[end:])
+        self._between = ["".join(parts) for parts in between]
         if not self.columns:
             raise ConfigurationError(
                 "The prompt has no {column} field, so every row would be asked the same. "
@@ -37,19 +44,16 @@ class Template:
         pairs = zip(cells, self._between[1:], strict=True)
         return self._between[0] + "".join([cell + after for cell, after in pairs])
 
-    def _take(self, match: re.Match[str], names: Sequence[str]) -> None:
-        field = match["field"]
-        if field is None:
-            self._between[-1] += match[0][1:-1]
-        elif names.count(field) > 1:
-            raise ConfigurationError(f"The frame has several columns named {field!r}. Rename them.")
-        elif field in names:
-            self.columns.append(names.index(field))
-            self._between.append("")
-        elif _LIKE_A_NAME.fullmatch(field):
-            raise ConfigurationError(f"The frame has no column {field!r}. {_advice(field, names)}")
-        else:
-            self._between[-1] += match[0]
+
+def _column(field: str, names: Sequence[str]) -> int | None:
+    """The position of the field's column, or None if the braces are plain text."""
+    if names.count(field) > 1:
+        raise ConfigurationError(f"The frame has several columns named {field!r}. Rename them.")
+    if field in names:
+        return names.index(field)
+    if _LIKE_A_NAME.fullmatch(field):
+        raise ConfigurationError(f"The frame has no column {field!r}. {_advice(field, names)}")
+    return None
 
 
 def _advice(field: str, names: Sequence[str]) -> str:

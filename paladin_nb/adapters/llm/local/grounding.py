@@ -1,6 +1,7 @@
 """Finds what a small model wrote that has no source in the conversation."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
 
 from paladin_nb.adapters.llm.local.brevity import words_of
@@ -17,10 +18,13 @@ def unsupported_numbers(answer: str, request: LlmRequest) -> list[str]:
     found = [number for text in texts for number in _NUMBER.findall(text)]
     known = {_value(part) for number in found for part in (number, *number.split(","))}
     known |= {100 * value for value in known if value <= 1}  # A share, told as a percentage.
+    ordered = sorted(known)
 
     def is_known(number: str) -> bool:
         step = 10.0 ** -len(number.partition(".")[2])
-        return any(abs(_value(number) - value) < step for value in known)
+        place = bisect(ordered, _value(number))
+        nearest = ordered[max(place - 1, 0) : place + 1]
+        return any(abs(_value(number) - value) < step for value in nearest)
 
     # A single digit is more often a list's numbering or a figure of speech than a finding.
     numbers = dict.fromkeys(number for number in _NUMBER.findall(answer) if len(number) > 1)

@@ -35,7 +35,7 @@ def with_imports(code: str) -> str:
         line
         for name, use, line in _IMPORTS
         if re.search(rf"(?<![\w.'\"])(?<!from ){name}{use}", code)
-        and not re.search(rf"(import .*|as |for |def )\b{name}\b|\b{name} = ", code)
+        and not re.search(rf"(?m)(^(?>.*?import ).*|as |for |def )\b{name}\b|\b{name} = ", code)
     ]
     return "".join(missing) + code
 

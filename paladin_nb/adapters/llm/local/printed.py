@@ -68,10 +68,14 @@ def _values(result: Message, fields: list[str]) -> dict[str, str]:
     if result.tool_name != PYTHON_TOOL or result.failed or not fields:
         return {}
     # The tool's own remarks follow the output.
-    output = without_figures(result).partition("\nNote: ")[0]
-    pattern = "\n".join(f"{re.escape(name)}: (.*?)" for name in fields)
-    found = re.search(rf"(?:^|\n){pattern}\s*\Z", output, re.DOTALL)
-    return dict(zip(fields, found.groups(), strict=True)) if found else {}
+    rest = "\n" + without_figures(result).partition("\nNote: ")[0]
+    texts = []
+    for name in fields:
+        before, label, rest = rest.partition(f"\n{name}: ")
+        if not label:
+            return {}
+        texts.append(before)
+    return dict(zip(fields, [*texts[1:], rest.rstrip()], strict=True))
 
 
 def _typed(text: str, kind: str) -> Any:
@@ -82,7 +86,10 @@ def _typed(text: str, kind: str) -> Any:
         return _TRUTH.get(text.lower(), text)
     if not _NUMBER.fullmatch(text):
         return text
-    number = json.loads(text)
+    try:
+        number = json.loads(text)
+    except ValueError:  # Python refuses an integer of thousands of digits.
+        return text
     return int(number) if kind == "integer" and number % 1 == 0 else number
 
 

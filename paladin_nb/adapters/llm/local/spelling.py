@@ -12,6 +12,8 @@ from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.messages import Attachment, Message
 
 _NO_SUCH_COLUMN = ("KeyError: ", "ColumnNotFoundError: ")
+# Every quoted name in the code is sought in the error, which names the column near its start.
+_ERROR_READ = 5000
 # Only a name that means the same between any quotes, those of an f-string too, is put into code.
 _PLAIN = r"[^'\"\\{}\n]+"
 _QUOTED = re.compile(rf"(?=(['\"])({_PLAIN})\1)")
@@ -23,7 +25,7 @@ def corrections(turn: Sequence[Message], tables: Sequence[Attachment]) -> dict[s
     return {
         name: column
         for code, error in _failures(turn)
-        for _, name in _QUOTED.findall(code)
+        for _, name in dict.fromkeys(_QUOTED.findall(code))
         if name not in columns and re.search(rf"['\" ]{re.escape(name)}(['\"]|$)", error)
         if (column := _meant(name, columns))
     }
@@ -47,7 +49,7 @@ def _failures(turn: Sequence[Message]) -> Iterator[tuple[str, str]]:
     for asked, result in pairwise(turn):
         error = str(result.facts.get("raised")) if isinstance(result.facts, dict) else ""
         if result.tool_name == PYTHON_TOOL and asked.calls and error.startswith(_NO_SUCH_COLUMN):
-            yield str(asked.calls[0].parsed_or_empty().get("code")), error
+            yield str(asked.calls[0].parsed_or_empty().get("code")), error[:_ERROR_READ]
 
 
 def _meant(name: str, columns: list[str]) -> str:
