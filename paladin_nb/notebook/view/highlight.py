@@ -1,6 +1,7 @@
 """Highlighted code, in colours that read in light and dark themes."""
 
 import html
+import re
 from functools import cache
 from itertools import groupby
 from typing import Any
@@ -13,7 +14,12 @@ _LANGUAGES = frozenset(
     {"python", "py", "python3", "json", "sql", "r", "julia", "bash", "sh", "shell", "yaml"}
     | {"toml", "javascript", "js", "typescript", "rust", "go", "c", "cpp", "java", "diff"}
 )
-_LONGEST = 200_000
+# On some input, such as a string that never ends, a lexer's time grows with the square of the size.
+_LONGEST = 8_000
+# These lexers slow down far less.
+_LONGEST_IN = {"python": 30_000, "py": 30_000, "python3": 30_000, "json": 200_000}
+# What slows lexers down the most, and no real code has.
+_LONG_BLANK = re.compile(r"(?<!\s)\s{500}")
 _COLOURS = {
     "Token.Comment": GREY,
     "Token.Keyword": PURPLE,
@@ -28,8 +34,9 @@ _COLOURS = {
 
 
 def code_html(code: str, language: str) -> str:
-    """The code, character for character. An unknown language is left uncoloured."""
-    if language not in _LANGUAGES or len(code) > _LONGEST:
+    """The code, character for character. An unknown language or long code is left uncoloured."""
+    is_too_long = len(code) > _LONGEST_IN.get(language, _LONGEST)
+    if language not in _LANGUAGES or is_too_long or _LONG_BLANK.search(code):
         return element("pre", "pre", html.escape(code))
     tokens = _lexer(language).get_tokens(code)
     runs = groupby(tokens, key=lambda token: _colour(token[0]))

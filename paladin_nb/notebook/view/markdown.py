@@ -14,6 +14,7 @@ from paladin_nb.notebook.view.styles import LOOKS
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
     from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
@@ -36,10 +37,23 @@ _ACTIVE_TEX = re.compile(
     r"|includegraphics|img)(?![a-z])|(?<!\\)\\[\])]",
     re.IGNORECASE,
 )
+# The parser's time or output grows with the square of some texts. These are far from ordinary use.
+_STEPS_PER_CHARACTER = 5
+_LONGEST_PARAGRAPH = 50_000
+_MOST_FORMULA_LINES = 100
+_LONGEST_ADDRESS = 2_000  # Each reference to a link repeats its address.
+
+
+class _TooCostly(Exception):
+    """Ends the parsing of a text that is better shown as it is."""
 
 
 def markdown_html(text: str) -> str:
-    html: str = _parser().render(readable(text))
+    text = readable(text)
+    try:
+        html: str = _parser().render(text, {"steps": _STEPS_PER_CHARACTER * len(text) + 10_000})
+    except _TooCostly:
+        return code_html(text, "")
     return html
 
 
@@ -47,6 +61,7 @@ def markdown_html(text: str) -> str:
 def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
     from mdit_py_plugins.dollarmath import dollarmath_plugin
+    from mdit_py_plugins.dollarmath.index import math_block_dollar
 
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
     parser.enable(["table", "strikethrough"])
@@ -60,12 +75,41 @@ def _parser() -> MarkdownIt:
         double_inline=True,
     )
     parser.inline.ruler.before("escape", "bracketed_maths", _bracketed_maths)
-    parser.validateLink = lambda url: bool(_WEB_ADDRESS.match(url))  # type: ignore[method-assign]
+    maths = math_block_dollar(allow_labels=False, allow_blank_lines=False)
+    parser.block.ruler.at(
+        "math_block",
+        lambda state, line, end, silent: maths(
+            state, line, min(end, line + _MOST_FORMULA_LINES), silent
+        ),
+    )
+    # As a rule that may end these blocks, it is also asked about each line that they look ahead to.
+    blocks = ["paragraph", "reference", "blockquote", "list"]
+    parser.block.ruler.before("table", "count_step", _count_step, {"alt": blocks})
+    parser.inline.ruler.before("text", "check_length", _check_length)
+    parser.validateLink = _is_web_address  # type: ignore[method-assign]
     for kind in _LOOK_OF:
         parser.add_render_rule(kind, _styled)
     for kind, render in _RENDERERS.items():
         parser.add_render_rule(kind, _rule(render))
     return parser
+
+
+def _count_step(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Tokens count as well, since a table's short rows are padded with cells."""
+    state.env["steps"] -= 1
+    if state.env["steps"] < len(state.tokens):
+        raise _TooCostly
+    return False
+
+
+def _check_length(state: StateInline, silent: bool) -> bool:
+    if len(state.src) > _LONGEST_PARAGRAPH:
+        raise _TooCostly
+    return False
+
+
+def _is_web_address(url: str) -> bool:
+    return len(url) <= _LONGEST_ADDRESS and bool(_WEB_ADDRESS.match(url))
 
 
 def _bracketed_maths(state: StateInline, silent: bool) -> bool:

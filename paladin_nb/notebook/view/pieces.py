@@ -1,6 +1,8 @@
 """Cuts growing text into pieces that render on their own, so that only the last is sent again."""
 
 import re
+from collections.abc import Iterator
+from itertools import accumulate
 
 from paladin_nb.notebook.view.parts import MARKDOWN, Text
 
@@ -8,7 +10,8 @@ from paladin_nb.notebook.view.parts import MARKDOWN, Text
 SHORTEST, LONGEST = 400, 1600
 
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
-_TABLE_RULE = re.compile(r" *\|? *:?-+:? *\|[-:| ]*$")
+_TABLE_RULE = re.compile(r" *+\|? *:?-+:? *\|[-:| ]*$")
+_GAP = re.compile(r"\n\n(?=\S)")
 _LONGEST_REOPENING = 400
 
 
@@ -37,8 +40,10 @@ class Cutter:
 
     def _next_cut(self, window: str) -> int:
         if self._form == MARKDOWN:
-            for gap in re.compile(r"\n\n(?=\S)").finditer(window, SHORTEST):
-                if not _left_open(self._reopening + window[: gap.end()]):
+            ends_of_rows = _openings(self._reopening + window)
+            closed = {end - len(self._reopening) for end, opening in ends_of_rows if not opening}
+            for gap in _GAP.finditer(window, SHORTEST):
+                if gap.end() in closed:
                     return gap.end()
         if len(window) <= LONGEST:
             return 0
@@ -48,8 +53,14 @@ class Cutter:
 
 def _left_open(markdown: str) -> str:
     """The lines that open the code block or table in which `markdown` ends, if it does."""
+    return dict(_openings(markdown)).get(len(markdown), "")
+
+
+def _openings(markdown: str) -> Iterator[tuple[int, str]]:
+    """Where each row ends, and the lines that open the code block or table that is open there."""
     opening = fence = previous = ""
-    for row in markdown.splitlines():
+    ends = accumulate(map(len, markdown.splitlines(keepends=True)))
+    for row, end in zip(markdown.splitlines(), ends, strict=True):
         if fence:
             if row.strip().startswith(fence) and not row.strip().strip(fence[0]):
                 opening = fence = ""
@@ -60,4 +71,4 @@ def _left_open(markdown: str) -> str:
         elif not row.strip():
             opening = ""
         previous = row
-    return opening if len(opening) <= _LONGEST_REOPENING else ""
+        yield end, opening if len(opening) <= _LONGEST_REOPENING else ""
