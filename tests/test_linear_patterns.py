@@ -1,0 +1,258 @@
+"""No text, however odd, takes more than linear time to read.
+
+The texts are so long that quadratic work would take minutes, and a watchdog ends it.
+"""
+
+import json
+import re
+import signal
+from contextlib import suppress
+
+import pytest
+from pydantic import BaseModel
+
+import paladin_nb as pal
+from paladin_nb.adapters.llm import chat, claude, responses
+from paladin_nb.adapters.llm.chat_reader import ChatReader
+from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.local import brevity, examples, grounding, printed, reading, spelling
+from paladin_nb.adapters.llm.local.imports import with_imports
+from paladin_nb.adapters.llm.local.recipes import CONVERSIONS, RECIPES, TIPS
+from paladin_nb.adapters.llm.written_calls import may_become_call, written_calls
+from paladin_nb.adapters.storage.address import Address
+from paladin_nb.battalions.flow import parse_flow
+from paladin_nb.battalions.limits import MAX_FLOW_CHARACTERS
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import Attachment, Message, user_message
+from paladin_nb.core.typed import answer_type
+from paladin_nb.notebook.view.highlight import code_html
+from paladin_nb.notebook.view.markdown import markdown_html
+from paladin_nb.notebook.view.parts import MARKDOWN, Text
+from paladin_nb.notebook.view.pieces import Cutter
+from paladin_nb.runtime.mapping.summary import cause_of
+from paladin_nb.runtime.mapping.template import Template
+from paladin_nb.runtime.mentions import fill, mentioned
+from paladin_nb.testing import ScriptedLlm
+from tests.support import pumping
+from tests.support.pumping import Pump, check, pumps_for, watchdog
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a CPU timer")
+
+SIZE = 500_000
+RUNS = [*" \n\t`~[]{}()$1\"'|\\a", "```\n", "```json\n", " \n", "1,", "{x}", "{{x}}", "` "]
+TABLE = Attachment(
+    name="df",
+    text="",
+    facts={"kind": "pandas DataFrame", "columns": [["Net Sales", "text"]], "samples": [["$1"]]},
+)
+
+
+class Finding(BaseModel):
+    count: int
+
+
+def test_an_opening_fence_and_2000_newlines_is_just_a_wrong_answer():
+    runaway = "```json" + "\n" * 2000
+    model = ScriptedLlm(runaway, runaway, '```json\n\n{"count": 2}\n```\n')
+    with model, watchdog("A typed answer"):
+        result = pal.run(pal.Paladin(system_prompt="Count.", model=model, output=Finding), "Go")
+    assert (result.value, result.output) == (Finding(count=2), '{"count": 2}')
+
+
+@pytest.mark.parametrize("module", pumping.modules_with_patterns())
+def test_every_pattern_is_linear(module):
+    for pattern, method in pumping.patterns_in(module):
+        check(f"{pattern}.{method}", pumping.reader(pattern, method), pumps_for(pattern), SIZE)
+
+
+def test_patterns_are_found_with_the_way_they_are_used():
+    assert "battalions.flow_tokens" in pumping.modules_with_patterns()
+    found = pumping.patterns_in("battalions.flow_tokens")
+    assert [method for _, method in found] == ["match", "sub"]
+
+
+@pytest.mark.parametrize("source", [r"\s+$", r"\(HTTP \d.*\)", r"x(a+)+b", r"^ *\|? *-"])
+def test_a_pattern_that_is_not_linear_is_caught(source, monkeypatch):
+    monkeypatch.setattr(pumping, "CPU_SECONDS", 0.1)
+    pattern = re.compile(source)
+    with pytest.raises(pytest.fail.Exception, match="of CPU"):
+        check(source, pumping.reader(pattern, "search"), pumps_for(pattern), SIZE)
+
+
+def test_the_complaints_that_are_sought_in_a_rejection_are_linear():
+    for extra in (*chat._EXTRAS, *claude._EXTRAS, *responses._EXTRAS):
+        pattern = re.compile(extra.complaint)
+        check(pattern, pattern.search, pumps_for(pattern), SIZE)
+
+
+def test_cues_are_sought_in_linear_time():
+    for cue in (*TIPS, *(each.cue for each in (*RECIPES, *CONVERSIONS))):
+        pumps = pumps_for(re.compile(cue))
+        check(cue, lambda task, cue=cue: examples._is_cued(cue, task), pumps, SIZE)
+    for pattern in (re.compile(each.sample) for each in CONVERSIONS):
+        check(pattern, pattern.match, pumps_for(pattern), SIZE)
+
+
+def python_turn(code, output, error=""):
+    result = Message(role="tool", tool_name="python", content=output, facts={"raised": error})
+    return user_message("?"), reading.running(code), result
+
+
+def read_printed(output):
+    kinds = {"a": {"type": "string"}, "b": {"type": "integer"}, "c": {"type": "string"}}
+    request = LlmRequest("", python_turn("", output), output_schema={"properties": kinds})
+    return printed.answer(printed.checked(request))
+
+
+def read_task(text):
+    return fill(text, {"x": 1}), mentioned(text, {"x": 1})
+
+
+def read_spelling(code):
+    turn = python_turn(code, "", f"KeyError: {code}")
+    return spelling.corrections(turn, [TABLE]), spelling.corrected(code, "net", "Net Sales")
+
+
+def read_numbers(text):
+    request = LlmRequest("", python_turn("", text.replace("7", "8")))
+    return grounding.unsupported_numbers(text, request)
+
+
+# Each reader, what its texts may begin with, and the runs that mean something to it alone.
+READERS = {
+    "typed answer": (
+        answer_type(Finding).read,
+        ["```json", "```\n{}\n", '{"count": '],
+        ["\n```", '{"a":'],
+    ),
+    "task": (read_task, ["```\n", "{", "`x"], ["{x", "~~~\n"]),
+    "template": (lambda text: Template(text, ["x"]).fill, ["{x}", "{"], ["{x", '{"a"}']),
+    "flow": (
+        lambda text: parse_flow(text[:MAX_FLOW_CHARACTERS]),
+        ["a -> b if ", "a -> b if /"],
+        ["a,", "a->", "a\n", "#"],
+    ),
+    "written calls": (
+        lambda text: (may_become_call(text), written_calls(text, ())),
+        ["```json", '{"name": "'],
+        ["<tool_call>", "{}", "[]"],
+    ),
+    "cause of a failure": (cause_of, ["(HTTP 400"], ["(HTTP 400"]),
+    "printed fields": (read_printed, ["a: 1\nb: 2\nc: ", "a: 1\nc: \nb: "], ["\na: ", "\nb: "]),
+    "spelling": (read_spelling, ["df['net']"], ["'net'", "['net'] "]),
+    "named column": (lambda text: brevity.is_named("Net Sales", text), ["net"], ["net ", "_"]),
+    "store's URL": (Address.parse, ["redis://", "sqlite:///a?timeout="], ["@", ":", "%", "&"]),
+    "driver's message": (Address("redis", "", 1, password="a a").conceal, ["://"], ["a ", "://"]),
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_reader_is_linear_on_long_runs(name):
+    read, prefixes, own_runs = READERS[name]
+
+    def read_or_refuse(text):
+        with suppress(ValueError, pal.ConfigurationError):
+            read(text)
+
+    pumps = [
+        Pump(prefix, unit, suffix)
+        for prefix in ("", *prefixes)
+        for unit in (*RUNS, *own_runs)
+        for suffix in ("", "`!")
+    ]
+    check(name, read_or_refuse, pumps, SIZE // 2)
+
+
+@pytest.mark.parametrize(
+    ("read", "make"),
+    [
+        (read_task, lambda: " ".join("a" + "`" * n for n in range(1, 1500)) + "." * 800_000),
+        (read_printed, lambda: "a: 1\nb: " + "1" * 5000 + "\nc: 1"),
+        (with_imports, lambda: "np.e\n" + "import " * 50_000),
+        (cause_of, lambda: "(HTTP 400" * 200_000),
+        (read_numbers, lambda: " ".join(f"7{n}" for n in range(40_000))),
+        (read_spelling, lambda: " ".join(f"'{n}'" for n in range(3000)).rjust(5_000_000, "x")),
+        (READERS["template"][0], lambda: "{x}" + f"{{{{{'é€' * 20}}}}}" * 100_000),
+    ],
+    ids=[
+        "unclosed code spans",
+        "huge integer",
+        "imports",
+        "statuses",
+        "numbers",
+        "quoted names",
+        "escaped braces",
+    ],
+)
+def test_a_reader_is_linear_on_its_worst_text(read, make, request):
+    text = make()
+    with watchdog(request.node.name):
+        read(text)
+
+
+def test_a_call_whose_name_comes_with_every_fragment_is_read_in_linear_time():
+    reader = ChatReader(LlmRequest("", ()), Endpoint("compatible", "m", "http://localhost"))
+    fragments = ['{"rows": [', *["{", '"a": 1', "},"] * 15_000, "{}]}"]
+    with watchdog("A call in fragments"):
+        for fragment in fragments:
+            part = {"function": {"name": "f", "arguments": fragment}}
+            reader.read({"choices": [{"delta": {"tool_calls": [part]}}]})
+    [call] = reader.conclude()[-1].message.calls
+    assert len(json.loads(call.arguments)["rows"]) == 15_001
+
+
+@pytest.mark.parametrize(
+    ("pump", "size"),
+    [
+        *((Pump("a", unit, "a"), SIZE) for unit in ' `[$1"|*&<\\'),
+        (Pump("```json", "\n"), 100_000),
+        (Pump("", "$$a\n# a\n"), 30_000),
+        (Pump("", "> # a\nb\n"), 20_000),
+        (Pump("", "|a" * 250 + "\n" + "|-" * 250 + "\n" + "a\n" * 250 + "\n"), 20_000),
+    ],
+    ids=lambda value: f"{value!r:.50}",
+)
+def test_markdown_is_rendered_in_linear_time(pump, size):
+    with watchdog(f"Markdown of {pump!r:.80}"):
+        assert markdown_html(pump.text(size))
+
+
+def test_references_do_not_multiply_a_long_address():
+    text = f"[a]: https://example.org/{'a' * 10_000}\n\n" + "[a] " * 1000
+    assert len(markdown_html(text)) < 10 * len(text)
+
+
+def test_a_long_ordinary_reply_is_still_rendered():
+    html = markdown_html("| a | b |\n|-|-|\n" + "| 1 | |\n" * 2000 + "\n" + "> - a\n" * 2000)
+    assert (html.count("<tr"), html.count("<li"), html.count("<blockquote")) == (2001, 2000, 1)
+
+
+def test_markdown_that_is_too_costly_is_shown_as_the_text_it_is():
+    html = markdown_html("<b>" + "*" * SIZE)
+    assert html.endswith(f"&lt;b&gt;{'*' * SIZE}</pre>")
+
+
+@pytest.mark.parametrize(
+    ("language", "pump"),
+    [
+        ("c", Pump("int f()", "\n", "!")),
+        ("r", Pump('"', "a")),
+        ("js", Pump("", '\\"\n')),
+        ("diff", Pump("", " ", "!")),
+        ("python", Pump("", " \n", "!")),
+        ("json", Pump('"', "\\")),
+    ],
+)
+def test_code_is_highlighted_in_linear_time(language, pump):
+    with watchdog(f"{language} of {pump}"):
+        assert code_html(pump.text(190_000), language)
+
+
+def test_code_with_a_long_blank_is_left_uncoloured():
+    assert "<span" not in code_html("int " + " " * 7000 + "!", "c")
+
+
+@pytest.mark.parametrize("pump", [Pump("", " "), Pump("```\n", "a\n\n"), Pump("", "|-\n")])
+def test_growing_text_is_cut_in_linear_time(pump):
+    with watchdog(f"Cutting {pump}"):
+        assert Cutter(MARKDOWN).advance(Text(pump.text(SIZE), MARKDOWN))[0]
