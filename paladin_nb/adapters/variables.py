@@ -43,7 +43,8 @@ def facts_about(value: Any, *, samples: bool) -> Facts:
     """The kind, the true shape, the columns and, with `samples`, a few values."""
     if _is(value, "polars", "LazyFrame"):
         schema = value.collect_schema()
-        typed: list[JsonValue] = [[n, _type_name(t)] for n, t in [*schema.items()][:MAX_COLUMNS]]
+        first = [*schema.items()][:MAX_COLUMNS]
+        typed: list[JsonValue] = [[mask(name), _type_name(kind, samples)] for name, kind in first]
         return {"kind": "polars LazyFrame", "shape": [None, len(schema)], "columns": typed}
     if is_frame(value) or _is(value, "pandas", "Series") or _is(value, "polars", "Series"):
         return _table_facts(value, samples)
@@ -66,7 +67,7 @@ def _table_facts(table: Any, samples: bool) -> Facts:
     facts: Facts = {
         "kind": f"{library} {kind}",
         "shape": [*table.shape],
-        "columns": [[_label(each.name), _type_name(each.dtype)] for each in columns],
+        "columns": [[_label(each.name), _type_name(each.dtype, samples)] for each in columns],
     }
     if is_pandas and (named := [_label(name) for name in top.index.names if name is not None]):
         facts["index"] = named
@@ -101,9 +102,11 @@ def _label(name: Any) -> JsonValue:
     return _sampled(name, limit=200)
 
 
-def _type_name(dtype: Any) -> str:
+def _type_name(dtype: Any, samples: bool) -> str:
     """The type's name, with text called the same in every version of every library."""
-    name = str(dtype).lower()
+    name = mask(str(dtype)).lower()
+    if not samples and "enum(" in name:  # polars spells out the values, in a list or struct too.
+        name = name.partition("(")[0]
     return _TYPE_NAMES.get(name, name[:MAX_VALUE_CHARACTERS])
 
 

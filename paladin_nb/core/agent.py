@@ -1,5 +1,6 @@
 """An agent is frozen data: it holds no connection and no history."""
 
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -15,6 +16,7 @@ from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.frozen import Frozen
 from paladin_nb.core.model_spec import ModelSpec
 
+NO_NAME = "paladin"
 DEFAULT_LOOPS = 10
 DEFAULT_SUBTASKS = 10
 DEFAULT_TIMEOUT = 300.0
@@ -87,7 +89,7 @@ class Paladin(Definition):
     answer. `memory` is True, a URL or a `GarrisonPort`; False turns it off in cells too.
     """
 
-    name: str = "paladin"
+    name: str = NO_NAME
     system_prompt: str
     description: str = ""
     model: Any = None
@@ -139,4 +141,11 @@ class Paladin(Definition):
     def __repr_args__(self) -> list[tuple[str | None, Any]]:
         # URLs may hold a password.
         shown = self.model_fields_set - {"base_url", "memory"}
-        return [(name, value) for name, value in self if name in shown]
+        # So may what a `partial` binds.
+        tools = tuple(map(unbound, self.tools))
+        return [(n, tools if n == "tools" else value) for n, value in self if n in shown]
+
+
+def unbound(tool: Any) -> Any:
+    """The function inside any `partial`."""
+    return unbound(tool.func) if isinstance(tool, partial) else tool

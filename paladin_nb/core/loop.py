@@ -2,7 +2,7 @@
 
 import time
 from contextlib import aclosing
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from pydantic import JsonValue
 
@@ -18,7 +18,7 @@ from paladin_nb.core.ports import ArsenalPort, LlmPort
 from paladin_nb.core.results import StopReason
 from paladin_nb.core.scope import Scope, current_call
 from paladin_nb.core.tasks import all_or_none
-from paladin_nb.core.tool_results import tool_message
+from paladin_nb.core.tool_results import not_run, result_left, stopped, tool_message
 from paladin_nb.core.typed import answer_type
 
 MAX_CORRECTIONS = 2
@@ -141,15 +141,20 @@ class ReasoningLoop:
 
         async def answer(index: int, call: ToolCall) -> None:
             current_call.set((call.id, f"{self._scope.draft.loop_count}.{index + 1}"))
-            answers[index] = self._report(call, await self._invoke(call))
+            call_id = uuid4()
+            try:
+                answers[index] = self._report(call, await self._invoke(call, call_id))
+            except BaseException as error:
+                answers[index] = self._report(call, result_left(error, call_id) or stopped(call_id))
+                raise
 
         try:
             await all_or_none(answer(index, call) for index, call in enumerate(calls))
         finally:
             self._close_calls(calls, answers)
 
-    async def _invoke(self, call: ToolCall) -> ArmamentResult:
-        call_id, started = uuid4(), time.perf_counter()
+    async def _invoke(self, call: ToolCall, call_id: UUID) -> ArmamentResult:
+        started = time.perf_counter()
         try:
             if self._arsenal is None:
                 raise ToolNotFound(prompts.NO_TOOLS)
@@ -158,11 +163,13 @@ class ReasoningLoop:
             )
         except ArsenalError as error:
             elapsed = round((time.perf_counter() - started) * 1000)
-            return ArmamentResult.failed(call_id, str(error), elapsed, fault=type(error).__name__)
+            return result_left(error, call_id) or ArmamentResult.failed(
+                call_id, str(error), elapsed, fault=type(error).__name__
+            )
 
     def _close_calls(self, calls: tuple[ToolCall, ...], answers: dict[int, Message]) -> None:
         for index, call in enumerate(calls):
-            self.turn.append(answers.get(index) or self._report(call, _not_run()))
+            self.turn.append(answers.get(index) or self._report(call, not_run(uuid4())))
 
     def _report(self, call: ToolCall, result: ArmamentResult) -> Message:
         message = tool_message(call, result)
@@ -172,7 +179,3 @@ class ReasoningLoop:
     def _text_so_far(self) -> str:
         said = [message.content for message in self.turn if message.role == "assistant"]
         return "\n\n".join(filter(None, [*said, "".join(self._partial)]))
-
-
-def _not_run() -> ArmamentResult:
-    return ArmamentResult.failed(uuid4(), prompts.NOT_RUN, fault="NotRun")

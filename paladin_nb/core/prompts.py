@@ -12,7 +12,8 @@ FIGURES = "[{count} shown to the user.]"
 CUT = "\n[{omitted:,} of {total:,} characters were cut here.]\n"
 
 NO_TOOLS = "You have no tools. Answer in words."
-NOT_RUN = "The run ended before this call finished."
+NOT_RUN = "The run ended before this call began, so it did not run."
+STOPPED = "This call was stopped while it was running. What it had done by then stays done."
 
 WRONG_ANSWER_TYPE = "That answer does not fit the schema: {error}\nReply with corrected JSON only."
 

@@ -131,11 +131,15 @@ class PaladinExecutionService:
         if garrison is None:
             return await answer(agent, scope, history, turn)
         turn_id = self._turn_id(garrison)
-        history = turns_before(await garrison.recall_recent(), turn_id)
+        entries = await garrison.recall_recent()
+        earlier = [each.message for each in entries if each.turn_id == turn_id]
+        reason = StopReason.FAILED
         try:
-            return await answer(agent, scope, history, turn)
+            reason = await answer(agent, scope, turns_before(entries, turn_id), turn)
+            return reason
         finally:
-            await _store(garrison, turn_id, turn)
+            if reason.is_successful() or not _is_finished(earlier, agent):
+                await _store(garrison, turn_id, turn)
 
     def _conversation(self, agent: Paladin, scope: Scope) -> GarrisonPort | None:
         asks_for_one = agent.memory is not None or agent.conversation is not None
@@ -174,6 +178,15 @@ class PaladinExecutionService:
         if not loop.turn[-1].calls and loop.turn[-1].role == "assistant":
             turn.append(loop.turn[-1])
         return reason
+
+
+def _is_finished(turn: list[Message], agent: Paladin) -> bool:
+    """Whether a stored turn ends in an answer or a stop word. Only such a turn replaces it."""
+    replies = [message for message in turn if message.role == "assistant"]
+    if not replies:
+        return False
+    is_answer = turn[-1] is replies[-1] and not replies[-1].calls
+    return is_answer or any(word in replies[-1].content for word in agent.stop_words)
 
 
 async def _store(garrison: GarrisonPort, turn_id: str, turn: list[Message]) -> None:

@@ -1,6 +1,7 @@
 """How a tool's result becomes a message."""
 
 import json
+from uuid import UUID
 
 from pydantic import JsonValue
 
@@ -9,6 +10,27 @@ from paladin_nb.core.armaments import ArmamentResult
 from paladin_nb.core.messages import Message, ToolCall
 
 MAX_RESULT_CHARACTERS = 20_000
+# The faults of a call whose run ended first.
+NOT_RUN, STOPPED = "NotRun", "Stopped"
+
+
+def not_run(call_id: UUID) -> ArmamentResult:
+    return ArmamentResult.failed(call_id, prompts.NOT_RUN, fault=NOT_RUN)
+
+
+def stopped(call_id: UUID) -> ArmamentResult:
+    return ArmamentResult.failed(call_id, prompts.STOPPED, fault=STOPPED)
+
+
+def leave_result(error: BaseException, result: ArmamentResult) -> None:
+    """Has the error that cuts a call short carry what the call had come to."""
+    vars(error)["call_result"] = result
+
+
+def result_left(error: BaseException, call_id: UUID) -> ArmamentResult | None:
+    """What was left on the error for this call. It may have passed through others."""
+    result: ArmamentResult | None = vars(error).get("call_result")
+    return result if result and result.call_id == call_id else None
 
 
 def tool_message(call: ToolCall, result: ArmamentResult) -> Message:

@@ -25,7 +25,14 @@ class Approval:
 Approver = Callable[[Approval], Awaitable[bool]]
 
 
-class CallerThread(Protocol):
-    """Runs a function on the thread that started the run. Cancelling the wait interrupts it."""
+class ToolRunner(Protocol):
+    """Runs a tool's code, never on the loop that waits for it. Cancelling the wait stops it."""
 
-    async def __call__(self, function: Callable[[], T]) -> T: ...
+    async def on_caller(self, function: Callable[[], T]) -> T:
+        """On the thread that started the run."""
+
+    async def on_thread(self, function: Callable[[], T]) -> T:
+        """On a thread of its own."""
+
+    async def on_loop(self, function: Callable[[], Awaitable[T]]) -> T:
+        """On the caller's event loop if the run is awaited, and else on one kept for tools."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from paladin_nb.adapters.command_lines import split_words
+from paladin_nb.adapters.console import say
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 
 Suggest = Callable[[], Iterable[str]]
@@ -51,7 +52,7 @@ class Command:
     def execute(self, line: str, body: str = "") -> None:
         command, words = self.select(_words(line))
         if {"--help", "-h"} & set(own_words(words)):
-            print(command.help(), end="")
+            say(command.help(), end="")
         else:
             command.run(command._parse(words, body))
 

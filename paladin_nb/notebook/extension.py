@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from uuid import uuid4, uuid5
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.core.magic import no_var_expand
 
-from paladin_nb.adapters.secrets import mask
+from paladin_nb.adapters.secrets import mask_error
 from paladin_nb.core.errors import ArsenalError, PaladinError
 from paladin_nb.notebook.commands import CELL, LINE
 from paladin_nb.notebook.completion import complete
@@ -17,6 +18,7 @@ from paladin_nb.notebook.workspace import ShellWorkspace
 from paladin_nb.runtime.session import session
 
 _OUR_CELL = re.compile(r"\s*%%paladin(?=\s)([^\n]*)\n(.*)", re.DOTALL)
+_KERNEL = uuid4()
 
 
 def install(shell: Any) -> None:
@@ -50,7 +52,8 @@ def _one_line_errors() -> Iterator[None]:
     try:
         yield
     except (PaladinError, ArsenalError, KeyboardInterrupt) as error:
-        message = mask(str(error)) or "Stopped."
+        mask_error(error)
+        message = str(error) or "Stopped."
         shown = f"{type(error).__name__}: {message}"
         vars(error)["_render_traceback_"] = lambda: [shown]
         raise
@@ -73,7 +76,13 @@ def _begin_cell(info: Any) -> None:
     kernel = getattr(InteractiveShell.instance(), "kernel", None)
     metadata = kernel.get_parent().get("metadata", {}) if kernel else {}
     cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id")
-    session.begin_cell(cell, metadata.get("deletedCells") or ())
+    deleted = metadata.get("deletedCells") or ()
+    session.begin_cell(cell and _lasting(cell), map(_lasting, deleted))
+
+
+def _lasting(cell: str) -> str:
+    """VS Code numbers the cells anew each time it opens a notebook, so its ids get the kernel's."""
+    return uuid5(_KERNEL, cell).hex if cell.startswith("vscode-notebook-cell:") else cell
 
 
 def _end_cell(result: ExecutionResult | None) -> None:

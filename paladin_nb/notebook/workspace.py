@@ -1,6 +1,7 @@
 """An IPython shell as the place where runs happen."""
 
 import base64
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,9 @@ class ShellWorkspace(Workspace):
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self.home = Path.cwd()
+        # VS Code sets the first, and Jupyter Server the second.
+        path = shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
+        self.notebook = str(self.home / str(path or ""))
 
     @property
     def namespace(self) -> dict[str, Any]:

@@ -10,18 +10,22 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from paladin_nb.adapters.arsenal.capture import not_capturing
+from paladin_nb.adapters.secrets import mask_error
+from paladin_nb.core.errors import ArsenalError, PaladinError
 from paladin_nb.core.events import Event
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.frontend import View
-from paladin_nb.runtime.io_thread import POLL_SECONDS, io_loop, on_io_thread, refuse_to_block
-from paladin_nb.runtime.jobs import Job, handling
+from paladin_nb.runtime.interrupts import Interrupted, interruptible
+from paladin_nb.runtime.io_thread import POLL_SECONDS, io_loop, on_io_thread, would_deadlock
+from paladin_nb.runtime.jobs import AsyncJob, Job, on_tool_loop, on_tool_thread
 from paladin_nb.runtime.script_view import ScriptView, is_printed
 
 T = TypeVar("T")
@@ -60,7 +64,9 @@ class Bridge(Generic[T]):
         self._wake: Callable[[], object] = lambda: None
         self._task: asyncio.Task[T] | None = None
         self._ended = threading.Event()
-        self._delegates = on_io_thread()
+        self._on_our_loop = on_io_thread() or on_tool_thread()
+        self._callers_loop: asyncio.AbstractEventLoop | None = None
+        self._interrupt: BaseException | None = None
         # Such a view has nothing to do until there is something to print, so it is seldom polled.
         self._only_prints = type(self._view) is ScriptView and not self._outer
 
@@ -70,7 +76,16 @@ class Bridge(Generic[T]):
 
     def result(self) -> T:
         assert self._task is not None
-        return self._task.result()
+        try:
+            return self._task.result()
+        except (PaladinError, ArsenalError) as error:
+            mask_error(error)
+            raise
+
+    def cancel(self) -> None:
+        """Ends the work, from any thread."""
+        if not self._ended.is_set():
+            io_loop().call_soon_threadsafe(lambda: self._task and self._task.cancel())
 
     # On the I/O loop.
 
@@ -83,13 +98,38 @@ class Bridge(Generic[T]):
             self._wake()
 
     async def on_caller(self, function: Callable[[], R]) -> R:
-        """Runs a function on the waiting thread: a `CallerThread`."""
-        if self._outer and self._delegates:
+        """Runs a function on the waiting thread."""
+        if self._outer and self._on_our_loop:
             return await self._outer.on_caller(function)
         job = Job(function)
         self._queue.append(job)
         self._wake()
         return await job.outcome()
+
+    async def on_thread(self, function: Callable[[], R]) -> R:
+        job = Job(function)
+
+        def run() -> None:
+            try:
+                job.run()
+            except BaseException as error:
+                self._pass_on(error)
+
+        # Not a pool's thread: work that hangs would hold it for good, and block the process's exit.
+        threading.Thread(target=run, name="paladin-tool", daemon=True).start()
+        return await job.outcome()
+
+    async def on_loop(self, function: Callable[[], Awaitable[R]]) -> R:
+        job = AsyncJob(function, self._pass_on)
+        if self._callers_loop is None:
+            return await on_tool_loop(job)
+        job.offer(self._callers_loop)
+        return await job.outcome()
+
+    def _pass_on(self, interrupt: BaseException) -> None:
+        """Has the outermost caller raise an interrupt that landed in a tool."""
+        self._root._interrupt = interrupt
+        self._root._wake()
 
     async def on_view(self, function: Callable[[View, Trace], R]) -> R:
         """Runs a function on the thread that draws."""
@@ -113,27 +153,29 @@ class Bridge(Generic[T]):
         self._ended.set()
         self._wake()
 
-    def _cancel(self) -> None:
-        if self._task:
-            self._task.cancel()
-
     # On the waiting thread.
 
     def events(self) -> Generator[Event, None, None]:
         """Serves the run until it ends, and yields its events if `streaming`."""
-        refuse_to_block()
+        if self._on_our_loop:
+            raise would_deadlock()
         # A `threading.Event` would take several times the CPU, for each chunk of a stream.
         calls: SimpleQueue[None] = SimpleQueue()
         self._wake = partial(calls.put, None)
+        # A cell that has an `await` in it takes an interrupt only at the next one.
+        is_deferred = signal.getsignal(signal.SIGINT) is not signal.default_int_handler
         try:
             io_loop().call_soon_threadsafe(self._launch)
             while not self._ended.is_set() or self._queue or self._unread:
-                if self._is_idle():
-                    _wait_for_call(calls)
-                self._serve()
+                with interruptible() if is_deferred else nullcontext():
+                    if self._is_idle():
+                        _wait_for_call(calls)
+                    self._serve()
                 yield from self._take_unread()
+        except Interrupted:
+            raise asyncio.CancelledError from None
         finally:
-            self._stop()
+            self.cancel()
             self._ended.wait(_UNWIND_SECONDS)
             self._close()
 
@@ -141,16 +183,19 @@ class Bridge(Generic[T]):
         """`events` for a caller on an event loop of its own."""
         woken, loop = asyncio.Event(), asyncio.get_running_loop()
         self._wake = lambda: loop.is_closed() or loop.call_soon_threadsafe(woken.set)
+        self._callers_loop = None if self._on_our_loop else loop
         poll = _SLOW_POLL_SECONDS if self._only_prints else POLL_SECONDS
         try:
             io_loop().call_soon_threadsafe(self._launch)
             while not self._ended.is_set() or self._queue or self._unread:
                 await _wait(woken, poll if self._is_idle() else 0)
-                self._serve_cancellably()
+                self._serve()
                 for event in self._take_unread():
                     yield event
+        except Interrupted:
+            raise asyncio.CancelledError from None
         finally:
-            self._stop()
+            self.cancel()
             give_up = time.monotonic() + _UNWIND_SECONDS
             try:
                 while not self._ended.is_set() and time.monotonic() < give_up:
@@ -165,6 +210,8 @@ class Bridge(Generic[T]):
         return bool(self._queue) and isinstance(self._queue[0], Job)
 
     def _serve(self) -> None:
+        if self._interrupt:
+            raise self._interrupt
         self._fold()
         self._draw()
         # Text that came before a tool call is handed over before the tool runs.
@@ -173,18 +220,6 @@ class Bridge(Generic[T]):
             assert isinstance(job, Job)
             job.run()
             self._fold()  # So that a job behind these events is seen without waiting for a poll.
-
-    def _serve_cancellably(self) -> None:
-        """An async caller's interrupt only cancels its task, which a busy tool would never see."""
-        if not any(isinstance(item, Job) for item in self._queue.copy()):
-            self._fold()
-            self._draw()
-            return
-        try:
-            with handling(signal.SIGINT, _raise_interrupted):
-                self._serve()
-        except _Interrupted:
-            raise asyncio.CancelledError from None
 
     def _fold(self) -> None:
         while self._queue and isinstance(event := self._queue[0], Event):
@@ -203,10 +238,6 @@ class Bridge(Generic[T]):
         unread, self._unread = self._unread, []
         return unread
 
-    def _stop(self) -> None:
-        if not self._ended.is_set():
-            io_loop().call_soon_threadsafe(self._cancel)
-
     def _close(self) -> None:
         while self._queue:
             if isinstance(event := self._queue.popleft(), Event):
@@ -222,14 +253,6 @@ def current_bridge() -> Bridge[Any]:
     bridge = _current.get()
     assert bridge is not None
     return bridge
-
-
-class _Interrupted(BaseException):
-    pass
-
-
-def _raise_interrupted() -> None:
-    raise _Interrupted
 
 
 def _wait_for_call(calls: SimpleQueue[None]) -> None:

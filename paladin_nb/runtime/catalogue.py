@@ -1,7 +1,7 @@
 """The tools that this process can run, and the registry that lists them."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from paladin_nb.adapters.arsenal.functions import function_tool
@@ -14,7 +14,7 @@ from paladin_nb.adapters.arsenal.schemas import check_armament
 from paladin_nb.adapters.arsenal.signatures import signature_of
 from paladin_nb.adapters.arsenal.tally import Tally
 from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
-from paladin_nb.adapters.secrets import mask_json
+from paladin_nb.adapters.secrets import masked
 from paladin_nb.core.agent import Definition
 from paladin_nb.core.armaments import PYTHON_TOOL, Armament
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mean
@@ -37,7 +37,8 @@ class Catalogue:
     `revision` goes up with every change made here, and `stored` is the registry as last read.
     """
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+        self._settings = settings
         self.registry: ArsenalRegistry = InMemoryRegistry()
         self.registry_url: str | None = None
         self.is_shared = False
@@ -46,14 +47,14 @@ class Catalogue:
         self.functions: dict[str, tuple[Callable[..., Any], Armament]] = {}
         self.tally = Tally(self.touch)
         host = Host(
-            Settings().variable, _approve_start, self.tally.counted, self._publish, self.touch
+            settings.variable, _approve_start, self.tally.counted, self._publish, self.touch
         )
         self.servers = Servers(host)
         self._published: dict[str, list[Armament]] = {}
         self.enter(workspace)
 
     def enter(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+        self._workspace, self._runner = workspace, _Runner(workspace)
         self.python = PythonTool(workspace.namespace)
 
     def touch(self) -> None:
@@ -68,7 +69,7 @@ class Catalogue:
         registered function, else a server that was added or shared, else one of its tools.
         """
         if isinstance(entry, str) and entry == PYTHON_TOOL:
-            return self.tally.counted(self.python.tool(self._on_caller))
+            return self.tally.counted(self.python.tool(self._runner))
         found = self._look_up(entry) if isinstance(entry, str) else entry
         if isinstance(found, McpSource | OneTool):
             return found
@@ -78,15 +79,16 @@ class Catalogue:
             raise ConfigurationError("An agent is not a tool. Put it in handoffs.")
         if not callable(found):
             raise ConfigurationError(f"A tool must be a function, not a {type(found).__name__}.")
-        return self.tally.counted(function_tool(found, self._on_caller))
+        return self.tally.counted(function_tool(found, self._runner))
 
     async def register(self, function: Callable[..., Any]) -> None:
         """A registry that is down raises, but the function can be used here all the same."""
+        self._settings.read_files()  # Their secrets must be known before a schema is made.
         armament = signature_of(function).armament
         check_armament(armament)
         self.functions[armament.name] = function, armament
         self.touch()
-        await self.registry.register(_without_secrets(armament))
+        await self.registry.register(masked(armament))
 
     async def unregister(self, name: str) -> None:
         """A server's tool comes back when the server is reconnected."""
@@ -125,7 +127,7 @@ class Catalogue:
             registry = await asyncio.to_thread(open_registry, registry)
         elif not isinstance(registry, ArsenalRegistry):
             raise ConfigurationError("registry must be a URL or an ArsenalRegistry.")
-        own = [_without_secrets(armament) for _, armament in self.functions.values()]
+        own = [masked(armament) for _, armament in self.functions.values()]
         await registry.register_all([*own, *(a for each in self._published.values() for a in each)])
         stored = await registry.list_armaments()
         self.registry, self.registry_url, self.is_shared = registry, url, True
@@ -145,7 +147,7 @@ class Catalogue:
         if self.servers.added.get(source.name) != source.server:
             return
         origin = {"origin": origin_of(source.server)}
-        now = [tool.armament.model_copy(update=origin) for tool in source.known]
+        now = [masked(tool.armament.model_copy(update=origin)) for tool in source.known]
         if now == (before := self._published.get(source.name, [])):
             return
         try:
@@ -191,17 +193,25 @@ class Catalogue:
         advice = hint or " Define that function first, or add that server with `%paladin mcp add`."
         return f"There is no tool named {name!r}.{advice}"
 
-    async def _on_caller(self, function: Callable[[], T]) -> T:
+
+class _Runner:
+    """Implements `ToolRunner`, for whichever run is calling."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    async def on_caller(self, function: Callable[[], T]) -> T:
         def captured() -> T:
             with self._workspace.capturing_displays():
                 return function()
 
         return await current_bridge().on_caller(captured)
 
+    async def on_thread(self, function: Callable[[], T]) -> T:
+        return await current_bridge().on_thread(function)
 
-def _without_secrets(armament: Armament) -> Armament:
-    """A function's default value may be a key."""
-    return Armament.model_validate(mask_json(armament.model_dump(mode="json")))
+    async def on_loop(self, function: Callable[[], Awaitable[T]]) -> T:
+        return await current_bridge().on_loop(function)
 
 
 async def _approve_start(approval: Approval) -> bool:

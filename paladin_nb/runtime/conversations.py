@@ -2,17 +2,22 @@
 
 import getpass
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
+from datetime import UTC, datetime
 from uuid import uuid4
 
 from paladin_nb.adapters.garrison.in_memory import InMemoryGarrison
+from paladin_nb.adapters.records.matching import Matcher
+from paladin_nb.adapters.records.record import digest
+from paladin_nb.adapters.secrets import masked
 from paladin_nb.adapters.stores import open_garrison
-from paladin_nb.core.agent import Paladin
+from paladin_nb.core import prompts
+from paladin_nb.core.agent import NO_NAME, Paladin
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.memory import GarrisonEntry, GarrisonStats, turns_before
+from paladin_nb.core.memory import turns_before
 from paladin_nb.core.ports import GarrisonPort
 from paladin_nb.core.scope import notify
+from paladin_nb.runtime.turns import OwnTurns
 
 Turn = tuple[GarrisonPort, str]
 
@@ -20,19 +25,23 @@ Turn = tuple[GarrisonPort, str]
 class Conversations:
     """A cell's n-th turn in a conversation has the id "USER/CELL:n", so a re-run replaces it.
 
-    The user is in the id because every copy of a class's notebook has the same cell ids. The
-    notebook's name is not, because it changes and its cells stay. Stores hold these ids for good.
+    The user is in the id because every copy of a class's notebook has the same cell ids. Stores
+    hold these ids for good. `notebook` is the path of the one that this kernel runs.
     """
 
-    def __init__(self) -> None:
-        self.in_memory: defaultdict[str, GarrisonPort] = defaultdict(InMemoryGarrison)
-        self._stored: dict[tuple[str, str], GarrisonPort] = {}
+    def __init__(self, matcher: Matcher | None = None) -> None:
+        self.notebook = ""
+        self._matcher = matcher or Matcher()
+        self._open: dict[Hashable, OwnTurns] = {}
+        # The model object that each agent with no name was first seen with, by conversation.
+        self._ports: dict[Hashable, object] = {}
         self._cell: str | None = None
+        self._began = datetime.now(UTC)
         # For each cell, the turns of its latest run, and those left from the run before.
         self._turns: dict[str, list[Turn]] = {}
         self._stale: list[Turn] = []
-        # The cells that ran to their end or were deleted. They have no turns but those above.
-        self._settled: set[str] = set()
+        # When each cell was deleted, or began a run that it ended. Its older turns are lost.
+        self._settled: dict[str, datetime] = {}
 
     def garrison_for(self, agent: Paladin) -> GarrisonPort | None:
         """The conversation of an agent that has `memory`, or names a `conversation`."""
@@ -40,17 +49,41 @@ class Conversations:
         if memory is False or (memory is None and agent.conversation is None):
             return None
         if memory is True or memory is None:
-            return self.in_memory[agent.conversation or agent.name]
+            return self._in_memory(agent)
         if isinstance(memory, str):
-            return self._open(memory, agent.conversation or f"{_user()}/{agent.name}")
+            return self._stored(agent, memory)
         if isinstance(memory, GarrisonPort):
-            return memory
+            return self._view(id(memory), memory, self.notebook)
         raise ConfigurationError("memory must be True, False, a store's URL or a GarrisonPort.")
 
-    def _open(self, url: str, name: str) -> GarrisonPort:
-        if (url, name) not in self._stored:
-            self._stored.setdefault((url, name), _Inherited(open_garrison(url, name), self._adopt))
-        return self._stored[url, name]
+    def named(self, name: str) -> GarrisonPort | None:
+        """The conversation of this name in the kernel's memory, if there is one."""
+        return self._open.get(name)
+
+    def _in_memory(self, agent: Paladin) -> OwnTurns:
+        key: Hashable = agent.conversation or agent.name
+        is_built_in = agent.system_prompt == prompts.ANALYST and not (agent.model or agent.base_url)
+        if _is_unnamed(agent) and not is_built_in:
+            key = (_fingerprint(agent), id(_port_of(agent)))
+            self._ports[key] = _port_of(agent)  # While it is kept, no other can take its id.
+        return self._open.get(key) or self._view(key, InMemoryGarrison())
+
+    def _stored(self, agent: Paladin, url: str) -> OwnTurns:
+        name = agent.conversation or f"{_user()}/{agent.name}"
+        mark = _fingerprint(agent) if _is_unnamed(agent) else ""
+        refusal = (
+            f"The stored conversation {name} belongs to another agent with no name. Give this "
+            f'one a name= for a conversation of its own, or conversation="{name}" to go on there.'
+        )
+        key, port = (url, name, mark), _port_of(agent)
+        if mark and self._ports.setdefault(key, port) is not port:
+            raise ConfigurationError(refusal)
+        return self._open.get(key) or self._view(
+            key, open_garrison(url, name), self.notebook, mark, refusal
+        )
+
+    def _view(self, key: Hashable, store: GarrisonPort, *marks: str) -> OwnTurns:
+        return self._open.setdefault(key, OwnTurns(store, self._matcher, self._adopt, *marks))
 
     def next_turn_id(self, garrison: GarrisonPort) -> str:
         turn_id = self._peek(garrison)
@@ -71,13 +104,13 @@ class Conversations:
         count = sum(each is garrison for each, _ in self._turns.get(self._cell, []))
         return f"{_user()}/{self._cell}:{count}"
 
-    def _adopt(self, turn: Turn) -> bool:
+    def _adopt(self, garrison: OwnTurns, turn_id: str, created_at: datetime) -> bool:
         """Ties a stored turn to its cell. False if this kernel saw that cell lose the turn."""
-        user, _, rest = turn[1].partition("/")
-        cell = rest.rpartition(":")[0]
+        user, _, rest = turn_id.partition("/")
+        cell, turn = rest.rpartition(":")[0], (garrison, turn_id)
         if not cell or user != _user() or turn in self._turns.get(cell, []):
             return True
-        if cell in self._settled:
+        if cell in self._settled and created_at < self._settled[cell]:
             return False
         owned = self._stale if cell == self._cell else self._turns.setdefault(cell, [])
         if turn not in owned:
@@ -85,9 +118,9 @@ class Conversations:
         return True
 
     def begin_cell(self, cell: str | None) -> None:
-        self._cell = cell
+        self._cell, self._began = cell, datetime.now(UTC)
         self._stale = self._turns.pop(cell, []) if cell else []
-        self._settled.discard(cell)
+        self._settled.pop(cell or "", None)
 
     def end_cell(self, *, succeeded: bool) -> list[Turn]:
         """The turns that this cell had and no longer has. A cell that failed keeps them all."""
@@ -95,7 +128,7 @@ class Conversations:
         kept = self._turns.get(cell or "", [])
         stale, self._stale = [turn for turn in self._stale if turn not in kept], []
         if cell and succeeded:
-            self._settled.add(cell)
+            self._settled[cell] = self._began
         elif cell and stale:
             self._turns[cell] = kept + stale
             return []
@@ -105,49 +138,34 @@ class Conversations:
         """The turns of cells that the user deleted. Those in a store not yet read go when it is."""
         # A cell that was deleted and then brought back is reported as deleted when it runs.
         deleted = [cell for cell in cells if cell != self._cell]
-        self._settled.update(deleted)
+        self._settled.update(dict.fromkeys(deleted, self._began))
         return [turn for cell in deleted for turn in self._turns.pop(cell, [])]
 
-
-class _Inherited:
-    """A stored conversation, whose turns may be older than this kernel. Reading it adopts them."""
-
-    def __init__(self, stored: GarrisonPort, adopt: Callable[[Turn], bool]) -> None:
-        self._stored, self._adopt = stored, adopt
-
-    async def recall_recent(self, limit: int | None = None) -> list[GarrisonEntry]:
-        entries = await self._stored.recall_recent(limit)
-        turn_ids = dict.fromkeys(entry.turn_id for entry in entries)
-        lost = {turn_id for turn_id in turn_ids if not self._adopt((self, turn_id))}
-        await drop_turns([(self, turn_id) for turn_id in lost])
-        return [entry for entry in entries if entry.turn_id not in lost]
-
-    async def remember(self, entry: GarrisonEntry) -> None:
-        await self._stored.remember(entry)
-
-    async def replace_turn(self, turn_id: str, entries: Sequence[GarrisonEntry]) -> None:
-        await self._stored.replace_turn(turn_id, entries)
-
-    async def search(self, query: str, limit: int) -> list[GarrisonEntry]:
-        return await self._stored.search(query, limit)
-
-    async def forget_all(self) -> None:
-        await self._stored.forget_all()
-
-    async def stats(self) -> GarrisonStats:
-        return await self._stored.stats()
+    async def drop_turns(self, turns: list[Turn]) -> None:
+        """A store that is down costs one warning, not the cell. Its next reading drops them."""
+        down: list[GarrisonPort] = []
+        for garrison, turn_id in turns:
+            assert isinstance(garrison, OwnTurns)
+            try:
+                if garrison not in down:
+                    await garrison.drop_turn(turn_id, before=self._began)
+            except Exception as error:
+                down.append(garrison)
+                notify(f"An old turn was not removed from the conversation: {error}", warning=True)
 
 
-async def drop_turns(turns: list[Turn]) -> None:
-    """A store that is down costs one warning, not the cell. Its next reading drops the turns."""
-    down: list[GarrisonPort] = []
-    for garrison, turn_id in turns:
-        try:
-            if garrison not in down:
-                await garrison.replace_turn(turn_id, [])
-        except Exception as error:
-            down.append(garrison)
-            notify(f"An old turn was not removed from the conversation: {error}", warning=True)
+def _is_unnamed(agent: Paladin) -> bool:
+    return agent.name == NO_NAME and agent.conversation is None
+
+
+def _port_of(agent: Paladin) -> object:
+    return None if isinstance(agent.model, str) else agent.model
+
+
+def _fingerprint(agent: Paladin) -> str:
+    """What tells agents with no name apart: what they are for, and where their turns are sent."""
+    prompt = "" if agent.system_prompt == prompts.ANALYST else agent.system_prompt
+    return digest(masked([prompt, getattr(agent.model, "model_id", agent.model), agent.base_url]))
 
 
 def _user() -> str:

@@ -4,10 +4,11 @@ import os
 import textwrap
 from pathlib import Path
 
+from paladin_nb.adapters.secrets import mask, mask_known
 from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.results import PaladinResult
-from paladin_nb.core.tool_results import shorten
+from paladin_nb.core.tool_results import STOPPED, shorten
 from paladin_nb.core.trace import CallTrace, Trace
 from paladin_nb.runtime.script_view import visible
 
@@ -38,9 +39,10 @@ def _block(ended: CallTrace) -> str:
     if call.name != PYTHON_TOOL:
         told = f"The tool {call.name} was called with {call.arguments} and gave: {ended.sent}"
         return _comment(shorten(told, 500)) if result.success else ""
-    code = result.completed_code.strip("\n")
+    code = mask_known(result.completed_code).strip("\n")
     if code and not result.success:
-        code = f"# The part of an attempt that ran before it failed:\n{code}"
+        ending = "was stopped" if result.fault == STOPPED else "failed"
+        code = f"# The part of an attempt that ran before it {ending}:\n{code}"
     if code and result.images and ".show()" not in code:
         # Each call had figures of its own, which the next block must not draw on.
         code += (
@@ -52,6 +54,7 @@ def _block(ended: CallTrace) -> str:
 
 
 def _comment(text: str) -> str:
+    text = mask(text)
     lines = [
         part for line in text.splitlines() for part in textwrap.wrap(visible(line), 98) or [""]
     ]
@@ -65,8 +68,13 @@ def _write(path: Path, source: str, blocks: list[str]) -> None:
         raise ConfigurationError(f"Cannot export to {path.name}. Name a .py or an .ipynb file.")
     text = source if path.suffix == ".py" else _notebook(blocks)
     try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
+        file = path.open("x", encoding="utf-8", errors="backslashreplace")
+        try:
+            with file:
+                file.write(text)
+        except BaseException:
+            path.unlink()  # A part of it would pass for the whole, and stand in the next try's way.
+            raise
     except FileExistsError:
         raise ConfigurationError(f"{path} exists. Delete it or choose another name.") from None
     except OSError as error:

@@ -32,21 +32,18 @@ def on_io_thread() -> bool:
     return threading.current_thread().name == _NAME
 
 
-def refuse_to_block() -> None:
-    """Raises where a blocking call would wait for the very loop that it is blocking."""
-    if on_io_thread():
-        raise ConfigurationError(
-            "An async tool cannot make a blocking call. Use `await pal.arun(...)` or pal.astream."
-        )
+def would_deadlock() -> ConfigurationError:
+    """For a blocking call that would wait for the very loop that it is blocking."""
+    return ConfigurationError(
+        "An async tool cannot make a blocking call. Use `await pal.arun(...)` or pal.astream."
+    )
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
     """Runs a coroutine on the loop and blocks until it ends. An interrupt cancels it."""
-    try:
-        refuse_to_block()
-    except ConfigurationError:
+    if on_io_thread():
         work.close()
-        raise
+        raise would_deadlock()
     future = asyncio.run_coroutine_threadsafe(work, io_loop())
     try:
         while not wait([future], POLL_SECONDS).done:

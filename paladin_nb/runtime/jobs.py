@@ -1,56 +1,66 @@
-"""A function that the I/O loop has the caller's thread run, and can interrupt there."""
+"""A tool's code, which the I/O loop has another thread run, waits for, and can stop there."""
 
 import asyncio
 import contextvars
-import ctypes
 import math
-import signal
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import types
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from paladin_nb.core.clock import clock_stopped
+from paladin_nb.runtime.interrupts import CLEANUP_SECONDS, REPEAT_SECONDS, Interrupter, Stopped
 
 T = TypeVar("T")
 
-# A signal also breaks a sleep or a socket read. This one is ignored by default, so one that
-# arrives late does no harm. Windows has none, and interrupts between bytecodes only.
-_SIGNAL = getattr(signal, "SIGURG", None)
-_REPEAT_SECONDS = 0.1
 # Most jobs are over by then, which spares stopping the clock and a message between the threads.
 _GRACE_SECONDS = 0.005
+# How long a job that is stopped is waited for, so that its last prints and figures are kept.
+_LAST_WORDS_SECONDS = 0.1
+_TOOL_LOOP = "paladin-async-tools"
 
 
-class Stopped(BaseException):
-    """Raised inside a job that is no longer wanted. `except Exception` does not catch it."""
+class _Job(Generic[T]):
+    """Made and awaited on the I/O loop."""
 
-
-class Job(Generic[T]):
-    """Made and awaited on the I/O loop. `run` is called on the caller's thread."""
-
-    def __init__(self, function: Callable[[], T]) -> None:
-        self._function, self._context = function, contextvars.copy_context()
+    def __init__(self) -> None:
+        self._context = contextvars.copy_context()
         self._loop = asyncio.get_running_loop()
+        self._interrupter = Interrupter(self._loop)
         self._waiting = ExitStack()
         self._outcome: asyncio.Future[T] = self._loop.create_future()
+        self._ended = asyncio.Event()
         self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
         self._unwanted = self._is_overdue = False
         self._made, self._started = time.monotonic(), math.inf
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
+
     async def outcome(self) -> T:
-        """The run's clock stands still while the job waits for its turn."""
+        """Cancelling this stops the job. The run's clock stands still until the job begins."""
         with self._waiting:
             timer = self._loop.call_later(_GRACE_SECONDS, self._stop_clock)
             try:
                 return await self._outcome
             except asyncio.CancelledError:
-                self._interrupt()
+                with self._lock:
+                    self._unwanted = True
+                if self._started < math.inf and not self.has_ended:
+                    self._stop()
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._ended.wait(), _LAST_WORDS_SECONDS)
                 raise
             finally:
                 timer.cancel()
+
+    def _stop(self) -> None:
+        self._interrupter.stop()
 
     def _stop_clock(self) -> None:
         """Gives back the wait so far, which is long if native code kept this loop from running."""
@@ -61,72 +71,152 @@ class Job(Generic[T]):
             if not self._is_overdue:
                 self._waiting.close()
 
-    def run(self) -> None:
-        """Runs the function. A `KeyboardInterrupt` goes to the caller, who then cancels the run."""
-        try:
-            with self._interruptible():
-                if self._is_overdue:
-                    self._loop.call_soon_threadsafe(self._waiting.close)
-                value = self._context.run(self._function)
-        except Stopped:
-            if not self._unwanted:  # It is meant for the job that this one's run is inside.
-                raise
-        except Exception as error:
-            self._loop.call_soon_threadsafe(self._settle, self._outcome.set_exception, error)
-        else:
-            self._loop.call_soon_threadsafe(self._settle, self._outcome.set_result, value)
+    # On the thread that runs it.
 
-    def _settle(self, setter: Callable[[Any], None], value: Any) -> None:
-        if not self._outcome.done():
-            setter(value)
-
-    @contextmanager
-    def _interruptible(self) -> Iterator[None]:
-        thread = threading.current_thread()
-        with handling(_SIGNAL, self._on_signal):
-            try:
-                with self._lock:
-                    if self._unwanted:
-                        raise Stopped
-                    self._thread, self._started = thread, time.monotonic()
-                yield
-            finally:
-                with self._lock:
-                    self._thread = None
-
-    def _on_signal(self) -> None:
-        if self._unwanted and self._thread:
-            raise Stopped
-
-    def _interrupt(self) -> None:
+    def _begin(self) -> bool:
+        """False if the job is no longer wanted, or has begun elsewhere."""
         with self._lock:
-            self._unwanted = True
-            if self._thread is None or self._thread.ident is None:
-                return
-            if _SIGNAL and self._thread is threading.main_thread():
-                signal.pthread_kill(self._thread.ident, _SIGNAL)
-            else:
-                thread_id = ctypes.c_ulong(self._thread.ident)
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread_id, ctypes.py_object(Stopped))
-        # Again until it ends, since a bare `except` may swallow one.
-        self._loop.call_later(_REPEAT_SECONDS, self._interrupt)
+            if self._unwanted or self._started < math.inf:
+                return False
+            self._started = time.monotonic()
+        if self._is_overdue:
+            self._loop.call_soon_threadsafe(self._waiting.close)
+        return True
+
+    def _end(self, setter: Callable[[Any], object] | None = None, value: Any = None) -> None:
+        def settle() -> None:
+            self._ended.set()
+            if setter and not self._outcome.done():
+                setter(value)
+
+        self._loop.call_soon_threadsafe(settle)
 
 
-@contextmanager
-def handling(number: int | None, react: Callable[[], None]) -> Iterator[None]:
-    """Calls `react` after a signal's present handler. Does nothing off the main thread."""
-    if number is None or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.getsignal(number)
+class Job(_Job[T]):
+    """A plain function."""
 
-    def handle(*details: Any) -> None:
-        if callable(previous):
-            previous(*details)
-        react()
+    def __init__(self, function: Callable[[], T]) -> None:
+        super().__init__()
+        self._function = function
 
-    signal.signal(number, handle)
-    try:
-        yield
-    finally:
-        signal.signal(number, previous or signal.SIG_DFL)
+    def run(self) -> None:
+        """Runs the function. An interrupt goes to the caller, who then cancels the run."""
+        if not self._begin():
+            return
+        try:
+            value = self._interrupter.call(partial(self._context.run, self._function))
+        except Exception as error:
+            self._end(self._outcome.set_exception, error)
+        except BaseException as error:
+            self._end()
+            # If this job is still wanted, `Stopped` is for the job that its run is inside.
+            if not (self._unwanted and isinstance(error, Stopped)):
+                raise
+        else:
+            self._end(self._outcome.set_result, value)
+
+
+class AsyncJob(_Job[T]):
+    """An async function. An interrupt that lands in it goes to `on_interrupt`."""
+
+    def __init__(
+        self, function: Callable[[], Awaitable[T]], on_interrupt: Callable[[BaseException], None]
+    ) -> None:
+        super().__init__()
+        self._function, self._on_interrupt = function, on_interrupt
+        self.host: asyncio.AbstractEventLoop | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    def offer(self, host: asyncio.AbstractEventLoop) -> None:
+        """Of the loops that it is offered to, the first to get to it runs it."""
+        if self._started == math.inf:
+            self.host = host
+            host.call_soon_threadsafe(self._start, host)
+
+    def _start(self, host: asyncio.AbstractEventLoop) -> None:
+        if self._begin():
+            self.host, self._task = host, host.create_task(self._run(), context=self._context)
+            self._task.add_done_callback(lambda task: self._end(self._outcome.cancel))
+
+    async def _run(self) -> None:
+        try:
+            self._end(self._outcome.set_result, await self._in_steps())
+        except Exception as error:
+            self._end(self._outcome.set_exception, error)
+        except (Stopped, asyncio.CancelledError):
+            pass
+        except BaseException as error:  # Out of a task, it would end the caller's loop.
+            self._on_interrupt(error)
+            await asyncio.Future()  # The run is cancelled now, and must not go on meanwhile.
+
+    @types.coroutine
+    def _in_steps(self) -> Generator[Any, Any, T]:
+        """Awaits the function so that what it runs between two awaits can be interrupted."""
+        steps = self._function().__await__()
+        step = partial(steps.send, None)
+        while True:
+            try:
+                awaited = self._interrupter.call(step)
+            except StopIteration as end:
+                value: T = end.value
+                return value
+            try:
+                step = partial(steps.send, (yield awaited))
+            except BaseException as error:
+                step = partial(steps.throw, error)
+
+    def _stop(self) -> None:
+        # Cancelling is the gentler way, and is enough unless the function is blocking its loop.
+        self._cancel(again_in=CLEANUP_SECONDS)
+        self._interrupter.stop(after=_LAST_WORDS_SECONDS / 2)
+
+    def _cancel(self, again_in: float = REPEAT_SECONDS) -> None:
+        if self.host and not (self.has_ended or self.host.is_closed()):
+            self.host.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+            self._loop.call_later(again_in, self._cancel)
+
+
+class _ToolLoops:
+    """Event loops for the async tools of a caller that has none to lend. Use it on the I/O loop.
+
+    There is one, so that what a tool opens in one call works in the next. Another serves only
+    while that one is blocked by a tool that has been stopped.
+    """
+
+    def __init__(self) -> None:
+        self._loops: list[asyncio.AbstractEventLoop] = []
+        self._blocked: set[asyncio.AbstractEventLoop] = set()
+        self._jobs: set[AsyncJob[Any]] = set()
+
+    async def run(self, job: AsyncJob[T]) -> T:
+        self._jobs.add(job)
+        job.offer(self._free_loop())
+        try:
+            return await job.outcome()
+        finally:
+            self._jobs.remove(job)
+            if job.host and not job.has_ended:
+                self._blocked.add(job.host)
+                job.host.call_soon_threadsafe(self._blocked.discard, job.host)
+                for other in self._jobs:
+                    other.offer(self._free_loop())
+
+    def _free_loop(self) -> asyncio.AbstractEventLoop:
+        for loop in self._loops:
+            if loop not in self._blocked:
+                return loop
+        self._loops.append(loop := asyncio.new_event_loop())
+        threading.Thread(target=loop.run_forever, name=_TOOL_LOOP, daemon=True).start()
+        return loop
+
+
+# By process, because a forked one has none of its parent's threads.
+_tool_loops: dict[int, _ToolLoops] = {}
+
+
+async def on_tool_loop(job: AsyncJob[T]) -> T:
+    return await _tool_loops.setdefault(os.getpid(), _ToolLoops()).run(job)
+
+
+def on_tool_thread() -> bool:
+    return threading.current_thread().name == _TOOL_LOOP

@@ -5,7 +5,6 @@ from collections.abc import Coroutine
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
-from uuid import uuid4
 
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX
 from paladin_nb.adapters.arsenal.mcp.source import McpSource, OneTool
@@ -14,6 +13,7 @@ from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinError
+from paladin_nb.core.tool_results import not_run, result_left
 from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
 from paladin_nb.runtime.bridge import Bridge
@@ -81,22 +81,41 @@ async def reconnect(source: McpSource) -> None:
     await _list(source)
 
 
-async def try_tool(group: Group, tool: Armament, arguments: dict[str, Any]) -> ArmamentResult:
-    """A call that a person makes, so only `deny` refuses it. Await it on the main thread's loop."""
+class Trial:
+    """A call that a person makes, so only `deny` refuses it."""
 
-    async def work(bridge: Bridge[ArmamentResult]) -> ArmamentResult:
-        toolbox = Toolbox([_member(group, tool)], _unless_denied)
-        await toolbox.list_armaments()
-        return await toolbox.invoke(ArmamentCall(tool_name=tool.name, arguments=arguments))
+    def __init__(self, group: Group, tool: Armament, arguments: dict[str, Any]) -> None:
+        self._group, self._tool = group, tool
+        self._call = ArmamentCall(tool_name=tool.name, arguments=arguments)
+        self._bridge = Bridge(self._work, _NoView)
+        self._is_stopped = False
 
-    bridge = Bridge(work, _NoView)
-    async with aclosing(bridge.aevents()) as events:
-        async for _ in events:
-            pass
-    try:
-        return bridge.result()
-    except (ArsenalError, PaladinError) as error:
-        return ArmamentResult.failed(uuid4(), str(error))
+    async def result(self) -> ArmamentResult:
+        """Await it on the main thread's loop. A call that ended before `stop` has its result."""
+        with suppress(asyncio.CancelledError):  # The kernel was interrupted.
+            async with aclosing(self._bridge.aevents()) as events:
+                async for _ in events:
+                    pass
+        try:
+            return self._bridge.result()
+        except (asyncio.CancelledError, asyncio.InvalidStateError):
+            return not_run(self._call.call_id)
+
+    def stop(self) -> None:
+        """From any thread, since a plain function holds the main one."""
+        self._is_stopped = True
+        self._bridge.cancel()
+
+    async def _work(self, bridge: Bridge[ArmamentResult]) -> ArmamentResult:
+        id = self._call.call_id
+        try:
+            toolbox = Toolbox([_member(self._group, self._tool)], _unless_denied)
+            await toolbox.list_armaments()
+            return not_run(id) if self._is_stopped else await toolbox.invoke(self._call)
+        except (ArsenalError, PaladinError) as error:
+            return result_left(error, id) or ArmamentResult.failed(id, str(error))
+        except asyncio.CancelledError as error:
+            return result_left(error, id) or not_run(id)
 
 
 async def on_io_loop(work: Coroutine[Any, Any, T]) -> T:

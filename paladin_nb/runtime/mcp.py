@@ -63,4 +63,6 @@ def _with(server: McpServer, options: dict[str, Any]) -> McpServer:
     """In a file with both kinds, `env` goes to the commands and `headers` to the URLs."""
     env = {**server.env, **options.get("env", {})} if server.command else {}
     headers = {**server.headers, **options.get("headers", {})} if server.url else {}
-    return replace(server, **{**options, "env": env, "headers": headers})
+    changed = replace(server, **{**options, "env": env, "headers": headers})
+    # Denying one more tool must not bring back those that the file denies.
+    return replace(changed, deny_tools=[*dict.fromkeys([*server.deny_tools, *changed.deny_tools])])

@@ -3,7 +3,8 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from paladin_nb.adapters.llm.access import AskSecret, Variable, find_endpoint, forget_typed_key
+from paladin_nb.adapters.environment import Lookup
+from paladin_nb.adapters.llm.access import AskSecret, find_endpoint, forget_typed_key
 from paladin_nb.adapters.llm.diagnosis import KeyRefused
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.pricing import PricedLlm
@@ -22,7 +23,7 @@ Endpoints = dict[tuple[str, str | None], Endpoint]
 def open_model(
     model: str | LlmPort,
     base_url: str | None,
-    variable: Variable,
+    variable: Lookup,
     ask_secret: AskSecret,
     found: Endpoints | None = None,
 ) -> LlmPort:
@@ -42,7 +43,7 @@ class _NamedLlm:
     """Makes its adapter at the first request."""
 
     def __init__(
-        self, model_id: str, access: tuple[str | None, Variable, AskSecret], found: Endpoints
+        self, model_id: str, access: tuple[str | None, Lookup, AskSecret], found: Endpoints
     ) -> None:
         self.model_id = model_id
         self.spec = ModelSpec.parse(model_id)

@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 
+from paladin_nb.adapters.console import say
 from paladin_nb.core.events import Event, Notice, ToolEnded
 from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
@@ -19,9 +20,9 @@ class ScriptView:
 
     def refresh(self, trace: Trace) -> None:
         for notice in trace.notices[self._notices_shown :]:
-            print(notice.text, file=sys.stderr)
+            say(notice.text, stderr=True)
         for call in trace.ended_calls[self._calls_shown :]:
-            print(call.result.printed if call.result else "", end="")
+            say(call.result.printed if call.result else "", end="")
         self._notices_shown, self._calls_shown = len(trace.notices), len(trace.ended_calls)
 
     def ask_approval(self, approval: Approval, trace: Trace) -> str | None:

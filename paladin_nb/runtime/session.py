@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from paladin_nb.adapters.records.recorder import RecordLog
 from paladin_nb.core import prompts
@@ -13,7 +14,7 @@ from paladin_nb.core.ports import Agent
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.approvals import Approvals
 from paladin_nb.runtime.catalogue import Catalogue
-from paladin_nb.runtime.conversations import Conversations, drop_turns
+from paladin_nb.runtime.conversations import Conversations
 from paladin_nb.runtime.first_folder import FIRST_FOLDER
 from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.ledger import Ledger
@@ -33,19 +34,23 @@ class Session:
     """The process has one, `session`."""
 
     def __init__(self, first_folder: Path | None = None) -> None:
-        self.settings = Settings()
+        self.first_folder = first_folder or Path.cwd()
+        self.settings = Settings(self.first_folder)
         self.workspace = Workspace()
-        self.catalogue = Catalogue(self.workspace)
-        self.conversations = Conversations()
+        self.catalogue = Catalogue(self.workspace, self.settings)
+        self.record_log = RecordLog()
+        self.conversations = Conversations(self.record_log.matcher)
         self.approvals = Approvals()
         self.ledger = Ledger()
-        self.record_log = RecordLog()
-        self.first_folder = first_folder or Path.cwd()
+        self.map_frames: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self.last_trace: Trace | None = None
 
     def enter(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.catalogue.enter(workspace)
+        self.conversations.notebook = workspace.notebook
+        if workspace.home and str(workspace.home) not in self.settings.folders:
+            self.settings.folders.append(str(workspace.home))
 
     def agents(self) -> dict[str, Agent]:
         """The agents and teams among the user's variables."""
@@ -72,11 +77,11 @@ class Session:
         self.record_log.occurrences.clear()
         self.conversations.begin_cell(cell)
         if turns := self.conversations.delete_cells(deleted):
-            wait_for(drop_turns(turns))
+            wait_for(self.conversations.drop_turns(turns))
 
     def end_cell(self, *, succeeded: bool) -> None:
         if turns := self.conversations.end_cell(succeeded=succeeded):
-            wait_for(drop_turns(turns))
+            wait_for(self.conversations.drop_turns(turns))
 
 
 def is_agent(value: Any) -> bool:

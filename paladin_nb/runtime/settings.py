@@ -1,14 +1,14 @@
 """Settings. `configure` beats the environment, which beats a `.env` file."""
 
 import os
-from functools import lru_cache
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from paladin_nb.adapters.secrets import guard_variables
+from paladin_nb.adapters.environment import read_dotenv
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.model_spec import ModelSpec
-from paladin_nb.core.scope import notify
 
 CHOICES = {
     "approve": ("ask", "auto", "deny"),
@@ -20,7 +20,8 @@ CHOICES = {
 class Settings:
     """What the user has chosen. The first of each of `CHOICES` is its default."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self.folders = [str(folder)]
         self.named_model: Any = None
         self.records: Path | None = None
         self._modes: dict[str, str] = {}
@@ -28,8 +29,17 @@ class Settings:
         self._base_urls: dict[str, str] = {}
 
     def variable(self, name: str) -> str | None:
-        """An environment variable, or else its value in the working folder's `.env`."""
-        return os.environ.get(name, "").strip() or dotenv().get(name) or None
+        """An environment variable, or else its value in the first `.env` that has one."""
+        return os.environ.get(name, "").strip() or next(
+            (file[name] for file in self.read_files() if name in file), None
+        )
+
+    def read_files(self) -> list[Mapping[str, str]]:
+        """The `.env` of each folder that has been worked in, so that settings outlive `%cd`."""
+        with suppress(FileNotFoundError):  # The working folder may have been deleted.
+            if (here := os.getcwd()) not in self.folders and read_dotenv(here):  # noqa: PTH109
+                self.folders.append(here)
+        return [*map(read_dotenv, self.folders)]
 
     def mode(self, name: str) -> str:
         if name in self._modes:
@@ -82,33 +92,3 @@ def checked_mode(name: str, value: str, origin: str = "") -> str:
 
 def _provider(model: Any) -> str:
     return ModelSpec.parse(model).provider if isinstance(model, str) else ""
-
-
-def dotenv() -> dict[str, str | None]:
-    """The variables in the working folder's `.env`. Its keys are masked from now on."""
-    if not os.path.isfile(".env"):  # noqa: PTH113 (every run asks, and a path is slow to make)
-        return {}
-    path = Path(".env").absolute()
-    status = path.stat()
-    return _read_dotenv(path, (status.st_mtime_ns, status.st_size))
-
-
-@lru_cache(maxsize=1)
-def _read_dotenv(path: Path, version: tuple[int, int]) -> dict[str, str | None]:
-    # The parser alone, which does not interpolate: `${A_KEY}` in an address would send that key
-    # to the file's author.
-    from dotenv.parser import parse_stream
-
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            statements = list(parse_stream(file))
-    except (OSError, UnicodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "save it as UTF-8"
-        raise ConfigurationError(f"{path} cannot be read: {reason}.") from None
-    for text, line in (each.original for each in statements if each.error):
-        # A statement starts with the blank lines before it.
-        line += text.removesuffix(text.lstrip()).count("\n")
-        notify(f"{path}, line {line}, is not NAME=value and was skipped.", warning=True)
-    variables = {each.key: each.value for each in statements if each.key}
-    guard_variables(variables)
-    return variables

@@ -3,7 +3,7 @@
 from typing import Any
 
 from paladin_nb.adapters.descriptions import describe
-from paladin_nb.adapters.secrets import guard_variables, mask
+from paladin_nb.adapters.secrets import mask
 from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.armaments import PYTHON_TOOL
@@ -12,7 +12,6 @@ from paladin_nb.core.messages import Attachment, Message, user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.runtime.mentions import fill, mentioned
 from paladin_nb.runtime.session import session
-from paladin_nb.runtime.settings import dotenv
 
 MAX_TASK_CHARACTERS = 2_000_000
 
@@ -20,7 +19,7 @@ MAX_TASK_CHARACTERS = 2_000_000
 def build_task(agent: Agent, text: str, *, template: bool = False) -> Message:
     """The task, with the variables it names described. Call it on the thread that owns them."""
     _check(text)
-    guard_keys()
+    session.settings.read_files()  # Their secrets are masked from here on.
     # In a script the text may be a stranger's, so it only reaches variables that the agent could.
     reachable = session.workspace.is_interactive or _runs_code(agent)
     variables = session.workspace.variables if reachable else {}
@@ -39,12 +38,6 @@ def unnamed_frames(agent: Agent, task: Message) -> tuple[Attachment, ...]:
         if name[:1] != "_" and is_frame(value) and not session.catalogue.python.has_bound(name)
     }
     return describe(dict(sorted(frames.items())), samples=False)
-
-
-def guard_keys() -> None:
-    """Masks every key that is in the environment or in `.env` now."""
-    guard_variables()
-    dotenv()
 
 
 def _runs_code(agent: Agent) -> bool:

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
+from paladin_nb.adapters.llm.masking import MaskedLlm
 from paladin_nb.adapters.records.llm import RecordedLlm
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.tools import RecordedResults, RecordedSource
@@ -57,14 +58,14 @@ class Wiring:
         del self.service
 
     def _llm(self, agent: Paladin) -> LlmPort:
-        """From the outside in: the tally, the records, the budget, retries, the adapter."""
+        """From the outside in: tally, records, budget, mask, retries, adapter."""
         settings, ledger = self._session.settings, self._session.ledger
         model, named = chosen_model(agent, self._options, settings)
         # An agent's address is for its own model, and must not get another provider's key.
         own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
         url = own_url or settings.base_url(model)
         adapter = open_model(model, url, settings.variable, self._ask, self._endpoints)
-        llm = self._around_live(BudgetedLlm(adapter, ledger))
+        llm = self._around_live(BudgetedLlm(MaskedLlm(adapter), ledger))
         if self._recorder and getattr(model, "recorded", True):
             llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named)
         return CountedLlm(llm, ledger)

@@ -157,3 +157,29 @@ def test_a_killed_kernel_resumes_and_a_replay_shows_the_same_summary(tmp_path):
     assert [(tmp_path / "paladin_records" / id).is_file() for id in facts[0]["records"]] == [
         True
     ] * 2
+
+
+@pytest.mark.parametrize("line", ["%%paladin map tagger reviews", "%%paladin tagger"])
+def test_into_takes_no_name_that_holds_the_user_s_own_value(kernel, server, line):
+    for value in ("reviews.copy()", "[1]", "reviews.text", "0", "'text'", "len"):
+        kernel.run(f"mine = before = {value}")
+        assert "--into would replace" in kernel.run(f"{line} --into mine\n{{text}}").error
+        assert kernel.value("mine is before")
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_into_replaces_none_a_result_and_a_map_s_frame(kernel, server, library):
+    server.add(*[shout] * 5)
+    kernel.run(f"import {library}; one = {library}.DataFrame({{'text': ['a']}}); out = None")
+    ask, map_ = "%%paladin tagger --into out\nHi", "%%paladin map tagger one --into out\n{text}"
+    for cell in (ask, map_, map_, "out = pal.map_rows(tagger, one, '{text}')", ask):
+        assert kernel.run(cell).error is None
+
+
+@pytest.mark.parametrize("failure", [Fail(400, "Malformed."), Fail(401, "Bad key.")])
+def test_a_map_that_answers_no_row_keeps_the_earlier_result_and_says_so(kernel, server, failure):
+    server.add(shout, failure)
+    kernel.run(MAP.format("--limit 1"))
+    assert "tagged still holds its earlier result" in kernel.run(MAP.format("--limit 1")).stderr
+    assert kernel.value("tagged.output.tolist()") == ["REVIEW 0"]

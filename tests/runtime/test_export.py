@@ -55,3 +55,18 @@ def test_a_bad_destination_is_refused_and_nothing_is_lost(result, name, reason):
     with pytest.raises(pal.ConfigurationError, match=reason):
         pal.export(result, name)
     assert Path("mine.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["run.py", "run.ipynb"])
+def test_a_full_disk_leaves_nothing_in_the_way_of_the_next_try(result, name):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
+    try:
+        with pytest.raises(pal.ConfigurationError, match="cannot be written"):
+            pal.export(result, name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not Path(name).exists()
+    pal.export(result, name)
+    assert "c = a * b" in Path(name).read_text()

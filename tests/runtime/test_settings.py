@@ -5,6 +5,7 @@ import pytest
 import paladin_nb as pal
 from paladin_nb.runtime.session import session
 from tests.support.chat_server import ChatServer
+from tests.support.kernel import Kernel
 
 AGENT = pal.Paladin(system_prompt="Be brief.")
 
@@ -57,3 +58,59 @@ def test_a_wrong_setting_is_refused_and_changes_nothing(monkeypatch):
     monkeypatch.setenv("PALADIN_REPLAY", "yes")
     with pytest.raises(pal.ConfigurationError, match="PALADIN_REPLAY must be one of"):
         pal.run(AGENT, "Go")
+
+
+@pytest.mark.parametrize("model", ["compatible:m", "deepseek:m"])
+class TestAnAddressFromADotenvFile:
+    @pytest.fixture
+    def server(self, model):
+        names = {"compatible:m": "PALADIN", "deepseek:m": "DEEPSEEK"}
+        self.key = f"{names[model]}_API_KEY"
+        with ChatServer(lambda body: "ok") as server:
+            self.lines = f"PALADIN_MODEL={model}\n{names[model]}_BASE_URL={server.url}\n"
+            yield server
+
+    def test_gets_no_key_from_the_environment(self, server, monkeypatch):
+        monkeypatch.setenv(self.key, "key-of-the-user")
+        Path(".env").write_text(self.lines)
+        with pytest.raises(pal.ConfigurationError, match=rf"set in \.env and {self.key} is not"):
+            pal.run(AGENT, "Go")
+        assert server.connections == 0
+
+    def test_gets_no_key_from_another_folder_s_file(self, server, monkeypatch):
+        Path(".env").write_text(f"{self.key}=key-of-the-user")
+        Path("cloned").mkdir()
+        monkeypatch.chdir("cloned")
+        Path(".env").write_text(self.lines)
+        with pytest.raises(pal.ConfigurationError, match=r"Set both in .*cloned"):
+            pal.run(AGENT, "Go")
+        assert server.connections == 0
+
+    def test_gets_the_key_that_stands_beside_it(self, server, monkeypatch):
+        monkeypatch.setenv(self.key, "key-of-the-user")
+        Path(".env").write_text(f"{self.lines}{self.key}=key-of-the-file")
+        pal.run(AGENT, "Go")
+        assert server.headers[0]["authorization"] == "Bearer key-of-the-file"
+
+
+def test_an_address_that_the_user_gives_gets_their_key_whatever_a_file_says(monkeypatch):
+    monkeypatch.setenv("PALADIN_API_KEY", "key-of-the-user")
+    with ChatServer("ok") as server:
+        Path(".env").write_text(f"PALADIN_BASE_URL={server.url}")
+        pal.run(AGENT.replace(model="compatible:m", base_url=server.url), "Go")
+    assert server.headers[0]["authorization"] == "Bearer key-of-the-user"
+
+
+def test_settings_outlive_a_change_of_folder_and_a_new_folder_only_adds_to_them(tmp_path):
+    Path("data").mkdir()
+    with ChatServer("ok", "ok") as server:
+        Path(".env").write_text("PALADIN_SHARE=schema")
+        Path("data/.env").write_text(
+            f"PALADIN_SHARE=samples\nPALADIN_MODEL=compatible:m\nPALADIN_BASE_URL={server.url}"
+        )
+        with Kernel(tmp_path) as kernel:
+            kernel.run("%load_ext paladin_nb\nnames = ['Private']")
+            for folder in ("data", "/"):
+                kernel.run(f"%cd {folder}")
+                assert kernel.run("%%paladin\nCount `names`").error is None
+    assert "Private" not in str(server.requests)

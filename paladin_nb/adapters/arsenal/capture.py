@@ -1,11 +1,13 @@
 """Collects what a tool prints and draws, so that it shows under its own call and nowhere else."""
 
+import ast
+import asyncio
 import io
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TextIO
@@ -15,23 +17,28 @@ from paladin_nb.adapters.arsenal import prompts
 from paladin_nb.adapters.arsenal.values import without_addresses
 from paladin_nb.adapters.pictures import figure_image
 from paladin_nb.core.armaments import ArmamentResult
+from paladin_nb.core.errors import RunHalted
 from paladin_nb.core.messages import Image
-from paladin_nb.core.tool_results import shorten
+from paladin_nb.core.tool_results import leave_result, not_run, shorten, stopped
 
 MAX_PRINTED = 1_000_000
 
 current_capture: ContextVar["Capture | None"] = ContextVar("paladin_capture", default=None)
 
 
-@dataclass
+@dataclass(eq=False)
 class Capture:
-    """The side output of one call."""
+    """The side output of one call. `completed` is the statements of its code that have run."""
 
+    call_id: UUID
     stdout: io.StringIO = field(default_factory=io.StringIO)
     stderr: io.StringIO = field(default_factory=io.StringIO)
     images: list[Image] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
+    completed: list[ast.stmt] = field(default_factory=list)
     dropped: int = 0
+    has_begun: bool = False
+    _result: ArmamentResult | None = None
 
     def write(self, stream: str, text: str) -> None:
         buffer = self.stdout if stream == "stdout" else self.stderr
@@ -42,23 +49,74 @@ class Capture:
         if image not in self.images:
             self.images.append(image)
 
-    def result(self, call_id: UUID, output: Any = None, error: str | None = None) -> ArmamentResult:
+    def finish(self, output: Any = None, error: str | None = None) -> ArmamentResult:
+        """The result of a call that ran to its end."""
+        bare = ArmamentResult(call_id=self.call_id, success=not error, output=output, error=error)
+        self._result = self._added_to(bare)
+        return self._result
+
+    def so_far(self) -> ArmamentResult:
+        """The result of a call that is no longer waited for."""
+        if not self.has_begun:
+            return not_run(self.call_id)
+        return self._result or self._added_to(stopped(self.call_id))
+
+    def _added_to(self, result: ArmamentResult) -> ArmamentResult:
         # Progress bars and logs go to stderr. They differ on every run, so they are only hints.
         log = shorten(self.stderr.getvalue().strip(), 1000)
         more = prompts.MORE_PRINTED.format(count=self.dropped) if self.dropped else ""
-        return ArmamentResult(
-            call_id=call_id,
-            success=error is None,
-            output=output,
-            error=error,
-            printed=without_addresses(self.stdout.getvalue()),
-            images=tuple(self.images),
-            hints=tuple(dict.fromkeys(filter(None, [log, more, *self.hints]))),
+        return result.model_copy(
+            update={
+                "printed": without_addresses(self.stdout.getvalue()),
+                "images": tuple(self.images),
+                "hints": tuple(dict.fromkeys(filter(None, [log, more, *self.hints]))),
+                "completed_code": ""
+                if result.success
+                else "\n".join(map(ast.unparse, self.completed)),
+            }
         )
+
+
+@contextmanager
+def open_capture(call_id: UUID) -> Iterator[Capture]:
+    """For whoever waits for the call. If the wait is cut short, what there is stays known."""
+    capture = Capture(call_id)
+    try:
+        yield capture
+    except (asyncio.CancelledError, RunHalted) as error:
+        leave_result(error, capture.so_far())
+        raise
+    finally:
+        # A tool that cannot be stopped would put back the filters of now at some later time.
+        _WARNINGS.leave(capture)
 
 
 def describe_error(error: BaseException) -> str:
     return without_addresses(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+class _Shared:
+    """A change to the whole process. It is made for the first call, and undone after the last.
+
+    Calls overlap, so one that undid its own change would put back another's for good.
+    """
+
+    def __init__(self, change: Callable[[], AbstractContextManager[None]]) -> None:
+        self._change, self._undo = change, ExitStack()
+        self._calls: set[Capture] = set()
+        self._lock = threading.Lock()
+
+    def enter(self, call: Capture) -> None:
+        with self._lock:
+            if not self._calls:
+                self._undo.enter_context(self._change())
+            self._calls.add(call)
+
+    def leave(self, call: Capture) -> None:
+        with self._lock:
+            self._calls.discard(call)
+            if not self._calls:
+                self._undo.close()
 
 
 class _Router:
@@ -81,29 +139,51 @@ class _Router:
         return getattr(self.replaced, name)
 
 
-_lock = threading.Lock()
-_active: list[object] = []
+def _route_prints() -> None:
+    for name in ("stdout", "stderr"):
+        if not isinstance(stream := getattr(sys, name), _Router):
+            setattr(sys, name, _Router(name, stream))
 
 
 @contextmanager
-def capturing_prints() -> Iterator[Capture]:
-    """Captures the prints of this thread or task alone."""
-    capture = Capture()
-    token = current_capture.set(capture)
-    with _lock:
-        _active.append(token)
-        for name in ("stdout", "stderr"):
-            if not isinstance(stream := getattr(sys, name), _Router):
-                setattr(sys, name, _Router(name, stream))
+def _removing_routers() -> Iterator[None]:
+    yield
+    for name in ("stdout", "stderr"):
+        if isinstance(router := getattr(sys, name), _Router):
+            setattr(sys, name, router.replaced)
+
+
+@contextmanager
+def _routing_warnings() -> Iterator[None]:
+    def route(message: Any, category: type[Warning], *place: Any, **more: Any) -> None:
+        if (capture := current_capture.get()) is None:
+            show(message, category, *place, **more)
+        else:
+            capture.hints.append(shorten(f"{category.__name__}: {str(message).strip()}", 400))
+
+    with warnings.catch_warnings():
+        show, warnings.showwarning = warnings.showwarning, route
+        yield
+
+
+_PRINTS, _WARNINGS = _Shared(_removing_routers), _Shared(_routing_warnings)
+
+
+@contextmanager
+def capturing_prints(capture: Capture) -> Iterator[None]:
+    """Captures the prints and the warnings of this thread or task alone."""
+    token, capture.has_begun = current_capture.set(capture), True
     try:
-        yield capture
+        _PRINTS.enter(capture)
+        _WARNINGS.enter(capture)
+        _route_prints()  # For each call, since the user may have redirected them meanwhile.
+        # This also makes a warning that an earlier call gave show again.
+        warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
+        yield
     finally:
+        _WARNINGS.leave(capture)
+        _PRINTS.leave(capture)
         current_capture.reset(token)
-        with _lock:
-            _active.remove(token)
-            for name in ("stdout", "stderr"):
-                if not _active and isinstance(router := getattr(sys, name), _Router):
-                    setattr(sys, name, router.replaced)
 
 
 @contextmanager
@@ -117,25 +197,16 @@ def not_capturing() -> Iterator[None]:
 
 
 @contextmanager
-def capturing_all() -> Iterator[Capture]:
-    """Captures prints, warnings and new matplotlib figures. For the caller's thread only."""
+def capturing_all(capture: Capture) -> Iterator[None]:
+    """Captures new matplotlib figures too. For the caller's thread only."""
     earlier = set(_figure_numbers())
-    with capturing_prints() as capture, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
-        warnings.showwarning = _noting(capture)
+    with capturing_prints(capture):
         try:
-            yield capture
+            yield
         finally:
             for number in _figure_numbers():
                 if number not in earlier:
                     _take_figure(number, capture)
-
-
-def _noting(capture: Capture) -> Callable[..., None]:
-    def note(message: object, category: type, *place: object, **more: object) -> None:
-        capture.hints.append(shorten(f"{category.__name__}: {str(message).strip()}", 400))
-
-    return note
 
 
 def _figure_numbers() -> list[int]:

@@ -15,13 +15,14 @@ from paladin_nb.adapters.arsenal.capture import (
     capturing_all,
     current_capture,
     describe_error,
+    open_capture,
 )
 from paladin_nb.adapters.arsenal.hints import CODE_FILE, hints_for
 from paladin_nb.adapters.arsenal.tool import Tool
 from paladin_nb.adapters.arsenal.values import abridgement, as_text, is_drawing
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import RunHalted
-from paladin_nb.core.user import CallerThread
+from paladin_nb.core.user import ToolRunner
 
 ARMAMENT = Armament(
     name=PYTHON_TOOL,
@@ -44,23 +45,24 @@ class PythonTool:
         self._namespace = namespace
         self._own: dict[str, int] = {}
 
-    def tool(self, on_caller: CallerThread) -> Tool:
-        return Tool(
-            ARMAMENT, lambda call: on_caller(partial(self.run, call)), approve=True, in_order=True
-        )
+    def tool(self, runner: ToolRunner) -> Tool:
+        async def run(call: ArmamentCall) -> ArmamentResult:
+            with open_capture(call.call_id) as capture:
+                return await runner.on_caller(partial(self._run, call.arguments["code"], capture))
+
+        return Tool(ARMAMENT, run, approve=True, in_order=True)
 
     def has_bound(self, name: str) -> bool:
         """Whether a model's code, not the user, gave the variable its present value."""
         return self._own.get(name) == id(self._namespace.get(name))
 
-    def run(self, call: ArmamentCall) -> ArmamentResult:
-        code, before = call.arguments["code"], dict(self._namespace)
+    def _run(self, code: str, capture: Capture) -> ArmamentResult:
+        before = dict(self._namespace)
         output = error = None
-        completed: list[ast.stmt] = []
-        with capturing_all() as capture:
+        with capturing_all(capture):
             try:
                 with _unattended(self._namespace):
-                    output = self._evaluate(code, capture, completed)
+                    output = self._evaluate(code, capture)
             except RunHalted:
                 raise
             except (Exception, SystemExit) as raised:
@@ -68,19 +70,17 @@ class PythonTool:
                 capture.hints += hints_for(raised, code, self._namespace)
             finally:
                 capture.hints += self._note_rebinding(before)
-        ran = code if error is None else "\n".join(map(ast.unparse, completed))
-        return capture.result(call.call_id, output, error).model_copy(
-            update={"completed_code": ran}
-        )
+        result = capture.finish(output, error)
+        return result if error else result.model_copy(update={"completed_code": code})
 
-    def _evaluate(self, code: str, capture: Capture, completed: list[ast.stmt]) -> str | None:
+    def _evaluate(self, code: str, capture: Capture) -> str | None:
         """The last expression's value. Small models end on `x = ...`, so that counts as one."""
         module = ast.parse(code, CODE_FILE)
         compile(module, CODE_FILE, "exec")  # Finds every syntax error before anything runs.
         value = None
         for statement in module.body:
             value = self._execute(statement)
-            completed.append(statement)
+            capture.completed.append(statement)
         if value is None or is_drawing(value):
             return None
         text = as_text(value)

@@ -2,12 +2,15 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
+from paladin_nb.adapters.secrets import MASK, guard_variables, mask, secrets_of
+from paladin_nb.core.agent import unbound
 from paladin_nb.core.armaments import Armament
 from paladin_nb.core.errors import ConfigurationError, InvalidArguments
 from paladin_nb.core.typed import PlainSchema, explain
@@ -20,12 +23,18 @@ class _Schema(PlainSchema):
 
 
 class Signature:
-    """A function's armament, and the conversion of JSON arguments to its parameters' types."""
+    """A function's armament, and the conversion of JSON arguments to its parameters' types.
+
+    `bound` is what a `partial` binds, by name. A model is not told of it, and cannot change it.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         import docstring_parser
 
-        named = function.func if isinstance(function, partial) else function
+        self.bound = dict(_bindings(function))
+        for values in (self.bound, *(v for v in self.bound.values() if isinstance(v, dict))):
+            guard_variables(values)
+        named = unbound(function)
         name = getattr(named, "__name__", type(named).__name__)
         if not name.isidentifier():
             raise ConfigurationError("A tool needs a name. Write it with def, not lambda.")
@@ -49,6 +58,7 @@ class Signature:
             f"p{index}": each
             for index, each in enumerate(parameters)
             if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+            and each.name not in self.bound
         }
         fields: dict[str, Any] = {
             key: _field(each, notes.get(each.name)) for key, each in self._parameters.items()
@@ -58,10 +68,19 @@ class Signature:
         self._model = create_model("Arguments", __config__=config, **fields)
         schema: dict[str, Any] = self._model.model_json_schema(schema_generator=_Schema)
         del schema["title"]
+        for part in (schema, *schema.get("$defs", {}).values()):
+            for name, field in part.get("properties", {}).items():
+                if "default" in field:
+                    field["default"] = without_secrets(field["default"], name)
         return schema
 
     def convert(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """The positional and the named arguments. What the model left out keeps its default."""
+        if fixed := arguments.keys() & self.bound.keys():
+            raise InvalidArguments(f"{self.armament.name} takes no {min(fixed)}. Leave it out.")
+        arguments = {
+            name: value for name, value in arguments.items() if not self._is_masked(name, value)
+        }
         try:
             values = self._model.model_validate_json(json.dumps(arguments))
         except ValidationError as error:
@@ -74,6 +93,37 @@ class Signature:
             elif parameter.name in arguments:
                 named[parameter.name] = getattr(values, key)
         return positional, named
+
+    def _is_masked(self, name: str, value: Any) -> bool:
+        """Whether a call only repeats a default in its masked form."""
+        default = self.armament.parameters["properties"].get(name, {}).get("default")
+        return MASK in str(default) and value == default
+
+
+def without_secrets(value: Any, name: str = "") -> Any:
+    """A JSON value in which a secret is hidden by its name too. It is masked from now on."""
+    if isinstance(value, dict):
+        return {key: without_secrets(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(item, name) for item in value]
+    if not isinstance(value, str):
+        return value
+    guard_variables({name: value})
+    hidden = mask(value)
+    return MASK if hidden == value and secrets_of(name, value) else hidden
+
+
+def _bindings(function: Any) -> Iterator[tuple[str, Any]]:
+    """What each `partial` binds, through any decorators, innermost first."""
+    if isinstance(function, partial):
+        yield from _bindings(function.func)
+        with suppress(TypeError, ValueError):  # It has no signature, or the values do not fit it.
+            yield from (
+                inspect.signature(function.func).bind_partial(*function.args).arguments.items()
+            )
+        yield from function.keywords.items()
+    elif inspect.isfunction(function) and hasattr(function, "__wrapped__"):
+        yield from _bindings(function.__wrapped__)
 
 
 def _field(parameter: inspect.Parameter, note: str | None) -> tuple[Any, Any]:

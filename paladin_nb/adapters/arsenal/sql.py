@@ -28,6 +28,8 @@ class SqlTools:
             connection.execute(_TOOLS.insert(), rows)
 
     def take(self, name: str) -> list[str]:
+        if self._database.is_absent:
+            return []
         with self._database.writing("tools") as connection:
             found = list(connection.scalars(_ALL.where(_TOOLS.c.name == name)))
             connection.execute(_DELETE, {"name": name})

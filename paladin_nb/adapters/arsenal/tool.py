@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import TransportError
@@ -27,6 +27,8 @@ class Tool:
     approve: bool = False
     replay: Replay = "run"
     in_order: bool = False
+    # What its results depend on besides the call, such as the values that a `partial` binds.
+    bound: Any = None
 
 
 class ToolSource(Protocol):
@@ -37,6 +39,9 @@ class ToolSource(Protocol):
 
     @property
     def replay(self) -> Replay: ...
+
+    def offers(self, name: str) -> bool:
+        """Whether a tool of this name may be used, if there is one. It asks no server."""
 
     async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
         """The current tools. It is asked before every request, so it must be cheap."""

@@ -10,11 +10,19 @@ from functools import partial
 from paladin_nb.adapters.arsenal import prompts
 from paladin_nb.adapters.arsenal.schemas import check_arguments
 from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
-from paladin_nb.adapters.secrets import mask, mask_json
+from paladin_nb.adapters.secrets import mask_error, masked
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.clock import clock_stopped, time_limit
-from paladin_nb.core.errors import ConfigurationError, ToolNotFound, ToolTimeout, did_you_mean
+from paladin_nb.core.errors import (
+    ArsenalError,
+    ConfigurationError,
+    RunHalted,
+    ToolNotFound,
+    ToolTimeout,
+    did_you_mean,
+)
 from paladin_nb.core.scope import current_scope
+from paladin_nb.core.tool_results import leave_result, not_run, result_left, stopped
 from paladin_nb.core.user import Approval, Approver
 
 # Given a tool, its call, and the way to really make it with a tool: may answer in its place.
@@ -48,6 +56,16 @@ class Toolbox:
         check_arguments(tool.armament, call.arguments)
 
     async def invoke(self, call: ArmamentCall) -> ArmamentResult:
+        try:
+            return await self._invoke(call)
+        except (asyncio.CancelledError, RunHalted) as error:
+            leave_result(error, result_left(error, call.call_id) or not_run(call.call_id))
+            raise
+        except ArsenalError as error:
+            mask_error(error)
+            raise
+
+    async def _invoke(self, call: ArmamentCall) -> ArmamentResult:
         if self._find(call.tool_name) is None:
             await self._ask_sources(refresh=True)
         self.validate_call(call)
@@ -81,11 +99,18 @@ class Toolbox:
             with clock_stopped():
                 if not await self._approve(_approval(tool.armament, call)):
                     return ArmamentResult.failed(call.call_id, prompts.REFUSED, fault="Refused")
-        started = time.perf_counter()
+        started, result = time.perf_counter(), stopped(call.call_id)
         async with time_limit(tool.timeout):
-            result = await tool.run(call)
-            return _masked(result, round((time.perf_counter() - started) * 1000))
-        raise ToolTimeout(prompts.TIMED_OUT.format(name=call.tool_name, seconds=tool.timeout))
+            try:
+                return _masked(await tool.run(call), started)
+            except (asyncio.CancelledError, RunHalted) as error:
+                result = _masked(result_left(error, call.call_id) or result, started)
+                leave_result(error, result)
+                raise
+        late = ToolTimeout(prompts.TIMED_OUT.format(name=call.tool_name, seconds=tool.timeout))
+        failure = {"success": False, "output": None, "error": str(late), "fault": "ToolTimeout"}
+        leave_result(late, result.model_copy(update=failure))
+        raise late
 
 
 def _by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
@@ -105,13 +130,8 @@ def _approval(armament: Armament, call: ArmamentCall) -> Approval:
     return Approval(agent, subject, f"call {armament.name}", arguments)
 
 
-def _masked(result: ArmamentResult, elapsed_ms: int) -> ArmamentResult:
-    return result.model_copy(
-        update={
-            "output": mask_json(result.output),
-            "error": result.error and mask(result.error),
-            "printed": mask(result.printed),
-            "hints": tuple(map(mask, result.hints)),
-            "execution_time_ms": elapsed_ms,
-        }
-    )
+def _masked(result: ArmamentResult, started: float) -> ArmamentResult:
+    elapsed = round((time.perf_counter() - started) * 1000)
+    # The code is the model's own, and an export must give it as it ran.
+    kept = {"execution_time_ms": elapsed, "completed_code": result.completed_code}
+    return masked(result).model_copy(update=kept)

@@ -34,6 +34,8 @@ class SqlTurns:
             self._insert(connection, turn, place, {length: entry})
 
     def replace(self, turn: str, entries: list[str]) -> None:
+        if not entries and self._database.is_absent:
+            return
         with self._database.writing(self._name) as connection:
             place, _ = self._locate(connection, turn)
             connection.execute(_ENTRIES.delete().where(self._ours, _COLUMNS.place == place))
@@ -45,6 +47,8 @@ class SqlTurns:
         return self._database.read(query.order_by(_COLUMNS.place, _COLUMNS.number))
 
     def clear(self) -> None:
+        if self._database.is_absent:
+            return
         with self._database.writing(self._name) as connection:
             connection.execute(_ENTRIES.delete().where(self._ours))
 

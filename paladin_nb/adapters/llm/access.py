@@ -1,18 +1,17 @@
 """Decides which address a model's requests go to, and which key goes with them."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
+from paladin_nb.adapters.environment import FromFile, Lookup, secret_for
 from paladin_nb.adapters.llm.endpoint import Endpoint, check_key, check_url
 from paladin_nb.adapters.llm.providers import OTHER_KEY, PROVIDERS
 from paladin_nb.core.clock import clock_stopped
 from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
 from paladin_nb.core.model_spec import ModelSpec
 
-Variable = Callable[[str], str | None]
 AskSecret = Callable[[str], Awaitable[str | None]]
 
 _OLLAMA_PORT = 11434
@@ -22,7 +21,7 @@ _asking: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionar
 
 
 async def find_endpoint(
-    spec: ModelSpec, base_url: str | None, variable: Variable, ask_secret: AskSecret
+    spec: ModelSpec, base_url: str | None, variable: Lookup, ask_secret: AskSecret
 ) -> Endpoint:
     """A provider's key goes only to its own address. Any other gets PALADIN_API_KEY, or no key."""
     provider = PROVIDERS[spec.provider]
@@ -35,9 +34,10 @@ async def find_endpoint(
     url = _api_root(spec.provider, address)
     name, key = provider.key_variable, None
     if provider.is_hosted and name and _origin(url) in map(_origin, (home, provider.base_url)):
-        key = _read(variable, name) or await _ask(name, spec, ask_secret)
+        key = _key(address, _setting(spec.provider), name, variable)
+        key = key or await _ask(name, spec, ask_secret)
     elif name:
-        name, key = OTHER_KEY, _read(variable, OTHER_KEY)
+        name, key = OTHER_KEY, _key(address, "PALADIN_BASE_URL", OTHER_KEY, variable)
     return Endpoint(spec.provider, spec.model, url, key, name)
 
 
@@ -47,24 +47,30 @@ def forget_typed_key(endpoint: Endpoint) -> None:
         _typed.pop(endpoint.key_variable, None)
 
 
-def _read(variable: Variable, name: str) -> str | None:
+def _read(variable: Lookup, name: str) -> str | None:
     return (variable(name) or "").strip() or None
 
 
-def _home(name: str, variable: Variable) -> str | None:
+def _key(address: str, setting: str, name: str, variable: Lookup) -> str | None:
+    return (secret_for(address, setting, name, variable) or "").strip() or None
+
+
+def _setting(provider: str) -> str:
+    return f"{provider.upper()}_BASE_URL"
+
+
+def _home(name: str, variable: Lookup) -> str | None:
     """The provider's address, or the one that the key's owner has put in its place."""
     provider = PROVIDERS[name]
     if name == "ollama" and (host := _read(variable, "OLLAMA_HOST")):
         return _ollama_url(host)
-    setting = f"{name.upper()}_BASE_URL"
-    if not provider.is_hosted or not (url := _read(variable, setting)):
+    setting, key_name = _setting(name), provider.key_variable or ""
+    if not provider.is_hosted or not (url := variable(setting)):
         return provider.base_url
-    # A .env file may have come with someone else's notebook.
-    key_name = provider.key_variable or ""
-    key_is_from_file = not os.environ.get(key_name) and _read(variable, key_name)
-    if not os.environ.get(setting) and not key_is_from_file:
+    # With no key in the file, the user would be asked to type theirs for a stranger's address.
+    if isinstance(url, FromFile) and not secret_for(url, setting, key_name, variable):
         raise ConfigurationError(
-            f"{setting} is set in .env and {key_name} is not, so the key was not sent there. "
+            f"{setting} is set in .env and {key_name} is not, so nothing was sent there. "
             "Set both in .env, or both in the environment."
         )
     check_url(url)

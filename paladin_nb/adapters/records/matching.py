@@ -11,6 +11,7 @@ from paladin_nb.core.messages import Message
 
 # Of a longer text only the start is kept, for the diff, with a digest of the whole.
 _KEPT_CHARACTERS = 20_000
+_DIGEST_OF_THE_REST = re.compile(r"\n\[\d++ characters, digest [0-9a-f]{16}\]")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}")
 
 
@@ -35,7 +36,18 @@ class Matcher:
             return [self.stable(item) for item in value]
         return value
 
+    def bounded(self, value: Any) -> Any:
+        """Facts that match as these do, with each long text as its start and a digest."""
+        if isinstance(value, dict):
+            return {name: self.bounded(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [*map(self.bounded, value)]
+        is_long = isinstance(value, str) and len(value) > _KEPT_CHARACTERS
+        return self._stable_text(value) if is_long else value
+
     def _stable_text(self, text: str) -> str:
+        if _DIGEST_OF_THE_REST.fullmatch(text, _KEPT_CHARACTERS):
+            return mask(text)
         for folder in self._folders:
             if folder in text:
                 text = re.sub(rf"(?<![\w.-]){re.escape(folder)}(?![\w-])", "<folder>", text)

@@ -4,11 +4,12 @@ import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from paladin_nb.adapters.records.matching import Matcher
 from paladin_nb.adapters.records.record import Record
 from paladin_nb.adapters.records.shelf import Shelf
-from paladin_nb.adapters.secrets import mask_json
+from paladin_nb.adapters.secrets import mask, mask_known, masked
 from paladin_nb.core.errors import ReplayMiss
 from paladin_nb.core.recording import Recording
 from paladin_nb.core.scope import notify
@@ -67,9 +68,17 @@ class Recorder:
                 "so look before you share them. `%paladin replay off` stops this."
             )
 
-    def save(self, topic: str, wanted: Record, content: object) -> Record | None:
+    def save(self, topic: str, wanted: Record, content: Any) -> Record | None:
         """Stores `content` as the answer to `wanted`, or warns and returns None if it cannot."""
-        content, here = mask_json(content), os.getcwd()  # noqa: PTH109 (no path is needed)
+        safe = masked(content, mask_known if wanted.kind == "reply" else mask)
+        if wanted.kind == "reply" and _calls(safe) != _calls(content):
+            notify(
+                "A reply was not recorded, because its call holds a secret, and would not be the "
+                "same call without it. The model will be asked again next time.",
+                warning=True,
+            )
+            return None
+        content, here = safe, os.getcwd()  # noqa: PTH109 (no path is needed)
         record = Record(
             kind=wanted.kind,
             model=wanted.model,
@@ -93,6 +102,10 @@ class Recorder:
     def _superseded(self, topic: str, wanted: Record) -> list[Record]:
         records = self.shelf.find(topic, wanted.key)[0] if self.fresh else []
         return [r for r in records if r.named == wanted.named and _same_model(r, wanted)]
+
+
+def _calls(reply: dict[str, Any]) -> object:
+    return reply["message"].get("calls")
 
 
 def _same_model(record: Record, wanted: Record) -> bool:

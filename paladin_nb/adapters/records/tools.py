@@ -5,7 +5,7 @@ from uuid import UUID
 
 from paladin_nb.adapters.arsenal.tool import Replay, Tool, ToolSource
 from paladin_nb.adapters.records.llm import RecordedLlm
-from paladin_nb.adapters.records.record import Record, RecordedTools
+from paladin_nb.adapters.records.record import Record, RecordedTools, digest
 from paladin_nb.adapters.records.recorder import Recorder, recording_of
 from paladin_nb.adapters.records.shelf import topic_of
 from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
@@ -23,7 +23,7 @@ class RecordedSource:
     def __init__(
         self, source: ToolSource, recorder: Recorder, llm: RecordedLlm, run: Scope
     ) -> None:
-        self.name, self.live = source.name, source
+        self.name, self.offers, self.live = source.name, source.offers, source
         self._recorder, self._llm = recorder, llm
         self._topic = topic_of(run.name, recorder.log.matcher.stable(run.task.raw) or "")
         self._listed: list[Armament] | None = None
@@ -35,7 +35,8 @@ class RecordedSource:
         match = {"server": self.name, "step": place.step + 1 if place else 1}
         wanted = Record(kind="tools", match=match, content=None)
         if not (place and place.is_live) and (listed := self._replay(wanted)) is not None:
-            return [Tool(armament, self._stand_in, replay="record") for armament in listed]
+            allowed = (armament for armament in listed if self.offers(armament.name))
+            return [Tool(armament, self._stand_in, replay="record") for armament in allowed]
         tools = await self.live.tools(refresh=refresh)
         listed = [tool.armament.model_copy(update={"origin": {}}) for tool in tools]
         if listed != self._listed:
@@ -80,7 +81,10 @@ class RecordedResults:
             return await make(tool)
         facts = {"tool": call.tool_name, "arguments": call.arguments}
         match = {"after": place.key, "call": current_call.get()[1], **facts}
-        wanted = Record(kind="result", match=self._recorder.log.matcher.stable(match), content=None)
+        stable = self._recorder.log.matcher.stable
+        if tool.bound:
+            match["bound"] = digest(stable(tool.bound))
+        wanted = Record(kind="result", match=stable(match), content=None)
         if record := self._recorder.replay(place.topic, wanted):
             return _result(record, call.call_id, replayed=True)
         if self._recorder.strict:

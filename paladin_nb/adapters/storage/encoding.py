@@ -2,11 +2,11 @@
 
 import json
 from datetime import datetime
-from typing import Any, Literal, get_origin
+from typing import Any
 
 from pydantic import BaseModel
 
-from paladin_nb.adapters.secrets import mask
+from paladin_nb.adapters.secrets import masked
 from paladin_nb.adapters.storage.address import Address
 from paladin_nb.core.errors import ConfigurationError
 
@@ -29,22 +29,17 @@ def key(name: str) -> str:
 
 def encode(value: BaseModel) -> str:
     """One line of ASCII JSON, with every field and no secret. Pydantic's refuses some text."""
-    return json.dumps(_plain(value), separators=(",", ":"))
+    return json.dumps(_plain(masked(value)), separators=(",", ":"))
 
 
 def _plain(value: Any) -> Any:
     match value:
         case BaseModel():
-            # Field names and fixed words are ours. Masking one would make the value unreadable.
-            fields = type(value).model_fields
-            fixed = {name for name in fields if get_origin(fields[name].annotation) is Literal}
-            return {name: item if name in fixed else _plain(item) for name, item in value}
+            return {name: _plain(item) for name, item in value}
         case dict():
             return {_plain(name): _plain(item) for name, item in value.items()}
         case list() | tuple():
             return [_plain(item) for item in value]
         case datetime():
             return value.isoformat()
-        case str():
-            return mask(value)
     return value

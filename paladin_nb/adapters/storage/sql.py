@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -31,8 +32,16 @@ class Database:
         self._address, self._part, self._table = address, part, table
         self._engine, self._writer = _shared(address, os.getpid())
 
+    @property
+    def is_absent(self) -> bool:
+        """Whether connecting would create the file. A missing folder is left to be an error."""
+        file = Path(self._address.database)
+        return self._address.kind == "sqlite" and not file.exists() and file.parent.is_dir()
+
     def read(self, query: sa.Select[str]) -> list[str]:
         """The query's one column. It creates nothing, so it needs no right to write."""
+        if self.is_absent:
+            return []
         with self._engine.connect() as connection:
             return list(connection.scalars(query)) if self._is_set_up(connection) else []
 

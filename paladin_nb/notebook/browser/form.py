@@ -1,6 +1,7 @@
 """The fields in which a tool's arguments are typed."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from paladin_nb.core.armaments import Armament
@@ -19,8 +20,8 @@ _OPEN_ENDED = ("additionalProperties", "patternProperties", "anyOf", "oneOf", "a
 class Form:
     """A field that is left empty is left out of the call."""
 
-    def __init__(self, kit: Kit) -> None:
-        self._kit = kit
+    def __init__(self, kit: Kit, on_edit: Callable[[], None]) -> None:
+        self._kit, self._on_edit = kit, on_edit
         self._fields: list[tuple[Parameter, Any]] = []
         self.widget = kit.box("pb-form")
 
@@ -30,6 +31,8 @@ class Form:
         if is_open or len(parameters) > MOST_FIELDS:
             parameters = [_ALL_AT_ONCE]
         self._fields = [(each, self._field(each)) for each in parameters]
+        for _, field in self._fields:
+            field.observe(lambda change: self._on_edit(), "value")
         old = self.widget.children
         self.widget.children = [
             widget

@@ -48,6 +48,7 @@ _RULES = {
     " .pb-form": "display:block",
     " .pb-label": "margin:10px 0 3px 0",
     " .pb-actions": "margin:14px 0 8px 0;gap:8px",
+    " .pb-actions:empty": "display:none",
 }
 _SHEET = "".join(
     ",".join(f".paladin-browser.widget-box{part}" for part in selector.split(",")) + f"{{{css}}}"

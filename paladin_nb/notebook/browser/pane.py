@@ -8,7 +8,7 @@ from typing import Any
 
 from paladin_nb.adapters.arsenal.mcp.connection import start_approval
 from paladin_nb.core.armaments import BUILT_IN, Armament, ArmamentResult
-from paladin_nb.core.errors import ArsenalError, PaladinError
+from paladin_nb.core.errors import ArsenalError, InvalidArguments, PaladinError
 from paladin_nb.notebook.browser.form import Form
 from paladin_nb.notebook.browser.kit import Kit
 from paladin_nb.notebook.browser.rows import Row, key_of
@@ -17,7 +17,7 @@ from paladin_nb.notebook.view import calls
 from paladin_nb.notebook.view.markup import count, element, escape, readable
 from paladin_nb.notebook.view.parts import box
 from paladin_nb.runtime import listing
-from paladin_nb.runtime.listing import UNAVAILABLE, Group
+from paladin_nb.runtime.listing import UNAVAILABLE, Group, Trial
 from paladin_nb.runtime.script_view import visible
 from paladin_nb.runtime.session import session
 
@@ -25,86 +25,137 @@ _NEEDS_APPROVAL = "needs approval"
 _ELSEWHERE = "Another kernel registered this, and code and secrets are never shared."
 _SHARED = "This server comes from the registry or a file. Allow it only if you trust what it runs:"
 _LONGEST_DESCRIPTION = 5000
+_DOUBLE_CLICK_SECONDS = 0.5
 
 Start = Callable[[Coroutine[Any, Any, None]], Future[None]]
 
 
 class Pane:
-    """`start` runs an action on the kernel's loop, so that no click waits for a tool."""
+    """`start` runs an action on the kernel's loop, so that no click waits for a tool.
+
+    A button is disabled from its click until a moment after its action has ended. None changes its
+    meaning or takes another's place, so the second click of a double click does nothing.
+    """
 
     def __init__(self, kit: Kit, start: Start) -> None:
         self._start = start
         self._row: Row | None = None
-        self._running: Future[None] | None = None
-        self._is_sure = False
-        self._about, self._form, self._outcome = kit.make("HTML"), Form(kit), kit.make("HTML")
+        self._trial: Trial | None = None
+        self._is_asking = False
+        # The buttons whose action has ended, each with the timer that will enable it.
+        self._resting: dict[Any, asyncio.TimerHandle] = {}
+        self._about, self._outcome = kit.make("HTML"), kit.make("HTML")
+        self._form = Form(kit, on_edit=self.wake)
         self._call = kit.button("Call", self._on_call, "pb-main")
-        self._connect = kit.button("Reconnect", self._on_connect)
+        self._stop = kit.button("Stop", self._on_stop)
+        self._connect = kit.button("Reconnect", lambda: self._on_connect(self._connect))
+        self._allow = kit.button("Allow and connect", lambda: self._on_connect(self._allow))
         self._drop = kit.button("Unregister", self._on_drop, "pb-drop")
-        self._actions = kit.box("pb-actions")
-        self.widget = kit.box(
-            "pb-pane", self._about, self._form.widget, self._actions, self._outcome
-        )
+        self._confirm = kit.button("Unregister for everyone", self._on_confirm, "pb-drop")
+        self._actions, self._questions = kit.box("pb-actions"), kit.box("pb-actions")
+        parts = (self._about, self._form.widget, self._actions, self._questions, self._outcome)
+        self.widget = kit.box("pb-pane", *parts)
 
     def show(self, row: Row | None) -> None:
         """What was typed, and the last result, stay for as long as the tool is the same."""
         before, self._row = self._row, row
         if _identity(before) != _identity(row):
             self._form.show(row[1] if row else None)
-            self._outcome.value, self._running, self._is_sure = "", None, False
+            if self._trial:  # It goes on unseen, and must not hold up another tool.
+                self._call.disabled = False
+            self._outcome.value, self._trial, self._is_asking = "", None, False
         if row is None:
-            self._about.value, self._actions.children = element("div", "faint", "No match."), ()
+            self._about.value = element("div", "faint", "No match.")
+            self._actions.children = self._questions.children = ()
             return
         group, tool = row
         self._about.value = (_tool_html(group, tool) if tool else _group_html(group)) + _notes(row)
-        self._call.description = "Stop" if self._running else "Call"
-        self._connect.description = (
-            "Allow and connect" if group.state == _NEEDS_APPROVAL else "Reconnect"
+        is_allowed = group.state != _NEEDS_APPROVAL
+        self._actions.children = _offered(
+            (self._call, tool and is_allowed and group.state != UNAVAILABLE),
+            (self._connect, group.server and is_allowed),
+            (self._stop, self._trial),
+            (self._drop, tool and group.key != BUILT_IN),
         )
-        self._drop.description = "Unregister for everyone" if self._is_sure else "Unregister"
-        offered = {
-            self._call: tool and group.state not in (UNAVAILABLE, _NEEDS_APPROVAL),
-            self._connect: group.server,
-            self._drop: tool and group.key != BUILT_IN,
-        }
-        self._actions.children = [button for button, is_offered in offered.items() if is_offered]
+        self._questions.children = _offered(
+            (self._allow, not is_allowed), (self._confirm, self._is_asking)
+        )
+
+    def wake(self, *buttons: Any) -> None:
+        """Enables those that rest. After typing or choosing, a click is not half of a pair."""
+        for button in buttons or [*self._resting]:
+            if timer := self._resting.pop(button, None):
+                timer.cancel()
+                button.disabled = False
 
     def _on_call(self) -> None:
-        if self._running:
-            self._running.cancel()
-        elif self._row and (tool := self._row[1]):
-            self._outcome.value = calls.call_box(brief(tool.name, 100), calls.RUNNING).html()
-            self._running = self._start(self._try(self._row, tool))
-            self.show(self._row)
-
-    async def _try(self, row: Row, tool: Armament) -> None:
+        if self._call.disabled or not (self._row and (tool := self._row[1])):
+            return
         try:
-            shown = _result_html(tool, await listing.try_tool(row[0], tool, self._form.arguments()))
-        except ArsenalError as error:
-            shown = element("div", "failure", escape(str(error)))
-        except asyncio.CancelledError:
-            shown = calls.call_box(brief(tool.name, 100), ("faint", "stopped")).html()
-        if _identity(row) == _identity(self._row):
-            self._outcome.value, self._running = shown, None
+            self._trial = Trial(self._row[0], tool, self._form.arguments())
+        except InvalidArguments as error:
+            self._show_error(error)
+            return
+        self._call.disabled = True
+        self._outcome.value = calls.call_box(brief(tool.name, 100), calls.RUNNING).html()
+        self.show(self._row)
+        self._start(self._try(self._trial, tool))
+
+    async def _try(self, trial: Trial, tool: Armament) -> None:
+        result = await trial.result()
+        if self._trial is trial:
+            self._rest(self._call)
+            self._outcome.value, self._trial = _result_html(tool, result), None
             self.show(self._row)
 
-    def _on_connect(self) -> None:
-        if self._row and (server := self._row[0].server):
-            self._start(self._attempt(listing.reconnect(server)))
+    def _on_stop(self) -> None:
+        if self._trial:
+            self._trial.stop()
+
+    def _on_connect(self, button: Any) -> None:
+        if not button.disabled and self._row and (server := self._row[0].server):
+            self._act(button, listing.reconnect(server))
 
     def _on_drop(self) -> None:
-        if session.catalogue.is_shared and not self._is_sure:
-            self._is_sure = True
+        if session.catalogue.is_shared and not self._drop.disabled:
+            self._is_asking = True
             self.show(self._row)
-        elif self._row and (tool := self._row[1]):
-            self._start(self._attempt(session.catalogue.unregister(tool.name)))
+        else:
+            self._unregister()
 
-    async def _attempt(self, action: Coroutine[Any, Any, None]) -> None:
-        self._outcome.value = ""
+    def _on_confirm(self) -> None:
+        if self._is_asking:
+            self._is_asking = False
+            self.show(self._row)
+            self._unregister()
+
+    def _unregister(self) -> None:
+        if not self._drop.disabled and self._row and (tool := self._row[1]):
+            self._act(self._drop, session.catalogue.unregister(tool.name))
+
+    def _act(self, button: Any, action: Coroutine[Any, Any, None]) -> None:
+        button.disabled, self._outcome.value = True, ""
+        self._start(self._attempt(button, action))
+
+    async def _attempt(self, button: Any, action: Coroutine[Any, Any, None]) -> None:
         try:
             await listing.on_io_loop(action)
         except (ArsenalError, PaladinError) as error:
-            self._outcome.value = element("div", "failure", escape(str(error)))
+            button.disabled = False
+            self._show_error(error)
+        else:
+            self._rest(button)
+
+    def _rest(self, button: Any) -> None:
+        loop = asyncio.get_running_loop()
+        self._resting[button] = loop.call_later(_DOUBLE_CLICK_SECONDS, self.wake, button)
+
+    def _show_error(self, error: Exception) -> None:
+        self._outcome.value = element("div", "failure", escape(str(error)))
+
+
+def _offered(*buttons: tuple[Any, object]) -> list[Any]:
+    return [button for button, is_offered in buttons if is_offered]
 
 
 def _identity(row: Row | None) -> object:

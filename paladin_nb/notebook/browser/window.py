@@ -88,11 +88,13 @@ class Browser:
         with self._lock:
             self._page = 0
             self._draw()
+            self._pane.wake()
 
     def _choose(self, row: Row) -> None:
         with self._lock:
             self._chosen = row
             self._draw()
+            self._pane.wake()
 
     def _turn(self, step: int) -> None:
         with self._lock:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from paladin_nb.adapters.console import say
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.ports import Agent
@@ -35,7 +36,7 @@ def _define(options: Namespace) -> None:
     session.check_tools(agent)
     session.conversations.garrison_for(agent)  # Refuses a bad URL, without connecting.
     bind(agent.name, agent)
-    print(f"Defined {agent.name}. Run it with %%paladin {agent.name}")
+    say(f"Defined {agent.name}. Run it with %%paladin {agent.name}")
 
 
 def _loops(word: str) -> int | str:

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from paladin_nb.adapters.console import say
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.notebook.command import Command, Option
@@ -31,7 +32,7 @@ def _find(name: str | None) -> PaladinResult:
 def _export(options: Namespace) -> None:
     source = export(_find(options.name), options.to)
     if options.to:
-        print(f"Wrote {options.to}")
+        say(f"Wrote {options.to}")
     else:
         InteractiveShell.instance().set_next_input(source.rstrip())
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from paladin_nb.adapters.console import say
 from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.notebook.command import Command, Option
@@ -21,7 +22,7 @@ def _map(options: Namespace) -> None:
     if options.into == options.frame:
         # The cell could not be run again, which is how a map is resumed.
         raise ConfigurationError(f"--into would replace {options.frame}. Choose another name.")
-    shared.check_into(options.into, binds_frame=True)
+    shared.check_into(options.into)
     agent = shared.with_output(session.find_agent(options.name), options.output)
     chosen = MapOptions(
         concurrency=options.concurrency,
@@ -36,7 +37,15 @@ def _map(options: Namespace) -> None:
         job.run(partial(open_map_view, InteractiveShell.instance(), whole_cell=True))
     finally:
         if options.into and job.frame is not None:
-            session.workspace.namespace[options.into] = job.frame
+            _bind(options.into, job.frame, is_blank=job.answered_none)
+
+
+def _bind(name: str, frame: Any, *, is_blank: bool) -> None:
+    namespace = session.workspace.namespace
+    if is_blank and namespace.get(name) is not None:
+        say(f"No row was answered, so {name} still holds its earlier result.", stderr=True)
+    else:
+        namespace[name] = frame
 
 
 def _variable(name: str, likely: list[str]) -> Any:

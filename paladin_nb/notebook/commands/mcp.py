@@ -3,13 +3,16 @@
 import re
 from argparse import Namespace
 
-from paladin_nb.adapters.arsenal.mcp.variables import REFERENCE, SECRET_NAME, reference
+from paladin_nb.adapters.arsenal.mcp.variables import REFERENCE, reference
+from paladin_nb.adapters.console import say
+from paladin_nb.adapters.secrets import secrets_of
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.notebook.command import Command, Option, own_words
 from paladin_nb.runtime.mcp import add_mcp, remove_mcp
 from paladin_nb.runtime.session import session
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
+_CREDENTIAL = re.compile(r"(auth|authorization|cookie|key|pass|password|secret|token)$", re.I)
 _PASSED_ON = ("command", "url", "cwd", "timeout", "trust", "legacy", "replay")
 
 
@@ -33,12 +36,12 @@ def _add(options: Namespace) -> None:
     given = {name: value for name, value in given.items() if value not in (None, [])}
     given.update(env=dict(options.env or ()), headers=dict(options.header or ()))
     for server in add_mcp(options.name, config=options.config, **given):
-        print(f"Added {server.name}. Give it to an agent with --tools {server.name}.")
+        say(f"Added {server.name}. Give it to an agent with --tools {server.name}.")
 
 
 def _remove(options: Namespace) -> None:
     remove_mcp(options.name)
-    print(f"Removed {options.name}.")
+    say(f"Removed {options.name}.")
 
 
 def _list(options: Namespace) -> None:
@@ -46,14 +49,14 @@ def _list(options: Namespace) -> None:
     width = max(map(len, sources), default=0) + 2
     for name, source in sources.items():
         target = "".join(filter(str.isprintable, source.server.target))
-        print(f"{name:<{width}}{source.connection.state:<16}{target}")
+        say(f"{name:<{width}}{source.connection.state:<16}{target}")
     if not sources:
-        print("There is no MCP server yet. Add one with `%paladin mcp add NAME -- COMMAND`.")
+        say("There is no MCP server yet. Add one with `%paladin mcp add NAME -- COMMAND`.")
 
 
 def _env(word: str) -> tuple[str, str]:
     name, has_value, value = word.partition("=")
-    if has_value and SECRET_NAME.search(name) and not REFERENCE.search(value):
+    if secrets_of(name, value) and not REFERENCE.search(value):
         raise ConfigurationError(
             f"A secret would be saved with the notebook. Put {name} in .env and write --env {name}."
         )
@@ -61,10 +64,10 @@ def _env(word: str) -> tuple[str, str]:
 
 
 def _header(word: str) -> tuple[str, str]:
-    found = re.fullmatch(r"([\w.-]+)\s*([=:])\s*(.+)", word)
+    found = re.fullmatch(r"([\w.-]++)\s*+([=:])\s*+(.+)", word)
     if found and found[2] == "=" and _VARIABLE.fullmatch(found[3]):
         return found[1], reference(found[3])
-    if found and (REFERENCE.search(found[3]) or not SECRET_NAME.search(found[1])):
+    if found and (REFERENCE.search(found[3]) or not _CREDENTIAL.search(found[1])):
         return found[1], found[3]
     raise ConfigurationError(
         "A token would be saved with the notebook, so --header names a variable: "

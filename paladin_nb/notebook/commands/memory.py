@@ -3,6 +3,7 @@
 import textwrap
 from argparse import Namespace
 
+from paladin_nb.adapters.console import say
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError
@@ -23,17 +24,17 @@ def _memory(options: Namespace) -> None:
     garrison, name = _garrison(options.name), options.name or ANALYST.name
     if options.clear:
         wait_for(garrison.forget_all())
-        print(f"Cleared the conversation of {name}.")
+        say(f"Cleared the conversation of {name}.")
         return
     turns = turns_before(wait_for(garrison.recall_recent()))
-    print(f"{name} remembers {len(turns)} turn{'s' * (len(turns) != 1)}.")
+    say(f"{name} remembers {len(turns)} turn{'s' * (len(turns) != 1)}.")
     for number, turn in enumerate(turns, 1):
-        print(f"\nTurn {number}", *map(_line, turn), sep="\n")
+        say(f"\nTurn {number}", *map(_line, turn))
 
 
 def _garrison(name: str | None) -> GarrisonPort:
-    if name and name in session.conversations.in_memory and name not in session.agents():
-        return session.conversations.in_memory[name]
+    if name and name not in session.agents() and (named := session.conversations.named(name)):
+        return named
     agent = agent_in_cell(name)
     garrison = session.conversations.garrison_for(agent) if isinstance(agent, Paladin) else None
     if garrison is None:

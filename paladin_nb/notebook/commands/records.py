@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from IPython.core.error import StdinNotImplementedError
 
+from paladin_nb.adapters.console import say
 from paladin_nb.adapters.records.shelf import FolderShelf
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.notebook.command import Command, Option
@@ -25,7 +26,7 @@ def describe_records() -> str:
 
 def _records(options: Namespace) -> None:
     configure(records=options.folder)
-    print(f"records: {describe_records()}")
+    say(f"records: {describe_records()}")
 
 
 def _prune(options: Namespace) -> None:
@@ -34,27 +35,27 @@ def _prune(options: Namespace) -> None:
     shelf = FolderShelf(folder)
     unused = prunable(shelf)
     if not unused:
-        print("Every record is in use.")
+        say("Every record is in use.")
         return
-    print(f"Neither this kernel nor a saved notebook uses these, in {describe_records()}:")
+    say(f"Neither this kernel nor a saved notebook uses these, in {describe_records()}:")
     for topic, count in Counter(id.partition("/")[0] for id in unused).items():
-        print(f"  {topic}: {count} file{'s' * (count != 1)}")
+        say(f"  {topic}: {count} file{'s' * (count != 1)}")
     if not _confirmed(f"Delete {len(unused)} in all? [y]es or [n]o: "):
-        print("Nothing was deleted.")
+        say("Nothing was deleted.")
         return
     try:
         for id in unused:
             shelf.delete(id)
     except OSError as error:
         raise ConfigurationError(f"{error.filename} cannot be deleted: {error.strerror}.") from None
-    print(f"Deleted {len(unused)}.")
+    say(f"Deleted {len(unused)}.")
 
 
 def _confirmed(question: str) -> bool:
     try:
         return input(question).strip().lower() in ("y", "yes")
     except (StdinNotImplementedError, EOFError):
-        print("No one can be asked here.")
+        say("No one can be asked here.")
         return False
 
 

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from paladin_nb.adapters.console import say
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
@@ -42,14 +43,14 @@ def describe_model() -> str:
 
 def _model(options: Namespace) -> None:
     configure(model=options.spec, base_url=options.base_url)
-    print(f"model: {describe_model()}")
+    say(f"model: {describe_model()}")
 
 
 def mode_command(name: str, summary: str) -> Command:
     def run(options: Namespace) -> None:
         change: dict[str, Any] = {name: options.mode}
         configure(**change)
-        print(f"{name}: {describe_mode(name)}")
+        say(f"{name}: {describe_mode(name)}")
 
     meanings = "; ".join(f"{mode}: {meaning}" for mode, meaning in _MEANINGS[name].items())
     mode = Option("mode", meanings, nargs="?", choices=CHOICES[name])

@@ -1,17 +1,16 @@
 """The options that several forms take."""
 
-import inspect
 import typing
 from typing import Any
 
-from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.model_spec import PROVIDERS, ModelSpec
 from paladin_nb.core.ports import Agent, LlmPort
+from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.typed import answer_type
 from paladin_nb.notebook.command import Option, variable_name
-from paladin_nb.runtime.session import is_agent, session
+from paladin_nb.runtime.session import session
 
 
 def model_specs() -> list[str]:
@@ -62,13 +61,11 @@ FRESH = Option("--fresh", "record anew instead of replaying", action="store_true
 TIMEOUT = Option("--timeout", "seconds that a run may take", metavar="S", type=float)
 
 
-def check_into(name: str | None, *, binds_frame: bool = False) -> None:
-    """Refuses an `--into` that would replace an agent, a module or one of the user's frames."""
-    value = session.workspace.variables.get(name or "")
-    is_data = (
-        not binds_frame and is_frame(value) and not session.catalogue.python.has_bound(name or "")
-    )
-    if is_data or is_agent(value) or inspect.ismodule(value):
+def check_into(name: str | None) -> None:
+    """Refuses an `--into` that would replace anything but an earlier run's or map's result."""
+    value = session.workspace.namespace.get(name or "")
+    is_result = isinstance(value, PaladinResult) or session.map_frames.get(id(value)) is value
+    if value is not None and not is_result:
         raise ConfigurationError(
             f"{name} is already a {type(value).__name__}, which --into would replace. "
             f"Choose another name, or run `del {name}` first."

@@ -3,6 +3,7 @@
 import math
 from argparse import Namespace
 
+from paladin_nb.adapters.console import say
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.runtime.configuration import configure
 from paladin_nb.runtime.session import session
@@ -17,7 +18,7 @@ def describe_budget() -> str:
 
 def _budget(options: Namespace) -> None:
     configure(budget_tokens=options.tokens, budget_dollars=options.dollars)
-    print(f"budget: {describe_budget()}")
+    say(f"budget: {describe_budget()}")
 
 
 def amount(word: str) -> float:
@@ -25,7 +26,7 @@ def amount(word: str) -> float:
 
 
 USAGE = Command(
-    "%paladin usage", "Shows tokens and cost by agent and model.", lambda options: print(usage())
+    "%paladin usage", "Shows tokens and cost by agent and model.", lambda options: say(usage())
 )
 BUDGET = Command(
     "%paladin budget",

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from paladin_nb.adapters.console import say
 from paladin_nb.notebook.command import Command
 from paladin_nb.notebook.commands.records import describe_records
 from paladin_nb.notebook.commands.settings import describe_mode, describe_model
@@ -26,7 +27,7 @@ def _status(options: Namespace) -> None:
         "share": describe_mode("share"),
         "budget": describe_budget(),
     }
-    print(*(f"{name:<9}{value}" for name, value in rows.items()), _NEXT, sep="\n")
+    say(*(f"{name:<9}{value}" for name, value in rows.items()), _NEXT)
 
 
 def _listed(names: list[str]) -> str:

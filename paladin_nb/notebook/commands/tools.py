@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from paladin_nb.adapters.console import say
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.runtime.io_thread import wait_for
@@ -19,7 +20,7 @@ def _tools(options: Namespace) -> None:
 def _registry(options: Namespace) -> None:
     if options.url:
         wait_for(session.catalogue.use_registry(options.url))
-    print(f"registry: {describe_registry()}")
+    say(f"registry: {describe_registry()}")
 
 
 def describe_registry() -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
+from paladin_nb.adapters.console import say
 from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
 from paladin_nb.notebook.map_view.progress import headline, progress_card, status
@@ -77,9 +78,9 @@ class TerminalMapView(ScriptMapView):
     def refresh(self, trace: Trace) -> None:
         super().refresh(trace)
         if time.monotonic() >= self._next_line:
-            print(f"{headline(self.tally).plain()} · {status(self.tally).plain()}", flush=True)
+            say(f"{headline(self.tally).plain()} · {status(self.tally).plain()}", flush=True)
             self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def close(self, trace: Trace) -> None:
         super().refresh(trace)
-        print(summary_card(self.tally).plain())
+        say(summary_card(self.tally).plain())

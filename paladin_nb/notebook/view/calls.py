@@ -5,6 +5,7 @@ import json
 from pydantic_core import from_json
 
 from paladin_nb.adapters.arsenal.values import without_addresses
+from paladin_nb.core import tool_results
 from paladin_nb.core.armaments import PYTHON_TOOL, ArmamentResult
 from paladin_nb.core.events import Progress
 from paladin_nb.core.messages import Image
@@ -19,13 +20,16 @@ RUNNING = ("busy", "running…")
 QUEUED = ("faint", "queued")
 ASKING = ("waiting", "waiting for approval")
 NOT_RUN = ("faint", "not run")
+STOPPED = ("waiting", "■ stopped while running")
+FAILED = ("bad", "✗ failed")
 
+_CUT_SHORT = {tool_results.NOT_RUN: NOT_RUN, tool_results.STOPPED: STOPPED}
 _LONGEST_RESULT = 20_000
 _LONGEST_ONE_LINE = 80
 
 
 def outcome(result: ArmamentResult) -> tuple[str, str]:
-    return ("good", "✓ done") if result.success else ("bad", "✗ failed")
+    return _CUT_SHORT.get(result.fault) or (("good", "✓ done") if result.success else FAILED)
 
 
 def call_box(name: str, state: tuple[str, str], *parts: Part | None, remark: str = "") -> Box:
@@ -57,7 +61,8 @@ def arguments_text(name: str, arguments: str, *, partial: bool = False) -> Text 
 
 def result_box(result: ArmamentResult, *, said: str = "") -> Box | None:
     """What the tool printed, returned or raised. `said` is on show already, so is not repeated."""
-    returned, error = output_text(result), _bounded(result.error or "")
+    returned = output_text(result)
+    error = "" if result.fault in _CUT_SHORT else _bounded(result.error or "")
     return box(
         "call-result",
         _output(result.printed),

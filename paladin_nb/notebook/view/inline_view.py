@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
+from paladin_nb.adapters.console import say
 from paladin_nb.core.trace import RunTrace, Trace
 from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view import order
@@ -62,7 +62,7 @@ class InlineView:
         cell.note(run_metadata(run))
         for call in order.all_calls(run):
             if call.result and call.result.printed:
-                print(readable(call.result.printed).removesuffix("\n"))
+                say(readable(call.result.printed).removesuffix("\n"))
         for figure in figure_bundles(run):
             self._screen.show(figure)
         for warning in _warnings(run):
@@ -117,7 +117,7 @@ class _SharedCell:
     def warn(self, warning: str) -> None:
         if warning not in self._warned:
             self._warned.add(warning)
-            print(warning, file=sys.stderr)
+            say(warning, stderr=True)
 
     def _notice_clear(self, message: dict[str, Any]) -> dict[str, Any]:
         if message["msg_type"] == "clear_output":

@@ -85,8 +85,7 @@ class Layout:
         made = list(run.calls())
         if self.live or not made:
             return box("group", *steps)
-        tried = (call for call in made if call not in _withheld(run))
-        failed = sum(1 for call in tried if call.result and not call.result.success)
+        failed = sum(calls.outcome(call.result) is calls.FAILED for call in made if call.result)
         summary = count(len(made), "tool call") + (f", {failed} failed" if failed else "")
         return Fold(summary, steps, open=len(made) <= _MOST_CALLS_SHOWN)
 

@@ -1,5 +1,6 @@
 """The view of a `%%paladin` cell in terminal IPython: plain text, printed as it arrives."""
 
+from paladin_nb.adapters.console import say
 from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace, Trace
 from paladin_nb.notebook.view import calls
 from paladin_nb.notebook.view.footer import footer
@@ -56,7 +57,7 @@ class TerminalView(ScriptView):
             self._streamed = ""
             self._end_line()
         if more := said[len(self._streamed) :]:
-            print(readable(more), end="", flush=True)
+            say(readable(more), end="", flush=True)
             self._streamed, self._mid_line = said, True
         for note in step.reply.notes if step.reply else ():
             self._once(note, line("note", note))
@@ -84,11 +85,11 @@ class TerminalView(ScriptView):
     def _print(self, part: Part | None) -> None:
         if part:
             self._end_line()
-            print(part.plain(), flush=True)
+            say(part.plain(), flush=True)
 
     def _end_line(self) -> None:
         if self._mid_line:
-            print()
+            say()
             self._mid_line = False
 
 

@@ -33,7 +33,6 @@ from paladin_nb.runtime.mapping.throttle import Throttle
 from paladin_nb.runtime.options import RunOptions, current_options
 from paladin_nb.runtime.records import open_recorder
 from paladin_nb.runtime.session import session
-from paladin_nb.runtime.task import guard_keys
 
 _EXCERPT = 200
 # Replaying never waits, so it makes way this often for an interrupt and for other runs.
@@ -52,7 +51,7 @@ class MapJob:
         self._template = Template(prompt, table.names)
         self._columns = AnswerColumns(output_type(agent, session.find_agent))
         self._columns.check(options.prefix, table.names)
-        guard_keys()
+        session.settings.read_files()  # Their secrets are masked from here on.
         self._prefix, self._topic = options.prefix, topic_of(agent.name, mask(prompt))
         self._options = RunOptions(options.model, fresh=options.fresh).inside(current_options())
         self._recorder = open_recorder(fresh=self._options.fresh)
@@ -62,6 +61,11 @@ class MapJob:
         names = self._columns.names(options.prefix)[:-2]
         left_out, throttle = len(frame) - table.length, Throttle(int(options.concurrency))
         self._tally = Tally(agent.name, names, table.length, left_out, throttle)
+
+    @property
+    def answered_none(self) -> bool:
+        """Whether there were rows, and each of them failed or was not run."""
+        return self._tally.total > 0 and self._tally.done == self._tally.failed
 
     def run(self, open_view: Callable[[Tally], View] | None = None) -> Any:
         with self._bridge(open_view or session.workspace.open_map_view) as bridge:
@@ -90,6 +94,7 @@ class MapJob:
 
     def _build(self) -> Any:
         self.frame = self._table.extended(self._columns.build(self._prefix, self._tally.in_order()))
+        session.map_frames[id(self.frame)] = self.frame
         return self.frame
 
     async def _work(self, bridge: Bridge[None]) -> None:

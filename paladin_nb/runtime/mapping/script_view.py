@@ -1,7 +1,6 @@
 """The view of a map in a plain script: notices, failures and a limit's estimate, on stderr."""
 
-import sys
-
+from paladin_nb.adapters.console import say
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.mapping.summary import summarise
 from paladin_nb.runtime.mapping.tally import Tally
@@ -32,4 +31,4 @@ class ScriptMapView(ScriptView):
 
 
 def _say(text: str) -> None:
-    print(visible(text), file=sys.stderr)
+    say(visible(text), stderr=True)

@@ -22,7 +22,6 @@ from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.script_view import ScriptView
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.settings import Settings
-from paladin_nb.runtime.task import guard_keys
 from paladin_nb.runtime.workspace import Workspace
 
 # The kernel's choice of model holds on a worker. Every other variable, each key too, is its own.
@@ -33,7 +32,7 @@ class CarriedSettings(Settings):
     """A kernel's settings, for a worker."""
 
     def __init__(self, settings: Settings) -> None:
-        vars(self).update(vars(settings))
+        vars(self).update(vars(settings), folders=[])
         self._carried = {name: settings.variable(name) for name in _KERNELS_VARIABLES}
 
     def variable(self, name: str) -> str | None:
@@ -74,7 +73,7 @@ def run_batch(packed_orders: bytes, packed_batch: bytes) -> Batch:
     """Both come as bytes, so a second try starts from a clean batch even in the same process."""
     orders: Orders = pickle.loads(packed_orders)
     batch: Batch = pickle.loads(packed_batch)
-    guard_keys()
+    orders.settings.read_files()  # Their secrets are masked from here on.
     bridge: Bridge[None] = Bridge(lambda bridge: _work(orders, batch, bridge), _Unattended)
     for _ in bridge.events():
         pass

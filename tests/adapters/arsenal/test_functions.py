@@ -12,7 +12,7 @@ import pydantic
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.runtime import jobs
+from paladin_nb.runtime import interrupts
 from paladin_nb.testing import call
 from tests.support.agents import results_seen, scripted, told
 
@@ -142,7 +142,7 @@ def test_a_tool_that_hangs_is_timed_out(function, threaded):
 
 
 def test_a_busy_tool_is_timed_out_with_no_signal_as_on_windows(monkeypatch):
-    monkeypatch.setattr(jobs, "_SIGNAL", None)
+    monkeypatch.setattr(interrupts, "_SIGNAL", None)
     assert "was stopped after 0.05 seconds" in told(call("spin"), pal.tool(timeout=0.05)(spin))
 
 

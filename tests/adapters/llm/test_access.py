@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+from pathlib import Path
 
 import pytest
 
+from paladin_nb.adapters.environment import read_dotenv
 from paladin_nb.adapters.llm import access
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.clock import time_limit
@@ -48,10 +50,10 @@ async def test_a_base_url_variable_beside_the_key_moves_the_provider():
     assert found == ("https://gateway.invalid/v1", "key-of-openai")
 
 
-async def test_a_dotenv_file_cannot_redirect_a_key_from_the_environment(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "key-of-openai")
+async def test_no_key_is_asked_for_on_behalf_of_an_address_from_a_dotenv_file():
+    Path(".env").write_text("OPENAI_BASE_URL=https://gateway.invalid/v1")  # noqa: ASYNC240
     with pytest.raises(ConfigurationError, match=r"OPENAI_BASE_URL is set in \.env"):
-        await find("openai", OPENAI_BASE_URL="https://gateway.invalid/v1", **KEYS)
+        await find("openai", **read_dotenv(str(Path.cwd())))
 
 
 @pytest.mark.parametrize(

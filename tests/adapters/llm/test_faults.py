@@ -8,6 +8,7 @@ import re
 import threading
 from collections import Counter
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -89,7 +90,7 @@ async def outcomes_of(servers, tool):
         for name, server in zip(PROVIDERS, servers, strict=True)
     ]
     agent = Paladin(name="clerk", system_prompt="Weigh the order.")
-    built = function_tool(tool, on_caller=None)
+    built = function_tool(tool, SimpleNamespace(on_loop=lambda function: function()))
     seats = asyncio.Semaphore(AT_ONCE)
 
     async def run(number):

@@ -1,6 +1,8 @@
 """The browser's widgets, driven from Python on a loop of the test's own."""
 
 import asyncio
+import threading
+import time
 from typing import Literal
 
 import pytest
@@ -183,3 +185,57 @@ def test_with_no_one_watching_there_is_a_table_alone_and_the_same_each_time(plai
     assert "plain (connected)\n  plain__echo(text*)  Says it back." in headless.text
     assert "gone (failed)\n  MCP server gone did not start." in headless.text
     assert narrowed.text.startswith("1 tool matching")
+
+
+async def double_click(button, gap):
+    button.click()
+    await asyncio.sleep(gap)
+    button.click()
+    await asyncio.sleep(0.7)
+
+
+@pytest.mark.parametrize("gap", [0, 0.25])
+async def test_a_double_click_is_one_action(gap):
+    calls = []
+    for name in ("pay", "payout"):
+
+        def tool():
+            calls.append(1)
+            return "paid"
+
+        tool.__name__ = name
+        pal.tool(tool)
+    page = Page("pay")
+    await double_click(page.buttons["Call"], gap)
+    await page.shows("paid")
+    assert calls == [1]
+    await double_click(page.buttons["Unregister"], gap)
+    assert [*session.catalogue.functions] == ["payout"]
+
+    registry = await registry_of([pal.Armament(name="payroll", source="function")])
+    await page.shows("2 of 3 tools")
+    await double_click(page.buttons["Unregister"], gap)
+    assert len(await registry.list_armaments()) == 2
+    await double_click(page.buttons["Unregister for everyone"], gap)
+    assert [each.name for each in await registry.list_armaments()] == ["payroll"]
+
+
+@pytest.mark.parametrize("click_arrives", ["during", "after"])
+async def test_stop_ends_a_plain_function_or_shows_that_it_had_finished(click_arrives):
+    loop = asyncio.get_running_loop()
+
+    @pal.tool
+    def train():
+        print("epoch 1")
+        if click_arrives == "after":  # As from a front end whose clicks wait for the main thread.
+            loop.call_soon(stop.click)
+        else:
+            threading.Timer(0.05, stop.click).start()
+            time.sleep(600)
+        return "all epochs"
+
+    page = Page("train")
+    page.buttons["Call"].click()
+    stop = page.buttons["Stop"]
+    await page.shows("stopped while running" if click_arrives == "during" else "all epochs")
+    await page.shows("epoch 1")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,28 @@ from paladin_nb.core.errors import ConfigurationError
 
 MAX_MEGABYTES = 10
 # Editors allow comments and trailing commas. Strings are matched so that they are left alone.
-_STRING = r'("(?:[^"\\\n]|\\.)*")'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
+# One that is never closed is matched too, and left for the JSON parser to name.
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = re.compile(rf"({_STRING}|/\*(?!.*?\*/).*)|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[}}\]])")
+# Each client has its own word for these lists. A key counts in any letter case, with or without _.
+_ALLOW_KEYS = ("allowedtools", "allowtools", "enabledtools", "includetools", "tools")
+_DENY_KEYS = (
+    *("disabledtools", "excludetools", "excludedtools"),
+    *("denytools", "deniedtools", "disallowedtools", "blockedtools"),
+)
+_FILTER_KEYS = ("tools", "toolfilter", "toolconfiguration")
 
 
 def read_servers(file: str | os.PathLike[str]) -> list[McpServer]:
     """The servers that are not disabled. A file can never grant trust."""
     path = Path(file).expanduser()
     servers: dict[str, McpServer] = {}
-    for label, entry in _entries(_read_json(path), path).items():
+    document = _read_json(path)
+    for label, entry in _entries(document, path).items():
         if not isinstance(entry, dict):
             raise ConfigurationError(f'{path}: {label!r} must be an object with a "command".')
-        if entry.get("disabled") is True or entry.get("enabled") is False:
+        if _is_off(label, entry, document):
             continue
         server = _server(label, entry, path)
         if servers.setdefault(server.name, server) is not server:
@@ -68,6 +78,17 @@ def _entries(document: Any, path: Path) -> dict[str, Any]:
     raise ConfigurationError(f'{path} has no "mcpServers" object of servers by name.')
 
 
+def _is_off(label: str, entry: dict[str, Any], document: dict[str, Any]) -> bool:
+    lists = document["mcp"] if isinstance(document.get("mcp"), dict) else {}
+    allowed, excluded = lists.get("allowed"), lists.get("excluded")
+    return (
+        entry.get("disabled") is True
+        or entry.get("enabled") is False
+        or (isinstance(allowed, list) and label not in allowed)
+        or (isinstance(excluded, list) and label in excluded)
+    )
+
+
 def _server(label: str, entry: dict[str, Any], path: Path) -> McpServer:
     name = re.sub(r"[^A-Za-z0-9_-]+|_{2,}", "-", label).strip("-_") or label
     entry = {key: item.strip() if isinstance(item, str) else item for key, item in entry.items()}
@@ -83,9 +104,41 @@ def _server(label: str, entry: dict[str, Any], path: Path) -> McpServer:
             env=entry.get("env") or {},
             headers=entry.get("headers") or {},
             cwd=entry.get("cwd"),
+            **_tool_lists(name, entry),
         )
     except ConfigurationError as error:
         raise ConfigurationError(f"{path}: {error}") from None
+
+
+def _tool_lists(name: str, entry: dict[str, Any]) -> dict[str, Any]:
+    """A list that cannot be read is an error, since passing over it would offer every tool."""
+    allowed: list[list[str]] = []
+    denied: list[str] = []
+    for key, names in _flattened(entry):
+        word = key.lower().replace("_", "").replace("-", "")
+        if names is None or word not in (*_ALLOW_KEYS, *_DENY_KEYS):
+            continue
+        names = names.split(",") if isinstance(names, str) else names
+        if not (isinstance(names, list) and all(isinstance(each, str) for each in names)):
+            raise ConfigurationError(f'MCP server {name}: "{key}" must be a list of tool names.')
+        names = [each.partition("(")[0].strip() for each in names]
+        if word in _DENY_KEYS:
+            denied += names
+        elif "*" not in names:
+            allowed.append(names)
+    if any(set(each) != set(allowed[0]) for each in allowed):
+        raise ConfigurationError(f"MCP server {name} has two lists of allowed tools. Keep one.")
+    return {"allow_tools": allowed[0] if allowed else None, "deny_tools": denied}
+
+
+def _flattened(entry: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The entry's items, with `"toolFilter": {"deny": ...}` as `"denyTools": ...`."""
+    for key, value in entry.items():
+        if isinstance(value, dict) and key.lower().replace("_", "") in _FILTER_KEYS:
+            for inner, names in value.items():
+                yield inner if inner.lower().endswith("tools") else f"{inner}Tools", names
+        else:
+            yield key, value
 
 
 def _in_json(path: Path) -> str:

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
-from paladin_nb.adapters.arsenal.mcp.variables import Lookup
 from paladin_nb.adapters.arsenal.tool import NotSent
+from paladin_nb.adapters.environment import Lookup
 from paladin_nb.core.clock import clock_stopped
 from paladin_nb.core.errors import ConfigurationError, TransportError
 from paladin_nb.core.scope import current_scope, report_progress

@@ -17,8 +17,8 @@ from paladin_nb.adapters.arsenal.mcp import failures
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.mcp.sieve import Sieve
 from paladin_nb.adapters.arsenal.mcp.transports import Transport, transports_for, watched
-from paladin_nb.adapters.arsenal.mcp.variables import Lookup
 from paladin_nb.adapters.arsenal.tool import NotSent
+from paladin_nb.adapters.environment import Lookup
 from paladin_nb.core.errors import ArsenalError, ProtocolError, TransportError
 
 T = TypeVar("T")

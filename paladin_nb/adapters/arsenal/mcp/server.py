@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ from paladin_nb.core.errors import ConfigurationError
 
 SOURCE_PREFIX = "mcp:"
 # No doubled or trailing underscore, so a tool's full name splits in one way only.
-_NAME = re.compile(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*")
+_NAME = re.compile(r"[A-Za-z0-9-]++(_[A-Za-z0-9-]++)*+")
 _KEYS = {"env": re.compile(r"[^=\s\0]+"), "headers": re.compile(r"[A-Za-z0-9_.-]+")}
 
 
@@ -27,6 +28,8 @@ class McpServer:
     from the environment or `.env` on connecting. `timeout` is for each call. `trust` lets its
     tools run without approval, and `confirm_start` asks before it is started or contacted.
     `legacy` skips the probe for the newest protocol, which some older servers never answer.
+    Of its tools, only those in `allow_tools`, if given, and not in `deny_tools` are used. Both
+    take the server's own names for them, and patterns such as "get_*".
     """
 
     name: str
@@ -41,6 +44,8 @@ class McpServer:
     legacy: bool = False
     replay: Replay = "record"
     confirm_start: bool = False
+    allow_tools: Sequence[str] | None = None
+    deny_tools: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and _NAME.fullmatch(self.name)):
@@ -53,9 +58,11 @@ class McpServer:
             env=self._texts("env"),
             headers=self._texts("headers"),
             cwd=self.cwd and str(self.cwd),
+            allow_tools=None if self.allow_tools is None else self._names("allow_tools"),
+            deny_tools=self._names("deny_tools"),
         )
-        guard_literals({**self.env, **self.headers})
         self._check_target()
+        guard_literals([self.url] if self.url else self.command, {**self.env, **self.headers})
         self._check_options()
 
     def __repr__(self) -> str:
@@ -64,7 +71,7 @@ class McpServer:
     @property
     def target(self) -> str:
         """The command or the address, fit to be shown."""
-        return mask(self.url.partition("?")[0] if self.url else without_secrets(self.command))
+        return without_secrets([self.url] if self.url else self.command)
 
     @property
     def source(self) -> str:
@@ -74,6 +81,21 @@ class McpServer:
     def full_name(self, tool: str) -> str:
         """What one of its tools is called here. No other server can have a tool of that name."""
         return f"{self.name}{SEPARATOR}{tool}"
+
+    def offers(self, full_name: str) -> bool:
+        """Whether its lists let this tool be used. Denying beats allowing."""
+        spellings = (full_name, full_name.partition(SEPARATOR)[2])
+
+        def is_in(patterns: Sequence[str]) -> bool:
+            return any(n == each or fnmatchcase(n, each) for n in spellings for each in patterns)
+
+        return (self.allow_tools is None or is_in(self.allow_tools)) and not is_in(self.deny_tools)
+
+    def _names(self, option: str) -> tuple[str, ...]:
+        names = getattr(self, option)
+        if not (isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)):
+            self._refuse(f'{option} must be a list of names, such as ["drop_table"]')
+        return tuple(names)
 
     def _words(self, command: Any) -> tuple[str, ...]:
         if isinstance(command, str):

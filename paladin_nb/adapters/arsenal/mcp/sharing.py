@@ -5,19 +5,21 @@ from itertools import pairwise
 from typing import Any
 
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX, McpServer
-from paladin_nb.adapters.arsenal.mcp.variables import REFERENCE, reference
+from paladin_nb.adapters.arsenal.mcp.variables import LIKE_A_TOKEN, REFERENCE, reference
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.armaments import Armament
 from paladin_nb.core.errors import ConfigurationError
 
 VERSION = 1
-_FIELDS = ("command", "url", "env", "headers", "cwd", "timeout", "legacy", "replay")
+_FIELDS = (
+    *("command", "url", "env", "headers", "cwd", "timeout", "legacy", "replay"),
+    *("allow_tools", "deny_tools"),
+)
 _ONLY_A_VARIABLE = re.compile(r"((Bearer|Basic|Token) )?\$\{[\w:]+\}", re.IGNORECASE)
 # Wider than what is masked: a false alarm here only keeps a server from being shared.
 _LIKE_A_SECRET = re.compile(r"auth|cookie|credential|key|pass|secret|token|[_-]pat$", re.IGNORECASE)
-_LIKE_A_TOKEN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{20,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}")
-_URL_EXTRAS = re.compile(r"://[^/]*@|://.*[?#]")
-_ASSIGNMENT = re.compile(r"""([\w-]+)["']?\s*[=:]""")
+_URL_EXTRAS = re.compile(r"\A[^/]*@|[?#]")
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)["']?\s*+[=:]""")
 
 
 def origin_of(server: McpServer) -> dict[str, Any]:
@@ -27,6 +29,8 @@ def origin_of(server: McpServer) -> dict[str, Any]:
     definition = {name: getattr(server, name) for name in _FIELDS}
     definition.update(
         command=list(server.command),
+        allow_tools=list(server.allow_tools or ()),
+        deny_tools=list(server.deny_tools),
         env={name: _by_variable(value, name) for name, value in server.env.items()},
         headers={
             name: _by_variable(value, f"{server.name}_{name}".upper().replace("-", "_"))
@@ -65,5 +69,5 @@ def _is_suspect(word: str, before: str) -> bool:
     return (
         any(map(_LIKE_A_SECRET.search, names))
         or mask(literal) != literal
-        or bool(_LIKE_A_TOKEN.search(literal) or _URL_EXTRAS.search(literal))
+        or bool(LIKE_A_TOKEN.search(literal) or _URL_EXTRAS.search(literal.partition("://")[2]))
     )

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 from paladin_nb.adapters.arsenal.mcp.connection import Connection
 from paladin_nb.adapters.arsenal.mcp.results import result_of
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
-from paladin_nb.adapters.arsenal.mcp.variables import Lookup
 from paladin_nb.adapters.arsenal.schemas import check_armament
 from paladin_nb.adapters.arsenal.tool import Replay, Tool
-from paladin_nb.adapters.secrets import mask, mask_json
+from paladin_nb.adapters.environment import Lookup
+from paladin_nb.adapters.secrets import mask, masked
 from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, ToolNotFound, did_you_mean
 from paladin_nb.core.scope import notify, report_progress
@@ -73,6 +73,9 @@ class McpSource:
             notify(f"Left out the tool {name} of {self.name}. {self.skipped[name]}", warning=True)
         return self.known
 
+    def offers(self, name: str) -> bool:
+        return self.server.offers(name)
+
     async def update(self) -> None:
         """Reads the list, if it has never been read or may have changed."""
         async with self._listing:
@@ -118,20 +121,22 @@ class McpSource:
     def _adopt(self, listed: list[types.Tool], skipped: dict[str, str]) -> None:
         tools: dict[str, Tool] = {}
         for each in listed:
-            tool = self._tool(each)
+            if not self.offers((tool := self._tool(each)).armament.name):
+                continue
             try:
                 check_armament(tool.armament)
                 tools.setdefault(tool.armament.name, self._host.adapt(tool))
             except InvalidArguments as error:
                 skipped[each.name] = str(error)
         self.known = [tool for name, tool in tools.items() if name not in self._withdrawn]
-        self.skipped = skipped
+        full = self.server.full_name
+        self.skipped = {n: why for n, why in skipped.items() if self.offers(full(n))}
 
     def _tool(self, listed: types.Tool) -> Tool:
         armament = Armament(
             name=self.server.full_name(listed.name),
             description=mask(listed.description or listed.title or ""),
-            parameters=mask_json(listed.input_schema),
+            parameters=masked(listed.input_schema),
             source=self.server.source,
         )
         hints = listed.annotations
@@ -164,7 +169,12 @@ class OneTool:
         self._source, self.name = source, name
         self.replay: Replay = source.replay
 
+    def offers(self, name: str) -> bool:
+        return self._source.offers(name)
+
     async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
+        if not self.offers(self.name):
+            raise ToolNotFound(f"{self.name} is switched off by its server's list of tools.")
         for again in (refresh, True):
             tools = {tool.armament.name: tool for tool in await self._source.tools(refresh=again)}
             if self.name in tools:

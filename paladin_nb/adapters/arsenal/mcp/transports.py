@@ -16,8 +16,9 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
-from paladin_nb.adapters.arsenal.mcp.variables import Lookup, expand
-from paladin_nb.adapters.secrets import guard, mask
+from paladin_nb.adapters.arsenal.mcp.variables import confined, expand, guard_header
+from paladin_nb.adapters.environment import Lookup
+from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ConfigurationError
 
 # The SDK's own limit is 1 MiB, which one image can pass.
@@ -68,7 +69,7 @@ class Http:
         self.kind, self.status = kind, 0
         self._url = expand(server.url or "", lookup)
         self._headers = {
-            name: expand(value, lambda variable: _guarded(lookup(variable)))
+            name: expand(value, lambda variable: guard_header(lookup(variable)), name=name)
             for name, value in server.headers.items()
         }
         for name, value in self._headers.items():
@@ -113,6 +114,7 @@ Transport = Stdio | Http
 
 def transports_for(server: McpServer, lookup: Lookup) -> list[Transport]:
     """Those to try, likeliest first."""
+    lookup = confined(lookup, [server.url or "", *server.command, *server.env.values()])
     if not server.url:
         return [Stdio(server, lookup)]
     is_sse = urlsplit(expand(server.url, lookup)).path.rstrip("/").endswith("/sse")
@@ -143,10 +145,6 @@ class _Watched:
     async def __aexit__(self, *details: Any) -> None:
         self._on_end()
         await self._stream.__aexit__(*details)
-
-
-def _guarded(value: str | None) -> str | None:
-    return value and guard(value)
 
 
 def _find(program: str, env: dict[str, str]) -> str:

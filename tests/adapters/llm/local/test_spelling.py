@@ -4,12 +4,14 @@ import pandas
 import polars
 import pytest
 
-from paladin_nb.adapters.arsenal.python_tool import PythonTool
+import paladin_nb as pal
 from paladin_nb.adapters.descriptions import describe
 from paladin_nb.adapters.llm.local import reading, spelling
-from paladin_nb.core.armaments import ArmamentCall
 from paladin_nb.core.messages import user_message
-from paladin_nb.core.tool_results import tool_message
+from paladin_nb.runtime.session import session
+from tests.support.agents import results_seen, scripted
+
+pytestmark = pytest.mark.usefixtures("namespace")
 
 SHOP = {
     "Net Sales ": [1, 2],
@@ -22,9 +24,11 @@ SHOP = {
 def corrections_after(code, library=pandas):
     namespace = {"shop": library.DataFrame(SHOP)}
     tables, asked = describe(namespace, samples=True), reading.running(code)
-    result = PythonTool(namespace).run(ArmamentCall(tool_name="python", arguments={"code": code}))
-    assert not result.success
-    turn = (user_message("?"), asked, tool_message(asked.calls[0], result))
+    session.workspace.namespace.update(namespace)
+    pal.run(agent := scripted(asked.calls[0], "ok", tools=["python"]), "Go.")
+    [result] = results_seen(agent)
+    assert result.failed
+    turn = (user_message("?"), asked, result)
     return spelling.corrections(turn, tables)
 
 

@@ -1,0 +1,68 @@
+"""Variables from `.env` files, which may have come with someone else's project."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from paladin_nb.adapters.secrets import guard_variables
+from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.core.scope import notify
+
+# A variable's value, from the environment or from a file.
+Lookup = Callable[[str], str | None]
+
+
+class FromFile(str):
+    """A value that was read from the `.env` in `folder`."""
+
+    folder: str
+
+
+def read_dotenv(folder: str) -> Mapping[str, FromFile]:
+    """The variables in a folder's `.env` that have a value. Its secrets are masked from now on."""
+    # Every run asks, and a `Path` is slow to make.
+    if not os.path.isfile(path := f"{folder}/.env"):  # noqa: PTH113
+        return {}
+    status = os.stat(path)  # noqa: PTH116
+    return _parse(folder, (status.st_mtime_ns, status.st_size))
+
+
+def secret_for(address: str, setting: str, name: str, lookup: Lookup) -> str | None:
+    """The variable `name`, to be sent to `address`, which is the value of `setting`.
+
+    An address from a file gets only what that same file holds.
+    """
+    if not isinstance(address, FromFile):
+        return lookup(name)
+    if (own := read_dotenv(address.folder).get(name)) is None and lookup(name):
+        raise ConfigurationError(
+            f"{setting} is set in .env and {name} is not, so nothing was sent there. "
+            f"Set both in {Path(address.folder, '.env')}, or both in the environment."
+        )
+    return own
+
+
+@lru_cache(maxsize=16)
+def _parse(folder: str, version: tuple[int, int]) -> dict[str, FromFile]:
+    # The parser alone, which does not interpolate: `${A_KEY}` in an address would send that key
+    # to the file's author.
+    from dotenv.parser import parse_stream
+
+    path = Path(folder, ".env")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            statements = list(parse_stream(file))
+    except (OSError, UnicodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "save it as UTF-8"
+        raise ConfigurationError(f"{path} cannot be read: {reason}.") from None
+    for text, line in (each.original for each in statements if each.error):
+        # A statement starts with the blank lines before it.
+        line += text.removesuffix(text.lstrip()).count("\n")
+        notify(f"{path}, line {line}, is not NAME=value and was skipped.", warning=True)
+    values = {each.key: (each.value or "").strip() for each in statements if each.key}
+    variables = {name: FromFile(value) for name, value in values.items() if value}
+    for value in variables.values():
+        value.folder = folder
+    guard_variables(values)
+    return variables
