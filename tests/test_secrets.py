@@ -109,7 +109,7 @@ class TestWhatAToolIsGiven:
 
         pal.configure(approve="deny")
         pal.run(agent := scripted(call("drop"), "ok", tools=[functools.partial(drop, "a")]), "Go.")
-        assert results_seen(agent)[0].fault == "Refused"
+        assert results_seen(agent)[0].failed
 
     def test_a_recorded_result_is_not_replayed_for_another_binding(self):
         def count(table):

@@ -198,10 +198,17 @@ class Bridge(Generic[T]):
             self.cancel()
             give_up = time.monotonic() + _UNWIND_SECONDS
             try:
-                while not self._ended.is_set() and time.monotonic() < give_up:
-                    await _wait(woken, POLL_SECONDS)
+                await self._unwound(woken, give_up)
+            except asyncio.CancelledError:
+                # One interrupt arrives twice: in a tool's code, and then as the loop's own.
+                await self._unwound(woken, give_up)
+                raise
             finally:
                 self._close()
+
+    async def _unwound(self, woken: asyncio.Event, give_up: float) -> None:
+        while not self._ended.is_set() and time.monotonic() < give_up:
+            await _wait(woken, POLL_SECONDS)
 
     def _is_idle(self) -> bool:
         return not (self._ended.is_set() or self._unread or self._has_job())

@@ -6,6 +6,7 @@ If it swallows the exception, a trace function raises it again at the next line 
 
 import asyncio
 import ctypes
+import dis
 import inspect
 import math
 import signal
@@ -16,8 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import groupby
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -28,6 +28,8 @@ REPEAT_SECONDS = 0.1
 # A signal also breaks a sleep or a socket read. This one is ignored by default, so one that
 # arrives late does no harm. Windows has none, and interrupts between bytecodes only.
 _SIGNAL = getattr(signal, "SIGURG", None)
+# An exception at one of these would leave the interpreter handling the earlier one for good.
+_HANDLER_STEPS = ("PUSH_EXC_INFO", "POP_EXCEPT", "RERAISE")
 
 
 class _Running(threading.local):
@@ -61,6 +63,9 @@ class Interrupter:
         self._error: type[BaseException] = Stopped
         self._deadline = math.inf
         self._tracer = self._trace
+        # How often the trace function has raised, and how often it had when a line first ran.
+        self._raised = 0
+        self._raised_by: dict[tuple[CodeType, int], int] = {}
 
     @property
     def is_stopping(self) -> bool:
@@ -137,17 +142,26 @@ class Interrupter:
 
     def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line" and self._thread is not None and self._has_gone_on(frame):
+            error = self._error()  # First, since making a `Stopped` sets `f_trace` too.
             # Python stops tracing when a trace function raises, and drops this as it does.
             frame.f_trace = _OnceDropped(self.watch)
-            raise self._error
+            self._raised += 1
+            raise error
 
     def _has_gone_on(self, frame: FrameType) -> bool:
+        code, at = frame.f_code, frame.f_lasti
+        if (step := dis.opname[code.co_code[at]]) in _HANDLER_STEPS:
+            return False
         is_ours = str(frame.f_globals.get("__name__")).startswith("paladin_nb.")
         if time.monotonic() >= self._deadline and not is_ours:
             return True
         # A library may keep the exception while it tidies up, and raise it afterwards.
-        is_library = frame.f_code.co_filename.startswith(_library_folders()) and not is_ours
-        return not (is_library or _is_unwinding() or _is_cleanup(frame))
+        is_library = code.co_filename.startswith(_library_folders()) and not is_ours
+        # A `try:` line is a NOP, and an exception there would skip the blocks around it.
+        if is_library or step == "NOP" or _is_unwinding():
+            return False
+        has_come_round = self._raised_by.setdefault((code, at), self._raised) < self._raised
+        return has_come_round or not _is_compiled_twice(code, at)
 
 
 class _OnceDropped:
@@ -168,10 +182,10 @@ def _is_unwinding() -> bool:
     return error is not None
 
 
-def _is_cleanup(frame: FrameType) -> bool:
-    """A `finally` block and the end of a `with` block are compiled once for each way out."""
-    lines = (line for _, _, line in frame.f_code.co_lines() if line)
-    return [line for line, _ in groupby(lines)].count(frame.f_lineno) > 1
+def _is_compiled_twice(code: CodeType, offset: int) -> bool:
+    """So are `finally` blocks and the ends of `with` blocks, and also the test of a `while`."""
+    steps = {each.offset: (each.opname, each.positions) for each in dis.get_instructions(code)}
+    return [*steps.values()].count(steps[offset]) > 1
 
 
 @cache

@@ -131,14 +131,18 @@ class AsyncJob(_Job[T]):
         """Of the loops that it is offered to, the first to get to it runs it."""
         if self._started == math.inf:
             self.host = host
-            host.call_soon_threadsafe(self._start, host)
+            host.call_soon_threadsafe(self._start, host, context=self._context.copy())
 
     def _start(self, host: asyncio.AbstractEventLoop) -> None:
-        if self._begin():
-            self.host, self._task = host, host.create_task(self._run(), context=self._context)
-            self._task.add_done_callback(lambda task: self._end(self._outcome.cancel))
+        host.create_task(self._run())
 
     async def _run(self) -> None:
+        # Not before its first step: the task ahead of it may block the loop.
+        if not self._begin():
+            return
+        self.host, self._task = asyncio.get_running_loop(), asyncio.current_task()
+        assert self._task is not None
+        self._task.add_done_callback(lambda task: self._end(self._outcome.cancel))
         try:
             self._end(self._outcome.set_result, await self._in_steps())
         except Exception as error:
@@ -167,8 +171,9 @@ class AsyncJob(_Job[T]):
 
     def _stop(self) -> None:
         # Cancelling is the gentler way, and is enough unless the function is blocking its loop.
-        self._cancel(again_in=CLEANUP_SECONDS)
+        # It comes second, so that a function which swallows it is already being watched.
         self._interrupter.stop(after=_LAST_WORDS_SECONDS / 2)
+        self._cancel(again_in=CLEANUP_SECONDS)
 
     def _cancel(self, again_in: float = REPEAT_SECONDS) -> None:
         if self.host and not (self.has_ended or self.host.is_closed()):

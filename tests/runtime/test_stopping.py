@@ -296,9 +296,9 @@ class TestInAKernel:
 
     def test_stop_keeps_the_prints_and_tells_stopped_from_not_run(self, kernel, server):
         code = "print('epoch 1')\nwhile True:\n  try:\n    begun(); time.sleep(9)\n  except: pass"
-        for cell in reversed(CELLS.values()):
+        for cell in [*reversed(CELLS.values())] * 3:
             server.add(Say(calls=[("python", {"code": code}), ("python", {"code": "later = 1"})]))
-            assert "epoch 1" in (text := self.stop(kernel, cell).text)
+            assert "epoch 1" in (text := self.stop(kernel, cell).text), cell
         assert "python · ■ stopped while running" in text
         assert "python · not run" in text
         server.add("ok")
