@@ -14,8 +14,10 @@ from paladin_nb.testing import call
 from tests.support.agents import scripted
 from tests.support.chat_server import ChatServer, Fail, Say
 from tests.support.kernel import Kernel
+from tests.support.lab import lab
 from tests.support.records import model, restart
 
+__all__ = ["lab"]
 URL = "sqlite:///talk.db?timeout=120"
 
 
@@ -129,6 +131,21 @@ class TestInNotebooks:
         with self.notebook() as kernel:
             assert [kernel.run(code, cell_id="a").error for _ in range(2)] == [None, None]
             assert self.ask("b") == "a b"
+
+
+@pytest.mark.browser
+def test_in_jupyterlab_a_copy_leaves_the_original_s_turns(lab, server):
+    model = f"--model compatible:m --base-url {server.url}"
+    define = f"%%paladin define echo {model} --memory {URL}\nEcho."
+    cells = ["%load_ext paladin_nb\n%paladin replay off", define]
+    path = lab.write("copies/a.ipynb", [*cells, "%%paladin echo\nmine", "%%paladin echo\nnext"])
+    copy = path.with_stem("a-Copy1")
+    copy.write_text(path.read_text().replace("mine", "edited"))
+    for each, indexes in [(path, [2]), (copy, [2]), (path, [3])]:
+        notebook = lab.open(each)
+        notebook.run(0, 1, *indexes)
+        notebook.close()
+    assert [*map(questions, server.requests)] == ["mine", "edited", "mine next"]
 
 
 @pytest.mark.parametrize("memory", ["", f"--memory {URL}"])

@@ -1,5 +1,6 @@
 """The tool browser in JupyterLab, driven in Chromium."""
 
+import re
 import shlex
 
 import pytest
@@ -80,3 +81,53 @@ def test_search_call_unregister_reconnect_save_and_reopen(lab, plain):
             assert "widget" not in notebook.output(2).inner_text().lower()
         assert notebook.page.evaluate("window.planted") is None
         assert not any("planted" in url for url in notebook.requests)
+
+
+PAYMENTS = """%load_ext paladin_nb
+import time
+import paladin_nb as pal
+
+@pal.tool
+def pay() -> str:
+    return "paid"
+
+@pal.tool
+def payroll() -> str:
+    print("working")
+    open("begun", "w").close()
+    time.sleep(5)
+    return "all paid"
+"""
+
+
+def test_a_double_click_is_one_action_and_stop_tells_what_happened(lab):
+    notebook = lab.open(lab.write("clicks/tools.ipynb", [PAYMENTS, "%paladin tools pay"]))
+    notebook.run(0, 1)
+    output = notebook.output(1)
+    rows, pane = output.locator(".pb-entry"), output.locator(".pb-pane")
+
+    def button(name):
+        return output.get_by_role("button", name=name, exact=True)
+
+    button("Call").dblclick(delay=40)
+    expect(pane).to_contain_text("paid")
+    expect(button("Call")).to_be_enabled()
+    expect(rows.filter(has_text="call")).to_contain_text("1 call · 0 failed")
+    button("Unregister").dblclick(delay=40)
+    expect(pane).to_contain_text("payroll")
+    expect(button("Unregister")).to_be_enabled()
+    expect(output).to_contain_text("1 of 2 tools")
+
+    button("Call").click()
+    eventually(notebook.path.with_name("begun").exists)
+    button("Stop").click()
+    # Whether a click reaches a busy kernel depends on the versions of JupyterLab and ipykernel.
+    expect(pane).to_contain_text(re.compile("stopped while running|all paid"))
+    expect(pane).to_contain_text("working")
+    assert ("stopped" in pane.inner_text()) != ("all paid" in pane.inner_text())
+
+    notebook.path.with_name("begun").unlink()
+    button("Call").click()
+    eventually(notebook.path.with_name("begun").exists)
+    notebook.command("notebook:interrupt-kernel")
+    expect(pane).to_contain_text("stopped while running")
