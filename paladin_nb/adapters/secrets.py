@@ -45,7 +45,11 @@ _ASSIGNED_KEY = re.compile(
 _ISSUED_KEY = re.compile(
     r"(?<![\w+/-])(?P<value>(?:sk-|gh[pousr]_|github_pat_|hf_|xox[abp]-|AIza)[\w-]{24,}+)"
 )
-_ISSUERS = ("sk-", "gh", "github_pat_", "hf_", "xox", "AIza")
+# A text that has none of these needs no search for the pattern, which takes many times as long.
+_SIGNS = {
+    _ASSIGNED_KEY: ("KEY", "_TOKEN", "SECRET", "PASSWORD", "Bearer "),
+    _ISSUED_KEY: ("sk-", "gh", "github_pat_", "hf_", "xox", "AIza"),
+}
 
 
 class _Known:
@@ -135,10 +139,10 @@ def mask(text: str) -> str:
     spans = [*known_secrets().spans(text)]
     if "://" in text:
         spans += (found.span("value") for found in URL_PASSWORD.finditer(text))
-    keys = [*_ASSIGNED_KEY.finditer(text)]
-    if any(map(text.__contains__, _ISSUERS)):
-        keys += _ISSUED_KEY.finditer(text)
-    return _hidden(text, spans + [key.span("value") for key in keys if not is_plain(key["value"])])
+    for pattern, signs in _SIGNS.items():
+        if any(map(text.__contains__, signs)):
+            spans += (k.span("value") for k in pattern.finditer(text) if not is_plain(k["value"]))
+    return _hidden(text, spans)
 
 
 def mask_known(text: str) -> str:
