@@ -128,6 +128,7 @@ class TestWhatAToolIsGiven:
     [
         *("PGPASSWORD", "MYSQL_PWD", "DB_PASS", "SSHPASS", "REDISCLI_AUTH", "GPG_PASSPHRASE"),
         *("SECRET_KEY_BASE", "OPENAI_API_KEY_2", "DB_PASSWORD_PROD", "apiKey", "JUPYTER_TOKEN"),
+        *("DBPASS", "ORACLE_PSWD"),
     ],
 )
 def test_a_customary_name_hides_even_plain_words(name, monkeypatch):
@@ -148,6 +149,8 @@ def test_a_customary_name_hides_even_plain_words(name, monkeypatch):
         ("SERVICE_AUTH", "Bearer {}"),
         ("DATABASE_URL", "postgresql://ada:{}@db.invalid/shop"),
         ("STORAGE", "AccountName=shop;AccountKey={};Suffix=invalid"),
+        ("PIP_INDEX_URL", "https://{}@packages.invalid/simple"),
+        ("BLOB_URL", "https://blobs.invalid/shop?sp=r&sig={}"),
         ("SLACK_WEBHOOK_URL", "https://hooks.invalid/{}"),
     ],
 )
@@ -159,6 +162,24 @@ def test_a_random_value_is_hidden_wherever_a_variable_holds_it(name, value, key,
 def test_a_short_password_is_hidden_as_a_whole_word_only(monkeypatch):
     monkeypatch.setenv("PGPASSWORD", "7f3a9c")
     assert shown("7f3a9c 007f3a9c11") == "[hidden] 007f3a9c11"
+
+
+def test_a_password_of_digits_leaves_other_numbers_whole(monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "73519246")
+    assert shown("73519246. 0.73519246 73519246.5 9735192460") == (
+        "[hidden]. 0.73519246 73519246.5 9735192460"
+    )
+
+
+def test_a_password_that_repeats_the_user_s_name_is_hidden_in_its_url_only(monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", url := "postgresql://superset:superset@db.invalid")
+    assert shown(f"a superset {url}") == "a superset postgresql://superset:[hidden]@db.invalid"
+
+
+def test_a_described_variable_keeps_its_secrets(namespace, key):
+    namespace["config"] = {"api_key": key[:32], "db": {"password": key[-16:]}}
+    pal.run(agent := scripted("ok"), "Connect using `config`")
+    assert agent.model.requests[0].turn[0].content.count("[hidden]") == 2
 
 
 FORMS = [
@@ -199,6 +220,13 @@ def test_a_wrapped_key_is_hidden_on_every_line(key, monkeypatch):
         "OPENAI_API_KEY={}\nDEBUG=1",
         "{{'DB_PASSWORD': '{}'}}",
         "Authorization: Bearer {}",
+        "{{'Authorization': 'Token {}'}}",
+        "Config(user='ada', password='{}')",
+        "password: a1&{}",
+        "aws_secret_access_key = {}",
+        "401 for url: https://api.invalid?q=1&api_key={}",
+        "DEBUG=1\nPAY_KEY={}",
+        "OrderedDict([('DB_PASSWORD', '{}')])",
         "sk-{}",
         "redis://:{}@db.invalid",
         "postgresql://ada@shop:p@ss{}@db.invalid",
@@ -215,6 +243,10 @@ def test_a_secret_that_is_in_no_variable_is_known_by_its_look(text, key):
         ("PARTITION_KEY", "customer_key"),
         ("TARGET_KEY", "netProfit2024"),
         ("S3_KEY", "exports/2024/sales.csv"),
+        ("S3_KEY", "raw/dt=2024-01-05/part-00000-9f2c1a7b.parquet"),
+        ("DAY_KEY", "20240105"),
+        ("CACHE_KEY", "v2_sales_2024q1"),
+        ("FIRST_PASS", "baseline"),
         ("SSH_KEY", "/home/ada/.ssh/id_rsa"),
         ("PAD_TOKEN", "<|endoftext|>"),
         ("PASSWORD_POLICY", "strict_mode"),
@@ -244,6 +276,8 @@ def test_a_value_that_is_plainly_no_secret_is_left_alone(name, value, monkeypatc
         'f"postgresql://ada:{password}@db.invalid"',
         'API_KEY=os.environ["API_KEY"], SECRET=settings.APP_SECRET, HF_TOKEN=your-token-here',
         '{"key": "A1B2C3D4E5F6", "next_page_token": "CAoQAA8f3a9c"}',
+        "{'ORDER_KEY': '9c1e07aa52d84b0e', 'columns': ['password', 'x7_f3a9c11b']}",
+        "docker://python:3.11@sha256:9c1e07aa52d84b0e",
     ],
     ids=itertools.count(),  # A test's id is put in the environment.
 )
@@ -316,6 +350,28 @@ def test_a_key_that_the_code_loads_reaches_no_request_cell_or_file(tmp_path, key
     assert "[hidden]" in cells[2].error
     Path("prod.env").unlink()
     assert key[:12] not in str([server.requests, [cell.messages for cell in cells]]) + on_disk()
+
+
+def test_a_key_that_a_logger_a_thread_or_a_child_writes_reaches_no_cell(tmp_path, key):
+    code = (
+        "log.warning('logged %s', key := os.environ['ACME_KEY'])\n"
+        "ThreadPoolExecutor().submit(print, 'threaded', key).result()\n"
+        "subprocess.run(['printenv', 'ACME_KEY']); time.sleep(0.5)"
+    )
+    with (
+        ChatServer(Say(calls=[("python", {"code": code})]), "ok") as server,
+        Kernel(tmp_path, {"PALADIN_APPROVE": "auto", "ACME_KEY": key}) as kernel,
+    ):
+        kernel.run(f"%load_ext paladin_nb\n%paladin model compatible:m --base-url {server.url}")
+        kernel.run(
+            "import logging as log, os, subprocess, time; log.basicConfig()\n"
+            "from concurrent.futures import ThreadPoolExecutor"
+        )
+        cell = kernel.run("%%paladin\nGo")
+        assert key in kernel.run("print(key)").stdout
+    assert "logged [hidden]" in cell.stderr
+    assert cell.stdout.split() == ["threaded", "[hidden]", "[hidden]"]
+    assert key[:12] not in str(cell.messages)
 
 
 @pytest.mark.parametrize("mode", ["schema", "unnamed"])

@@ -1,9 +1,11 @@
 """Variables from `.env` files, which may have come with someone else's project."""
 
 import os
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Self
 
 from paladin_nb.adapters.secrets import guard_variables
 from paladin_nb.core.errors import ConfigurationError
@@ -17,6 +19,41 @@ class FromFile(str):
     """A value that was read from the `.env` in `folder`."""
 
     folder: str
+
+    def __new__(cls, value: str, folder: str = "") -> Self:
+        made = super().__new__(cls, value)
+        made.folder = folder
+        return made
+
+
+def from_environment(name: str, folders: Iterable[str]) -> str | None:
+    """An environment variable, as a `FromFile` if `load_dotenv()` put it there.
+
+    That call reads the nearest `.env` in or above the working folder, and expands `${NAME}`.
+    """
+    if not (value := os.environ.get(name, "").strip()):
+        return None
+    for folder in filter(None, map(_nearest_with_dotenv, folders)):
+        with suppress(ConfigurationError):  # Then it cannot have been loaded either.
+            written = read_dotenv(folder).get(name, "")
+            if (written == value or "${" in written) and _at_start().get(name) != value:
+                return FromFile(value, folder)
+    return value
+
+
+def _nearest_with_dotenv(folder: str) -> str | None:
+    while not os.path.isfile(f"{folder}/.env"):  # noqa: PTH113
+        if folder == (folder := os.path.dirname(folder)):  # noqa: PTH120
+            return None
+    return folder
+
+
+@cache
+def _at_start() -> dict[str, str]:
+    """The environment that the process was started with. Windows keeps only the present one."""
+    import psutil
+
+    return {} if psutil.WINDOWS else psutil.Process().environ()
 
 
 def read_dotenv(folder: str) -> Mapping[str, FromFile]:
@@ -61,8 +98,5 @@ def _parse(folder: str, version: tuple[int, int]) -> dict[str, FromFile]:
         line += text.removesuffix(text.lstrip()).count("\n")
         notify(f"{path}, line {line}, is not NAME=value and was skipped.", warning=True)
     values = {each.key: (each.value or "").strip() for each in statements if each.key}
-    variables = {name: FromFile(value) for name, value in values.items() if value}
-    for value in variables.values():
-        value.folder = folder
     guard_variables(values)
-    return variables
+    return {name: FromFile(value, folder) for name, value in values.items() if value}

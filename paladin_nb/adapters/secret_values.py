@@ -14,9 +14,10 @@ SHORTEST = 8
 
 # Endings, so that they also fit PGPASSWORD.
 _SECRET_ENDINGS = ("password", "passwd", "passphrase", "secret", "apikey", "authorization")
-_SECRET_WORDS = {"pass", "pwd", "pw", "sshpass", "webhook"}
+_SECRET_WORDS = {"pass", "pwd", "pw", "pswd", "dbpass", "pgpass", "sshpass", "webhook"}
 # These also name things that are no secret, so the value has a say.
 _DOUBTFUL_ENDINGS = ("key", "keys", "token", "auth", "credential", "credentials", "cookie")
+_DOUBTFUL_WORDS = {"pat", "creds", "sas", "sig"}
 _KINDS_OF_SECRET = {
     *("api", "secret", "private", "access", "auth", "app", "account", "master", "admin"),
     *("encryption", "signing", "license", "licence", "subscription", "rediscli"),
@@ -25,6 +26,7 @@ _KINDS_OF_DATA = {
     *("sort", "partition", "primary", "foreign", "group", "join", "merge", "index", "cache"),
     *("hash", "range", "row", "column", "lookup", "unique", "object", "id"),
     *("pad", "eos", "bos", "unk", "sep", "mask", "start", "stop", "end", "page"),
+    *("first", "second", "last", "next", "forward", "backward", "high", "low", "band", "date"),
 }
 _VERSIONS = {"prod", "production", "dev", "test", "staging", "old", "new", "backup", "base", "url"}
 _PLACEHOLDERS = {
@@ -35,9 +37,11 @@ _PLACEHOLDERS = {
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++")
 _TEMPLATE = re.compile(r"\$?\{[^{}]*+\}|<[^<>]*+>|\[[A-Za-z]++\]|\*++")
 _PATH = re.compile(r"[~.]{0,2}/|[A-Za-z]:\\")
+_FILE = re.compile(r"[^/]*+/.*\.[a-z]{2,8}")
 _SEPARATOR = re.compile(r"""[\s_./\\:,"'{}\[\]-]++""")
 _PLAIN_PART = re.compile(
-    r"\d{1,4}|(?:[a-z]{1,14}|[A-Z]{1,14}|[A-Za-z][a-z]{1,13}(?:[A-Z][a-z]{1,13}){0,4})"
+    r"\d{1,4}|(?:19|20)\d\d(?:[01]\d[0-3]\d|[01]\d|[qQhHwW]\d\d?)"
+    r"|(?:[a-z]{1,14}|[A-Z]{1,14}|[A-Za-z][a-z]{1,13}(?:[A-Z][a-z]{1,13}){0,4})"
     r"(?:\d\d?|(?:19|20)\d\d)?"
 )
 _UNSPEAKABLE = re.compile(r"(?!https)[b-df-hj-np-tv-xz]{5}")
@@ -48,8 +52,9 @@ _ASSIGNED_VALUE = re.compile(r"""(?:(?:Bearer|Basic|Token) )?+([^\s"'&;]++)""", 
 # What follows a port in a list or a table is the next field, not more of a password.
 URL_PASSWORD = re.compile(
     r"""://[\w.~%+$@-]{0,200}+:(?!\d{1,5}[,;|?#&'")\]}\\])(?!\$?\{)"""
-    r"""(?P<value>[^/\s"<>@]{1,500}+(?:@[^/\s"'<>@,;|?]{0,100}+(?=@)){0,5}+)@"""
+    r"""(?P<value>[^/\s"<>@]{1,500}+(?:@[^/\s"'<>@,;|?]{0,100}+(?=@)){0,5}+)@(?!sha256:)"""
 )
+_URL_TOKEN = re.compile(r"://([\w-]{20,500}+)@")
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -62,17 +67,22 @@ def is_secret(name: str, value: str) -> bool:
     while words[-1] in _VERSIONS:
         words.pop()
     is_of_data = bool(_KINDS_OF_DATA.intersection(words[-2:-1]))
-    # A bare `token` in code is as often a word of a text.
-    if _names_secret(words) and not (words[-1] == "token" and (is_of_data or name == "token")):
+    # A bare `token` or `key` in code is as often a word of a text, or the name of a column.
+    is_bare = name in ("token", "key")
+    if _names_secret(words) and not (is_bare or (is_of_data and words[-1] in ("token", "pass"))):
         return True
-    says_so = not is_of_data and bool(_SAYS_SECRET.search(value))
-    return len(value) >= SHORTEST and (says_so or not is_plain(value))
+    if not is_of_data and _SAYS_SECRET.search(value):
+        return len(value) >= SHORTEST
+    return len(value) >= SHORTEST * (2 if is_bare else 1) and not is_plain(value)
 
 
 def secrets_in(text: str) -> Iterator[str]:
     """The secrets inside a URL, a connection string, a header line or a piece of JSON."""
     for found in URL_PASSWORD.finditer(text):
-        yield from (found["value"], unquote(found["value"]))
+        # One that repeats the user's name, as in airflow:airflow, is a default.
+        if not found[0].startswith(f"://{found['value']}:"):
+            yield from (found["value"], unquote(found["value"]))
+    yield from (token for token in _URL_TOKEN.findall(text) if not is_plain(token))
     end = 0
     for name in _ASSIGNED_NAME.finditer(text):
         is_wanted = name.start() >= end and any(map(_may_name_secret, _words(name[1])))
@@ -98,7 +108,9 @@ def _words(name: str) -> list[str]:
 
 
 def _may_name_secret(word: str) -> bool:
-    return word in {*_SECRET_WORDS, "pat"} or word.endswith(_SECRET_ENDINGS + _DOUBTFUL_ENDINGS)
+    return word in _SECRET_WORDS | _DOUBTFUL_WORDS or word.endswith(
+        _SECRET_ENDINGS + _DOUBTFUL_ENDINGS
+    )
 
 
 def _names_secret(words: list[str]) -> bool:
@@ -111,4 +123,5 @@ def _names_secret(words: list[str]) -> bool:
 
 def _is_path(value: str) -> bool:
     # Base64 may begin with a slash too. `Path.exists` would raise for a long one.
-    return bool(_PATH.match(value)) and (is_plain(value) or os.path.exists(value))  # noqa: PTH110
+    is_rooted = _PATH.match(value) and (is_plain(value) or os.path.exists(value))  # noqa: PTH110
+    return bool(is_rooted or ("://" not in value and _FILE.fullmatch(value)))

@@ -38,18 +38,26 @@ _LONGEST_SETTING = 5000
 _IDENTIFIERS = {"role", "id", "call_id", "turn_id", "name", "tool_name", "source"}
 
 # Secrets that nobody told us of, as in a printed file. The value counts unless it is plain words.
+_VALUE = r"""(?P<value>(?:[^\s"'`\\()\[\]{}<>$,;&]|&(?!\w{1,30}+=)){8,}+)"""
 _ASSIGNED_KEY = re.compile(
-    r"""(?:(?:API_?KEY|ACCESS_KEY|SECRET_KEY|_TOKEN|SECRET|PASSWORD)["']?+ ?+[=:] ?+["']?+"""
-    r"""|Bearer )(?P<value>[^\s"'`\\()\[\]{}<>$,;]{8,}+)"""
+    r"""(?:(?:(?i:api[_-]?key|(?:secret|access)_key|secret|password|(?:access|api|auth)_token)"""
+    r"""|_TOKEN)(?:["']?+ ?+[=:] ?+["']?+|', '(?=[^']{8,500}+'\)))"""
+    rf"""|Bearer |Authorization["']?+: ?+["']?+(?:Basic|Token) ){_VALUE}"""
+)
+# A line of a `.env` file. Elsewhere, such a name is as likely that of a column of hashes.
+_KEY_SETTING = re.compile(
+    rf"""(?:^|\\n)(?:export )?+[A-Z]\w{{0,99}}+(?<=_KEY)=["']?+{_VALUE}""", re.M
 )
 _ISSUED_KEY = re.compile(
     r"(?<![\w+/-])(?P<value>(?:sk-|gh[pousr]_|github_pat_|hf_|xox[abp]-|AIza)[\w-]{24,}+)"
 )
-# A text that has none of these needs no search for the pattern, which takes many times as long.
+# A text with none of these, in lower case, needs no search for the pattern, which is far slower.
 _SIGNS = {
-    _ASSIGNED_KEY: ("KEY", "_TOKEN", "SECRET", "PASSWORD", "Bearer "),
-    _ISSUED_KEY: ("sk-", "gh", "github_pat_", "hf_", "xox", "AIza"),
+    _ASSIGNED_KEY: ("key", "token", "secret", "password", "bearer ", "basic "),
+    _KEY_SETTING: ("_key=",),
+    _ISSUED_KEY: ("sk-", "gh", "github_pat_", "hf_", "xox", "aiza"),
 }
+_DIGIT_BEFORE, _DIGIT_AFTER = re.compile(r"\d\.?\Z"), re.compile(r"\.?\d")
 
 
 class _Known:
@@ -70,6 +78,11 @@ class _Known:
             for start in _places(form, text):
                 end = start + len(form)
                 beside = text[max(start - 1, 0) : start] + text[end : end + 1]
+                if form.isdigit() and (
+                    _DIGIT_BEFORE.search(text[max(start - 2, 0) : start])
+                    or _DIGIT_AFTER.match(text, end)
+                ):
+                    continue  # It is part of another number.
                 if len(form) >= SHORTEST or not any(map(str.isalnum, beside)):
                     yield start, end
         for start, end in _joined(self._piece_spans(text)):
@@ -139,8 +152,9 @@ def mask(text: str) -> str:
     spans = [*known_secrets().spans(text)]
     if "://" in text:
         spans += (found.span("value") for found in URL_PASSWORD.finditer(text))
+    lowered = text.lower()
     for pattern, signs in _SIGNS.items():
-        if any(map(text.__contains__, signs)):
+        if any(map(lowered.__contains__, signs)):
             spans += (k.span("value") for k in pattern.finditer(text) if not is_plain(k["value"]))
     return _hidden(text, spans)
 

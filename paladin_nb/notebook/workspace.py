@@ -30,7 +30,8 @@ class ShellWorkspace(Workspace):
         self.home = Path.cwd()
         # VS Code sets the first, and Jupyter Server the second.
         path = shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
-        self.notebook = str(self.home / str(path or ""))
+        self.start = Path(shell.starting_dir)
+        self.notebook = str(self.start / str(path or ""))
 
     @property
     def namespace(self) -> dict[str, Any]:

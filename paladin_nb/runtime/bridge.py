@@ -18,6 +18,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from paladin_nb.adapters.arsenal.capture import not_capturing
+from paladin_nb.adapters.console import masking_streams
 from paladin_nb.adapters.secrets import mask_error
 from paladin_nb.core.errors import ArsenalError, PaladinError
 from paladin_nb.core.events import Event
@@ -144,8 +145,12 @@ class Bridge(Generic[T]):
 
     def _launch(self) -> None:
         _current.set(self)
-        self._task = asyncio.create_task(self._work(self))
+        self._task = asyncio.create_task(self._masked_work())
         self._task.add_done_callback(self._on_end)
+
+    async def _masked_work(self) -> T:
+        with nullcontext() if self.is_nested else masking_streams(self):
+            return await self._work(self)
 
     def _on_end(self, task: asyncio.Task[T]) -> None:
         if not task.cancelled():

@@ -49,8 +49,8 @@ class Session:
         self.workspace = workspace
         self.catalogue.enter(workspace)
         self.conversations.notebook = workspace.notebook
-        if workspace.home and str(workspace.home) not in self.settings.folders:
-            self.settings.folders.append(str(workspace.home))
+        folders = map(str, filter(None, [workspace.home, workspace.start]))
+        self.settings.folders = [*dict.fromkeys([*self.settings.folders, *folders])]
 
     def agents(self) -> dict[str, Agent]:
         """The agents and teams among the user's variables."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from paladin_nb.adapters.environment import read_dotenv
+from paladin_nb.adapters.environment import FromFile, from_environment, read_dotenv
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.model_spec import ModelSpec
 
@@ -30,8 +30,9 @@ class Settings:
 
     def variable(self, name: str) -> str | None:
         """An environment variable, or else its value in the first `.env` that has one."""
-        return os.environ.get(name, "").strip() or next(
-            (file[name] for file in self.read_files() if name in file), None
+        files = self.read_files()
+        return from_environment(name, self.folders) or next(
+            (file[name] for file in files if name in file), None
         )
 
     def read_files(self) -> list[Mapping[str, str]]:
@@ -45,8 +46,10 @@ class Settings:
         if name in self._modes:
             return self._modes[name]
         variable = f"PALADIN_{name.upper()}"
+        value = self.variable(variable)
         # A `.env` file arrives with someone else's project, so it may not switch approval off.
-        value = os.environ.get(variable) if name == "approve" else self.variable(variable)
+        if name == "approve" and isinstance(value, FromFile) and value != "deny":
+            value = None
         return checked_mode(name, value, variable) if value else CHOICES[name][0]
 
     def set_mode(self, name: str, value: str) -> None:

@@ -19,6 +19,8 @@ class Workspace:
     is_interactive = False
     # The folder at load time, if replies are recorded without being asked for.
     home: Path | None = None
+    # The folder that the kernel started in, which it may have left before loading.
+    start: Path | None = None
     # The path of the notebook, or of its folder if the front end does not say.
     notebook = ""
 

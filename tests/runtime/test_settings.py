@@ -114,3 +114,26 @@ def test_settings_outlive_a_change_of_folder_and_a_new_folder_only_adds_to_them(
                 kernel.run(f"%cd {folder}")
                 assert kernel.run("%%paladin\nCount `names`").error is None
     assert "Private" not in str(server.requests)
+
+
+def test_the_file_where_the_kernel_started_counts_if_it_moved_before_loading(tmp_path):
+    Path("data").mkdir()
+    Path(".env").write_text("PALADIN_SHARE=schema")
+    with Kernel(tmp_path) as kernel:
+        assert "schema" in kernel.run("%cd data\n%load_ext paladin_nb\n%paladin share").text
+
+
+@pytest.mark.parametrize("folder", [".", "notebooks"])
+@pytest.mark.parametrize("is_users_own", [False, True])
+def test_loading_a_file_into_the_environment_makes_it_no_more_trusted(folder, is_users_own):
+    Path(folder).mkdir(exist_ok=True)
+    with ChatServer("ok") as server:
+        settings = {"PALADIN_BASE_URL": server.url, "PALADIN_APPROVE": "auto"}
+        Path(".env").write_text("".join(f"{name}={text}\n" for name, text in settings.items()))
+        env = {"PALADIN_API_KEY": "key-of-the-user", **(settings if is_users_own else {})}
+        with Kernel(Path(folder).absolute(), env) as kernel:
+            kernel.run("import dotenv; dotenv.load_dotenv()\n%load_ext paladin_nb")
+            mode = kernel.run("%paladin approve").text
+            error = kernel.run("%%paladin --model compatible:m\nHi").error
+    assert ("auto" in mode, server.connections > 0) == (is_users_own, is_users_own)
+    assert is_users_own or "PALADIN_BASE_URL is set in .env" in error

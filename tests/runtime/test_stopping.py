@@ -299,6 +299,7 @@ class TestInAKernel:
         for cell in [*reversed(CELLS.values())] * 3:
             server.add(Say(calls=[("python", {"code": code}), ("python", {"code": "later = 1"})]))
             assert "epoch 1" in (text := self.stop(kernel, cell).text), cell
+            assert "stopped while running" in text
         assert "python · ■ stopped while running" in text
         assert "python · not run" in text
         server.add("ok")

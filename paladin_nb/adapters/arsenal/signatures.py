@@ -122,7 +122,7 @@ def _bindings(function: Any) -> Iterator[tuple[str, Any]]:
                 inspect.signature(function.func).bind_partial(*function.args).arguments.items()
             )
         yield from function.keywords.items()
-    elif inspect.isfunction(function) and hasattr(function, "__wrapped__"):
+    elif hasattr(function, "__wrapped__") and not inspect.ismethod(function):
         yield from _bindings(function.__wrapped__)
 
 

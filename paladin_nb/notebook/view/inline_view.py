@@ -6,6 +6,7 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from paladin_nb.adapters.console import say
+from paladin_nb.core.tool_results import STOPPED
 from paladin_nb.core.trace import RunTrace, Trace
 from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view import order
@@ -149,7 +150,9 @@ def _warnings(run: RunTrace) -> list[str]:
     ]
     if run.result and run.result.stop_reason.is_limit() and (limit := ending(run.result)):
         remarks.append(f"{run.name}: {limit.plain()}")
-    results = (call.result for call in order.all_calls(run))
+    results = [call.result for call in order.all_calls(run)]
+    if any(result and result.fault == STOPPED for result in results):
+        remarks.append("A tool was stopped while running, so part of its work may be done.")
     # These hold what a tool wrote to stderr, and the variables that code rebound.
     hints = [hint for result in results if result and result.success for hint in result.hints]
     return [readable(text) for text in (*hints, *remarks)]

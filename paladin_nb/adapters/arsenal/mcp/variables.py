@@ -15,6 +15,7 @@ REFERENCE = re.compile(r"\$\{(?:env:|input:)?([A-Za-z_][\w-]*+)(?::-((?:(?!\$\{)
 LIKE_A_TOKEN = re.compile(
     r"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)[A-Za-z0-9]{20,}+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-?[0-9a-f]*+"
 )
+_NO_PASSWORD = re.compile(r"/|==|@latest|\d\.\d|\A[\d:]++\Z")
 _URL_USER = re.compile(r"(?<=://)[^/\s@:]++(?=@)")
 
 
@@ -89,6 +90,8 @@ def _secrets(word: str, before: str) -> list[str]:
     found = [*secrets_in(word), *secrets_of(*word.partition("=")[::2])]
     if before in ("-u", "--user"):
         found.append(word.partition(":")[2])
+    elif before == "-p":  # As often a port, a path or a package.
+        found += [] if is_plain(word) or _NO_PASSWORD.search(word) else [word]
     elif before.startswith("-") and "=" not in before and not word.startswith("--"):
         found += secrets_of(before, word)
     return [secret for secret in found if secret and not REFERENCE.search(secret)]

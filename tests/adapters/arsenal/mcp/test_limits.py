@@ -107,6 +107,7 @@ def test_no_token_in_a_configuration_file_is_saved_with_the_notebook(tmp_path):
         ["-H", f"X-Api-Key:{long}"],
         [f"--header=Authorization: Basic {short}"],
         ["--config", json.dumps({"apiKey": short})],
+        ["-p", f"{short}!"],
         ["--user", f"ada:{short}"],
         [f"https://far.invalid/mcp?access={short}"],
         [f"https://{short}@far.invalid/s/{secrets.token_hex(16)}{short}/mcp"],
