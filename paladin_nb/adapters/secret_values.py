@@ -18,6 +18,7 @@ _SECRET_WORDS = {"pass", "pwd", "pw", "pswd", "dbpass", "pgpass", "sshpass", "we
 # These also name things that are no secret, so the value has a say.
 _DOUBTFUL_ENDINGS = ("key", "keys", "token", "auth", "credential", "credentials", "cookie")
 _DOUBTFUL_WORDS = {"pat", "creds", "sas", "sig"}
+_ALL_WORDS, _ALL_ENDINGS = _SECRET_WORDS | _DOUBTFUL_WORDS, _SECRET_ENDINGS + _DOUBTFUL_ENDINGS
 _KINDS_OF_SECRET = {
     *("api", "secret", "private", "access", "auth", "app", "account", "master", "admin"),
     *("encryption", "signing", "license", "licence", "subscription", "rediscli"),
@@ -108,9 +109,7 @@ def _words(name: str) -> list[str]:
 
 
 def _may_name_secret(word: str) -> bool:
-    return word in _SECRET_WORDS | _DOUBTFUL_WORDS or word.endswith(
-        _SECRET_ENDINGS + _DOUBTFUL_ENDINGS
-    )
+    return word in _ALL_WORDS or word.endswith(_ALL_ENDINGS)
 
 
 def _names_secret(words: list[str]) -> bool:

@@ -20,6 +20,7 @@ from typing import Any, Generic, TypeVar
 from paladin_nb.adapters.arsenal.capture import not_capturing
 from paladin_nb.adapters.console import masking_streams
 from paladin_nb.adapters.secrets import mask_error
+from paladin_nb.adapters.threads import on_own_thread
 from paladin_nb.core.errors import ArsenalError, PaladinError
 from paladin_nb.core.events import Event
 from paladin_nb.core.trace import Trace
@@ -116,8 +117,7 @@ class Bridge(Generic[T]):
             except BaseException as error:
                 self._pass_on(error)
 
-        # Not a pool's thread: work that hangs would hold it for good, and block the process's exit.
-        threading.Thread(target=run, name="paladin-tool", daemon=True).start()
+        on_own_thread(run, "paladin-tool")
         return await job.outcome()
 
     async def on_loop(self, function: Callable[[], Awaitable[R]]) -> R:

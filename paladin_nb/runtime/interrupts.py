@@ -62,7 +62,6 @@ class Interrupter:
         self._entry: FrameType | None = None
         self._error: type[BaseException] = Stopped
         self._deadline = math.inf
-        self._tracer = self._trace
         # How often the trace function has raised, and how often it had when a line first ran.
         self._raised = 0
         self._raised_by: dict[tuple[CodeType, int], int] = {}
@@ -133,12 +132,12 @@ class Interrupter:
             frame: FrameType | None = sys._getframe()
             while frame and frame is not self._entry:
                 if frame.f_globals is not globals():
-                    frame.f_trace = self._tracer
+                    frame.f_trace = self._trace
                 frame = frame.f_back
             sys.settrace(self._trace_coroutines)
 
     def _trace_coroutines(self, frame: FrameType, event: str, argument: Any) -> Any:
-        return self._tracer if frame.f_code.co_flags & inspect.CO_COROUTINE else None
+        return self._trace if frame.f_code.co_flags & inspect.CO_COROUTINE else None
 
     def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line" and self._thread is not None and self._has_gone_on(frame):

@@ -23,9 +23,15 @@ def io_loop() -> asyncio.AbstractEventLoop:
     """The loop, started on first use. A forked process gets its own."""
     with _lock:
         if os.getpid() not in _loops:
-            loop = _loops[os.getpid()] = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name=_NAME, daemon=True).start()
+            _loops[os.getpid()] = start_loop(_NAME)
         return _loops[os.getpid()]
+
+
+def start_loop(name: str) -> asyncio.AbstractEventLoop:
+    """A new loop, which runs on a thread of this name until the process ends."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+    return loop
 
 
 def on_io_thread() -> bool:

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from paladin_nb.core.clock import clock_stopped
 from paladin_nb.runtime.interrupts import CLEANUP_SECONDS, REPEAT_SECONDS, Interrupter, Stopped
+from paladin_nb.runtime.io_thread import start_loop
 
 T = TypeVar("T")
 
@@ -210,9 +211,8 @@ class _ToolLoops:
         for loop in self._loops:
             if loop not in self._blocked:
                 return loop
-        self._loops.append(loop := asyncio.new_event_loop())
-        threading.Thread(target=loop.run_forever, name=_TOOL_LOOP, daemon=True).start()
-        return loop
+        self._loops.append(start_loop(_TOOL_LOOP))
+        return self._loops[-1]
 
 
 # By process, because a forked one has none of its parent's threads.

@@ -37,7 +37,7 @@ def _plain(value: Any) -> Any:
         case BaseModel():
             return {name: _plain(item) for name, item in value}
         case dict():
-            return {_plain(name): _plain(item) for name, item in value.items()}
+            return {name: _plain(item) for name, item in value.items()}
         case list() | tuple():
             return [_plain(item) for item in value]
         case datetime():
