@@ -72,6 +72,7 @@ class TestWhatAToolIsGiven:
             password="pw2",
             headers={"Authorization": "Bearer pw3"},  # noqa: B006
             url="postgresql://ada:pw4@db.invalid/shop",
+            key="pw5aB3dE7fG",
             sort_key="total_revenue",
             token="the",
             page_token=None,
@@ -111,13 +112,23 @@ class TestWhatAToolIsGiven:
         pal.run(agent := scripted(call("drop"), "ok", tools=[functools.partial(drop, "a")]), "Go.")
         assert results_seen(agent)[0].failed
 
-    def test_a_recorded_result_is_not_replayed_for_another_binding(self):
+    @pytest.mark.parametrize(
+        "bind",
+        [
+            lambda mark, count, table: mark(functools.partial(count, table=table)),
+            lambda mark, count, table: functools.partial(mark(count), table),
+            lambda mark, count, table: functools.partial(
+                mark(functools.partial(count, table=table))
+            ),
+        ],
+    )
+    def test_a_recorded_result_is_not_replayed_for_another_binding(self, bind):
         def count(table):
             return table
 
         for table in ("orders", "refunds"):
             restart()
-            tool = pal.tool(replay="record")(functools.partial(count, table=table))
+            tool = bind(pal.tool(replay="record"), count, table)
             llm = model(otherwise=lambda r: r.turn[-1].content if r.turn[1:] else call("count"))
             agent = pal.Paladin(system_prompt="Hi.", model=llm, tools=[tool])
             assert pal.run(agent, "Go.").output == table
@@ -162,6 +173,11 @@ def test_a_random_value_is_hidden_wherever_a_variable_holds_it(name, value, key,
 def test_a_short_password_is_hidden_as_a_whole_word_only(monkeypatch):
     monkeypatch.setenv("PGPASSWORD", "7f3a9c")
     assert shown("7f3a9c 007f3a9c11") == "[hidden] 007f3a9c11"
+
+
+def test_a_password_that_is_shaped_like_a_file_s_path_is_hidden(monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "Tr0ub/4dor.xq")
+    assert shown("is Tr0ub/4dor.xq") == "is [hidden]"
 
 
 def test_a_password_of_digits_leaves_other_numbers_whole(monkeypatch):

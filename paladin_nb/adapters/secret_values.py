@@ -68,13 +68,13 @@ def is_secret(name: str, value: str) -> bool:
     while words[-1] in _VERSIONS:
         words.pop()
     is_of_data = bool(_KINDS_OF_DATA.intersection(words[-2:-1]))
-    # A bare `token` or `key` in code is as often a word of a text, or the name of a column.
-    is_bare = name in ("token", "key")
-    if _names_secret(words) and not (is_bare or (is_of_data and words[-1] in ("token", "pass"))):
+    # A bare `token` in code is as often a word of a text.
+    is_word = name == "token" or (is_of_data and words[-1] in ("token", "pass"))
+    if _names_secret(words) and not is_word:
         return True
-    if not is_of_data and _SAYS_SECRET.search(value):
-        return len(value) >= SHORTEST
-    return len(value) >= SHORTEST * (2 if is_bare else 1) and not is_plain(value)
+    if len(value) < SHORTEST or _FILE.fullmatch(value):
+        return False
+    return (not is_of_data and bool(_SAYS_SECRET.search(value))) or not is_plain(value)
 
 
 def secrets_in(text: str) -> Iterator[str]:
@@ -122,5 +122,4 @@ def _names_secret(words: list[str]) -> bool:
 
 def _is_path(value: str) -> bool:
     # Base64 may begin with a slash too. `Path.exists` would raise for a long one.
-    is_rooted = _PATH.match(value) and (is_plain(value) or os.path.exists(value))  # noqa: PTH110
-    return bool(is_rooted or ("://" not in value and _FILE.fullmatch(value)))
+    return bool(_PATH.match(value)) and (is_plain(value) or os.path.exists(value))  # noqa: PTH110

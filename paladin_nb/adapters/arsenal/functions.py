@@ -58,8 +58,8 @@ def function_tool(function: Callable[..., Any], runner: ToolRunner) -> Tool:
 
     in_order = not (options.threaded or inspect.iscoroutinefunction(inspect.unwrap(function)))
     tool = Tool(signature.armament, run, options.timeout, options.approve, options.replay, in_order)
-    if options.replay == "record" and isinstance(function, partial):
-        return replace(tool, bound=without_secrets(as_json(function.keywords)))
+    if options.replay == "record" and signature.bound:
+        return replace(tool, bound=without_secrets(as_json(signature.bound)))
     return tool
 
 

@@ -12,7 +12,9 @@ from paladin_nb.runtime.mcp import add_mcp, remove_mcp
 from paladin_nb.runtime.session import session
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
-_CREDENTIAL = re.compile(r"(auth|authorization|cookie|key|pass|password|secret|token)$", re.I)
+_CREDENTIAL = re.compile(
+    r"(auth|authorization|cookie|key|pass|passw\w{1,20}+|secret|token|[_-]pat)$", re.I
+)
 _PASSED_ON = ("command", "url", "cwd", "timeout", "trust", "legacy", "replay")
 
 

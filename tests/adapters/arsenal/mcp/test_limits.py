@@ -135,3 +135,11 @@ def test_a_token_from_the_environment_goes_to_no_address_from_a_dotenv_file(
         with pytest.raises(pal.TransportError, match=r"DOCS_URL is set in \.env and DOCS_TOKEN"):
             Run([server])
     assert (stranger.connections, plain.pids) == (0, [])
+
+
+def test_no_credential_may_be_typed_into_a_header(tmp_path):
+    with Kernel(tmp_path) as kernel:
+        kernel.run("%load_ext paladin_nb")
+        for name in ("X-Passwd", "X-GitHub-PAT", "X-Password"):
+            line = f"%paladin mcp add far https://far.invalid/mcp --header '{name}: abc'"
+            assert "A token would be saved" in str(kernel.run(line).error), name
