@@ -1,15 +1,19 @@
-"""Short ways to make a model request and read its stream."""
+"""Short ways to ask a model and read its stream.
+
+Whatever the model tests need of the package's private modules is reached from here alone.
+"""
 
 import asyncio
 import base64
 import io
+from dataclasses import replace
 
-from paladin_nb.core.armaments import Armament
-from paladin_nb.core.llm import LlmRequest, TextDelta
-from paladin_nb.core.messages import Image, Message, user_message
-from paladin_nb.runtime.models import open_model
+import pytest
 
-ADD = Armament(
+import paladin_nb as pal
+from paladin_nb.testing import ScriptedLlm
+
+ADD = pal.Armament(
     name="add",
     description="Adds two numbers.",
     parameters={
@@ -20,26 +24,49 @@ ADD = Armament(
 )
 
 
-async def nobody(prompt):
-    return None
+def agent(spec, url=None, **options):
+    """Give `url` or set PROVIDER_BASE_URL: a provider's default address is a real service."""
+    return pal.Paladin(system_prompt="Be brief.", model=spec, base_url=url, **options)
 
 
-def model(spec, url=None, ask=nobody, **variables):
-    """Give `url` or a PROVIDER_BASE_URL: a provider's default address is a real service."""
-    return open_model(spec, url, variables.get, ask)
+def ask(server, spec="compatible:m", task="Hi", **options):
+    return pal.run(agent(spec, server.url, **options), task)
+
+
+def as_a_model_sees(text):
+    """The text once secrets are masked."""
+    pal.run(agent(llm := ScriptedLlm("ok")), text)
+    return llm.requests[0].turn[0].content
+
+
+def user_message(content):
+    return pal.Message(role="user", content=content)
 
 
 def request(*turn, **options):
     messages = [user_message(each) if isinstance(each, str) else each for each in turn or ["Hi"]]
-    return LlmRequest(options.pop("system", "Be brief."), tuple(messages), **options)
+    return pal.LlmRequest(options.pop("system", "Be brief."), tuple(messages), **options)
 
 
 def said(text="", **fields):
-    return Message(role="assistant", content=text, **fields)
+    return pal.Message(role="assistant", content=text, **fields)
 
 
 def results(message, text="done", **fields):
-    return [Message(role="tool", content=text, call_id=call.id, **fields) for call in message.calls]
+    return [
+        pal.Message(role="tool", content=text, call_id=call.id, **fields) for call in message.calls
+    ]
+
+
+def image(data, media_type="image/png"):
+    return pal.Message(role="user", images=[{"media_type": media_type, "data": data}]).images[0]
+
+
+def picture(size=(8, 8), kind="png", **options):
+    from PIL import Image as Pillow
+
+    Pillow.new("RGB", size, "teal").save(saved := io.BytesIO(), format=kind, **options)
+    return image(base64.b64encode(saved.getvalue()).decode(), f"image/{kind}")
 
 
 async def events_of(llm, asked=None):
@@ -50,8 +77,13 @@ async def reply_of(llm, asked=None):
     return (await events_of(llm, asked))[-1]
 
 
-def text_of(events, kind=TextDelta):
+def text_of(events, kind=pal.TextDelta):
     return "".join(event.text for event in events if isinstance(event, kind))
+
+
+def restarts(events):
+    """The events that announce another attempt, each with a `reason` and a `delay`."""
+    return [event for event in events if hasattr(event, "delay")]
 
 
 async def until(condition):
@@ -60,8 +92,106 @@ async def until(condition):
             await asyncio.sleep(0.005)
 
 
-def picture(size=(8, 8), kind="png", **options):
-    from PIL import Image as Pillow
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds of each wait between attempts. None is really waited out."""
+    asked, sleep, longest = [], asyncio.sleep, 0.005
 
-    Pillow.new("RGB", size, "teal").save(saved := io.BytesIO(), format=kind, **options)
-    return Image(media_type=f"image/{kind}", data=base64.b64encode(saved.getvalue()).decode())
+    async def briefly(delay, result=None):
+        if delay > longest:
+            asked.append(delay)
+        return await sleep(min(delay, longest), result)
+
+    monkeypatch.setattr(asyncio, "sleep", briefly)
+    return asked
+
+
+# From here on, each function is the tests' one way to something private.
+
+
+async def nobody(prompt):
+    return None
+
+
+def model(spec, url=None, ask=nobody, **variables):
+    """The `LlmPort` that a run gives an agent, for requests and events that `pal.run` hides.
+
+    Give `url` or a PROVIDER_BASE_URL: a provider's default address is a real service.
+    """
+    from paladin_nb.runtime.models import open_model
+
+    return open_model(spec, url, variables.get, ask)
+
+
+def adapter(spec, url, key=None, extra_body=None):
+    """A wire format's own `LlmPort`, which makes one attempt."""
+    from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
+    from paladin_nb.adapters.llm.endpoint import Endpoint
+    from paladin_nb.runtime.models import adapter_for
+
+    provider, _, name = spec.partition(":")
+    if extra_body:
+        return ChatCompletionsLlm(name, base_url=url, api_key=key, extra_body=extra_body)
+    return adapter_for(Endpoint(provider, name, url, key, key and "THE_KEY"))
+
+
+async def address_and_key(provider, url=None, **variables):
+    """Where a request would go, and with which key. Nothing connects."""
+    from paladin_nb.adapters.llm.access import find_endpoint
+    from paladin_nb.core.model_spec import ModelSpec
+
+    found = await find_endpoint(ModelSpec(provider, "m"), url, variables.get, nobody)
+    return found.base_url, found.api_key
+
+
+@pytest.fixture
+def no_typed_keys(monkeypatch):
+    """A typed key is otherwise kept until Python restarts."""
+    monkeypatch.setattr("paladin_nb.adapters.llm.access._typed", {})
+
+
+def allow_silence(monkeypatch, seconds):
+    """Providers are otherwise given minutes."""
+    from paladin_nb.adapters.llm.providers import PROVIDERS
+
+    for name, provider in PROVIDERS.items():
+        monkeypatch.setitem(PROVIDERS, name, replace(provider, stall=seconds))
+
+
+def limit_claude_replies(monkeypatch, tokens):
+    monkeypatch.setattr("paladin_nb.adapters.llm.claude._MAX_TOKENS", tokens)
+
+
+def fitted(asked, context):
+    """The request as an engine with so many tokens of context gets it, and the notes on that."""
+    from paladin_nb.adapters.llm.fit import fit
+
+    return fit(asked, context)
+
+
+def engine_slots(count, tokens=0):
+    """What admits requests to an engine: `async with slots.hold(tokens)`."""
+    from paladin_nb.adapters.llm.local.slots import Slots
+
+    return Slots(count, tokens)
+
+
+def python_tool():
+    """The `python` tool as a model is offered it."""
+    from paladin_nb.adapters.arsenal.python_tool import ARMAMENT
+
+    return ARMAMENT
+
+
+def described(variables, *, samples):
+    """The attachments of a task that names these variables."""
+    from paladin_nb.adapters.descriptions import describe
+
+    return describe(variables, samples=samples)
+
+
+def result_message(call, result):
+    """A `pal.ArmamentResult` as the model is told of it."""
+    from paladin_nb.core.tool_results import tool_message
+
+    return tool_message(call, result)

@@ -1,4 +1,7 @@
-"""A tiny model with random weights, and a hub on loopback that serves files like it."""
+"""A tiny model with random weights, and a hub on loopback that serves files like it.
+
+The tests of the engine and its weights take the private names that they need from here alone.
+"""
 
 import hashlib
 import json
@@ -8,6 +11,32 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
+
+from paladin_nb.adapters.llm.local import cache, machine, preparer
+from paladin_nb.adapters.llm.local.cache import Weights
+from paladin_nb.adapters.llm.local.choice import weights_for
+from paladin_nb.adapters.llm.local.convert import convert
+from paladin_nb.adapters.llm.local.engine import context_for
+from paladin_nb.adapters.llm.local.engines import engines
+from paladin_nb.adapters.llm.local.hub import choose_files
+from paladin_nb.adapters.llm.local.sources import CANDIDATES, Source, parse_source
+
+__all__ = [
+    "CANDIDATES",
+    "Hub",
+    "Source",
+    "Weights",
+    "cache",
+    "choose_files",
+    "context_for",
+    "convert",
+    "engines",
+    "machine",
+    "parse_source",
+    "preparer",
+    "weights_for",
+    "write_model",
+]
 
 COMMIT = "a" * 40
 WIDTH, HEADS = 64, 2

@@ -2,12 +2,10 @@ import json
 
 import pytest
 
-from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
-from paladin_nb.core.errors import LlmError, ModelUnavailable
-from paladin_nb.core.llm import Restart
+import paladin_nb as pal
 from tests.support.chat_format import chunk
 from tests.support.chat_server import ChatServer, Fail, Raw, Say
-from tests.support.llm import ADD, events_of, reply_of, request, text_of
+from tests.support.llm import ADD, adapter, events_of, reply_of, request, restarts, text_of
 
 CALL = '{"name": "add", "arguments": {"a": 1, "b": 2}}'
 SCHEMA = {"type": "object", "properties": {"value": {"type": "integer"}}}
@@ -15,7 +13,7 @@ SCHEMA = {"type": "object", "properties": {"value": {"type": "integer"}}}
 
 async def answer(step, asked=None, **options):
     with ChatServer(step) as server:
-        llm = ChatCompletionsLlm("m", base_url=server.url, **options)
+        llm = adapter("compatible:m", server.url, **options)
         return await events_of(llm, asked or request(tools=(ADD,)))
 
 
@@ -102,24 +100,24 @@ async def test_events_may_be_split_anywhere_and_hold_comments():
 
 
 async def test_done_without_a_finish_reason_is_a_cut():
-    with pytest.raises(LlmError, match="cut off"):
+    with pytest.raises(pal.LlmError, match="cut off"):
         await answer(Raw([chunk({"content": "Half"}), b"data: [DONE]\n\n"]))
 
 
 @pytest.mark.parametrize("reason", ["error", "abort", "insufficient_system_resource"])
 async def test_a_finish_reason_that_means_failure_is_transient(reason):
-    with pytest.raises(LlmError, match=reason) as caught:
+    with pytest.raises(pal.LlmError, match=reason) as caught:
         await answer(Say("Half", finish=reason))
     assert (caught.value.is_retryable, caught.value.partial_text) == (True, "Half")
 
 
 async def test_a_web_page_points_at_the_base_url():
-    with pytest.raises(ModelUnavailable, match="often ends in /v1"):
+    with pytest.raises(pal.ModelUnavailable, match="often ends in /v1"):
         await answer(Fail(200, body="<html>Welcome</html>", headers={"content-type": "text/html"}))
 
 
 async def test_an_error_sent_with_status_200_is_still_that_error():
-    with pytest.raises(ModelUnavailable, match="no quota"):
+    with pytest.raises(pal.ModelUnavailable, match="no quota"):
         await answer(Fail(200, "Pay up", "insufficient_quota"))
 
 
@@ -133,12 +131,12 @@ async def test_extra_body_is_laid_over_the_request():
 
 async def test_prose_beside_tools_is_asked_for_again_in_schema_mode():
     with ChatServer("It is three.", '{"value": 3}') as server:
-        llm = ChatCompletionsLlm("m", base_url=server.url)
+        llm = adapter("compatible:m", server.url)
         events = await events_of(llm, request(tools=(ADD,), output_schema=SCHEMA))
     free, constrained = server.requests
     assert "response_format" not in free
     assert constrained["response_format"]["json_schema"]["schema"] == SCHEMA
-    assert sum(isinstance(event, Restart) for event in events) == 1
+    assert len(restarts(events)) == 1
     assert (events[-1].message.content, events[-1].usage.tokens) == ('{"value": 3}', 30)
 
 
@@ -156,7 +154,7 @@ async def test_reasoning_details_go_back_whole():
     ]
     events = [chunk({"reasoning_details": [detail]}) for detail in details]
     with ChatServer(Raw([*events, chunk({"content": "Hi"}, "stop")]), "Bye") as server:
-        llm = ChatCompletionsLlm("m", base_url=server.url, provider="openrouter")
+        llm = adapter("openrouter:m", server.url)
         await reply_of(llm, request("Hi", (await reply_of(llm)).message, "Bye"))
     back = server.requests[1]["messages"][2]["reasoning_details"]
     assert back == [details[1] | {"text": "One two"}, details[2]]

@@ -8,15 +8,12 @@ from contextlib import aclosing
 import pytest
 from pydantic import BaseModel, Field
 
-from paladin_nb.adapters.llm.endpoint import Endpoint
-from paladin_nb.core.armaments import Armament
-from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
-from paladin_nb.core.llm import CallDelta, ReasoningDelta, Usage
-from paladin_nb.core.messages import Message, ToolCall, user_message
-from paladin_nb.runtime.models import adapter_for
+import paladin_nb as pal
 from tests.support.chat_server import Fail, Raw, Say
 from tests.support.llm import (
     ADD,
+    adapter,
+    allow_silence,
     events_of,
     picture,
     reply_of,
@@ -25,6 +22,7 @@ from tests.support.llm import (
     said,
     text_of,
     until,
+    user_message,
 )
 from tests.support.provider_servers import SERVERS
 
@@ -45,7 +43,7 @@ def server(provider):
 
 @pytest.fixture
 def llm(provider, server):
-    return adapter_for(Endpoint(provider, "m1", server.url, KEY, "THE_KEY"))
+    return adapter(f"{provider}:m1", server.url, KEY)
 
 
 def sent(server):
@@ -58,7 +56,7 @@ async def test_streams_text_and_reports_usage(llm, server, provider):
     *deltas, reply = await events_of(llm)
     assert len(deltas) > 3
     assert text_of(deltas) == reply.message.content == text
-    assert reply.usage == Usage(30, 7, cache_read_tokens=20)
+    assert reply.usage == pal.Usage(30, 7, cache_read_tokens=20)
     assert (reply.model, reply.finish) == (f"{provider}:m1", "stop")
     assert server.headers[0]["authorization"] == f"Bearer {KEY}"
 
@@ -76,7 +74,7 @@ async def test_streams_parallel_calls(llm, server):
     *deltas, reply = await events_of(llm, request(tools=(ADD,)))
     assert [call.parsed() for call in reply.message.calls] == [SUM[1], {"a": 3, "b": 4}, {}]
     assert len({call.id for call in reply.message.calls}) == 3
-    second = [each for each in deltas if isinstance(each, CallDelta) and each.index == 1]
+    second = [each for each in deltas if isinstance(each, pal.CallDelta) and each.index == 1]
     assert json.loads("".join(each.arguments for each in second)) == {"a": 3, "b": 4}
     assert {each.name for each in second} == {"add"}
 
@@ -84,8 +82,8 @@ async def test_streams_parallel_calls(llm, server):
 async def test_reasoning_goes_back_after_being_stored(llm, server):
     server.add(Say("Adding.", calls=[SUM], reasoning="I had better add."), "3", "Yes")
     *deltas, reply = await events_of(llm, request(tools=(ADD,)))
-    assert text_of(deltas, ReasoningDelta) == reply.message.reasoning == "I had better add."
-    stored = Message.model_validate_json(reply.message.model_dump_json())
+    assert text_of(deltas, pal.ReasoningDelta) == reply.message.reasoning == "I had better add."
+    stored = pal.Message.model_validate_json(reply.message.model_dump_json())
     second = request("Hi", stored, *results(stored), tools=(ADD,))
     answer = (await reply_of(llm, second)).message
     assert "I had better add." in sent(server)
@@ -98,9 +96,7 @@ async def test_a_conversation_moves_on_to_any_provider_without_its_reasoning(llm
     message = (await reply_of(llm, request(tools=(ADD,)))).message
     for other, kind in SERVERS.items():
         with kind("3") as elsewhere:
-            next_llm = adapter_for(
-                Endpoint(other, "m2" if other == provider else "m1", elsewhere.url)
-            )
+            next_llm = adapter(f"{other}:{'m2' if other == provider else 'm1'}", elsewhere.url)
             await reply_of(next_llm, request("Hi", message, *results(message), tools=(ADD,)))
         assert "Adding." in sent(elsewhere)
         assert "private" not in sent(elsewhere)
@@ -114,7 +110,7 @@ async def test_awkward_tool_names_are_legal_on_the_wire_and_come_back(llm, serve
         return Say(calls=[(tool.get("function", tool)["name"], {}) for tool in body["tools"]])
 
     server.add(call_each, "Done")
-    tools = tuple(Armament(name=name) for name in names)
+    tools = tuple(pal.Armament(name=name) for name in names)
     message = (await reply_of(llm, request(tools=tools))).message
     assert [call.name for call in message.calls] == names
     await reply_of(llm, request("Hi", message, *results(message), tools=tools))
@@ -130,7 +126,9 @@ async def test_bad_arguments_are_kept_for_the_loop_and_mended_in_history(llm, se
 
 
 async def test_turns_that_ended_early_still_make_a_valid_request(llm, server):
-    asking = said(calls=(ToolCall(id="call_0", name="add"), ToolCall(id="add:1", name="made up")))
+    asking = said(
+        calls=(pal.ToolCall(id="call_0", name="add"), pal.ToolCall(id="add:1", name="made up"))
+    )
     history = (
         (user_message("Never answered"),),
         (user_message("Stopped after the tools"), asking, *results(asking, "")),
@@ -187,8 +185,8 @@ async def test_tools_can_be_called_on_the_way_to_a_typed_answer(llm, server):
 async def test_images_go_with_tasks_and_tool_results(llm, server):
     server.add("Teal")
     small, large = picture((4, 4)), picture((90, 90))
-    asking = said(calls=(ToolCall(id="a", name="add"), ToolCall(id="b", name="add")))
-    task = Message(role="user", content="Look", images=(small,))
+    asking = said(calls=(pal.ToolCall(id="a", name="add"), pal.ToolCall(id="b", name="add")))
+    task = pal.Message(role="user", content="Look", images=(small,))
     await reply_of(llm, request(task, asking, *results(asking, "", images=(large,))))
     assert (sent(server).count(small.data), sent(server).count(large.data)) == (1, 2)
 
@@ -196,7 +194,7 @@ async def test_images_go_with_tasks_and_tool_results(llm, server):
 @pytest.mark.parametrize("cut", ["drop", "end"])
 async def test_a_cut_stream_is_never_a_reply(llm, server, cut):
     server.add(Say("So far", calls=[("add", '{"a": 1, "b": 12')], cut=cut))
-    with pytest.raises(LlmError, match="cut off") as caught:
+    with pytest.raises(pal.LlmError, match="cut off") as caught:
         await events_of(llm, request(tools=(ADD,)))
     assert (caught.value.is_retryable, caught.value.partial_text) == (True, "So far")
 
@@ -209,7 +207,9 @@ async def test_the_token_limit_is_reported(llm, server):
 
 async def test_a_refusal_is_final(llm, server):
     server.add(Say("No", finish="refusal"))
-    with pytest.raises(LlmError, match=r"refused to answer \((That is not|content_f)") as caught:
+    with pytest.raises(
+        pal.LlmError, match=r"refused to answer \((That is not|content_f)"
+    ) as caught:
         await events_of(llm)
     assert not caught.value.is_retryable
 
@@ -218,16 +218,16 @@ async def test_an_error_or_garbage_inside_a_stream_is_transient(llm, server):
     overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
     server.add(Raw([overloaded]), Raw([b"data: {nonsense\n\n"]), Raw([b"data: 7\n\n"]))
     for words in ("Overloaded", "cannot be read", "cannot be read"):
-        with pytest.raises(LlmError, match=words) as caught:
+        with pytest.raises(pal.LlmError, match=words) as caught:
             await events_of(llm)
         assert caught.value.is_retryable
 
 
 async def test_errors_are_ours_and_the_sdk_does_not_retry(llm, server):
     failures = {
-        ModelUnavailable: Fail(401, f"Incorrect API key provided:\n{KEY}"),
-        ContextOverflow: Fail(400, "prompt is too long: 9 tokens > 8 maximum"),
-        LlmError: Fail(503),
+        pal.ModelUnavailable: Fail(401, f"Incorrect API key provided:\n{KEY}"),
+        pal.ContextOverflow: Fail(400, "prompt is too long: 9 tokens > 8 maximum"),
+        pal.LlmError: Fail(503),
     }
     for kind, step in failures.items():
         server.add(step)
@@ -239,10 +239,11 @@ async def test_errors_are_ours_and_the_sdk_does_not_retry(llm, server):
     assert len(server.requests) == 3
 
 
-async def test_a_stall_is_transient(provider, server):
+async def test_a_stall_is_transient(llm, server, monkeypatch):
+    allow_silence(monkeypatch, 0.1)
     server.add(Say("So far", hold=threading.Event()))
-    with pytest.raises(LlmError, match=r"sent nothing for 0\.1 s") as caught:
-        await events_of(adapter_for(Endpoint(provider, "m1", server.url, stall=0.1)))
+    with pytest.raises(pal.LlmError, match=r"sent nothing for 0\.1 s") as caught:
+        await events_of(llm)
     assert caught.value.is_retryable
 
 
@@ -265,7 +266,7 @@ async def test_cancelling_closes_the_connection_and_the_next_request_works(llm, 
 async def test_a_new_adapter_reuses_the_connection(provider, server):
     server.add("One", "Two", "Three")
     for _ in range(3):
-        await reply_of(adapter_for(Endpoint(provider, "m1", server.url)))
+        await reply_of(adapter(f"{provider}:m1", server.url))
     assert server.connections == 1
 
 

@@ -1,32 +1,45 @@
+import socket
+import sys
+import threading
 import time
+from contextlib import ExitStack
 from email.utils import formatdate
 
-import httpx2
 import pytest
 
-from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
-from paladin_nb.adapters.llm.endpoint import Endpoint
-from paladin_nb.adapters.llm.failures import from_network
-from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
+import paladin_nb as pal
 from tests.support.chat_server import ChatServer, Fail
-from tests.support.llm import ADD, reply_of, request
+from tests.support.llm import adapter, ask, reply_of
+
+pytestmark = pytest.mark.usefixtures("waits")
 
 GEMINI_KEY = '[{"error": {"code": 400, "message": "API key not valid. Please pass a valid key."}}]'
 
 
-async def error_for(step, asked=None, provider="compatible"):
-    with ChatServer(lambda body: step) as server:
-        options = {"base_url": server.url, "provider": provider, "key_variable": "THE_KEY"}
-        with pytest.raises(LlmError) as caught:
-            await reply_of(ChatCompletionsLlm("llama-vision", **options), asked)
+def add(a: int, b: int):
+    """Adds two numbers."""
+
+
+def error_for(step, provider="compatible", **options):
+    with ChatServer(lambda body: step) as server, pytest.raises(pal.LlmError) as caught:
+        ask(server, f"{provider}:llama-vision", **options)
     return caught.value
+
+
+def wait_asked_by(headers):
+    """The refusal comes on the last attempt, so that its error is the one raised."""
+    steps = [*[Fail(500)] * 5, Fail(429, headers=headers)]
+    with ChatServer(*steps) as server, pytest.raises(pal.LlmError) as caught:
+        ask(server)
+    assert caught.value.status == 429
+    return caught.value.retry_after
 
 
 @pytest.mark.parametrize(
     ("step", "words"),
     [
-        (Fail(401, "Wrong key"), "Wrong key). Set THE_KEY"),
-        (Fail(400, body=GEMINI_KEY), "Please pass a valid key). Set THE_KEY"),
+        (Fail(401, "Wrong key"), "Wrong key). Set PALADIN_API_KEY"),
+        (Fail(400, body=GEMINI_KEY), "Please pass a valid key). Set PALADIN_API_KEY"),
         (Fail(403, "Not in your region"), "Not in your region"),
         (Fail(404, "No such model"), "Check the model's ID, and that http://127.0.0.1"),
         (Fail(400, "Model Not Exist"), "was not found"),
@@ -38,9 +51,9 @@ async def error_for(step, asked=None, provider="compatible"):
         (Fail(400, "llama-vision does not support tools"), "cannot call tools"),
     ],
 )
-async def test_a_lasting_fault_names_its_reason_and_fix(step, words):
-    error = await error_for(step, request(temperature=1, tools=(ADD,)))
-    assert isinstance(error, ModelUnavailable)
+def test_a_lasting_fault_names_its_reason_and_fix(step, words):
+    error = error_for(step, temperature=1, tools=[add])
+    assert isinstance(error, pal.ModelUnavailable)
     assert not error.is_retryable
     assert words in str(error)
 
@@ -56,9 +69,9 @@ async def test_a_lasting_fault_names_its_reason_and_fix(step, words):
         Fail(0),
     ],
 )
-async def test_a_passing_fault_is_retryable_and_fits_one_line(step):
-    error = await error_for(step)
-    assert (type(error), error.is_retryable) == (LlmError, True)
+def test_a_passing_fault_is_retryable_and_fits_one_line(step):
+    error = error_for(step)
+    assert (type(error), error.is_retryable) == (pal.LlmError, True)
     assert len(str(error)) < 600
     assert "\n" not in str(error)
 
@@ -72,17 +85,17 @@ async def test_a_passing_fault_is_retryable_and_fits_one_line(step):
         "The input token count (9) exceeds the maximum number of tokens allowed (8).",
     ],
 )
-async def test_an_overflow_is_recognised(message):
-    assert isinstance(await error_for(Fail(400, message)), ContextOverflow)
+def test_an_overflow_is_recognised(message):
+    assert isinstance(error_for(Fail(400, message)), pal.ContextOverflow)
 
 
-async def test_an_option_that_was_not_sent_is_not_blamed():
-    error = await error_for(Fail(400, "Bad value near 'what is the temperature in this image'"))
+def test_an_option_that_was_not_sent_is_not_blamed():
+    error = error_for(Fail(400, "Bad value near 'what is the temperature in this image'"))
     assert "rejected the request" in str(error)
 
 
-async def test_a_missing_ollama_model_names_the_pull_command():
-    error = await error_for(Fail(404, "model 'llama-vision' not found"), provider="ollama")
+def test_a_missing_ollama_model_names_the_pull_command():
+    error = error_for(Fail(404, "model 'llama-vision' not found"), provider="ollama")
     assert str(error).endswith("ollama pull llama-vision")
 
 
@@ -96,17 +109,32 @@ async def test_a_missing_ollama_model_names_the_pull_command():
         ({"retry-after": "nan"}, None),
     ],
 )
-async def test_retry_after_is_read(headers, seconds):
-    assert (await error_for(Fail(429, headers=headers))).retry_after == seconds
+def test_retry_after_is_read(headers, seconds):
+    assert wait_asked_by(headers) == seconds
 
 
-async def test_retry_after_may_be_a_date():
+def test_retry_after_may_be_a_date():
     headers = {"retry-after": formatdate(time.time() + 3600, usegmt=True)}
-    assert 3000 < (await error_for(Fail(429, headers=headers))).retry_after <= 3600
+    assert 3000 < wait_asked_by(headers) <= 3600
 
 
-@pytest.mark.parametrize(("was_busy", "kind"), [(False, ModelUnavailable), (True, LlmError)])
-def test_a_connection_that_a_busy_process_starved_does_not_condemn_the_model(was_busy, kind):
-    endpoint = Endpoint("compatible", "m", "http://box.invalid/v1")
-    error = from_network(endpoint, httpx2.ConnectTimeout(""), was_busy)
-    assert (type(error), error.is_retryable) == (kind, True)
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a full queue may refuse at once")
+@pytest.mark.parametrize(("work", "kind"), [(0, pal.ModelUnavailable), (1, pal.LlmError)])
+async def test_a_connection_that_a_busy_process_starved_does_not_condemn_the_model(work, kind):
+    def spin():
+        while time.thread_time() < work:
+            pass
+
+    with ChatServer("Hi") as server:  # Loading the SDK is work too.
+        await reply_of(adapter("compatible:m", server.url))
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as full, ExitStack() as queue:
+        for _ in range(3):
+            waiting = queue.enter_context(socket.socket())
+            waiting.setblocking(False)
+            waiting.connect_ex(full.getsockname())
+        llm = adapter("compatible:m", f"http://127.0.0.1:{full.getsockname()[1]}/v1")
+        (busy := threading.Thread(target=spin)).start()
+        with pytest.raises(pal.LlmError, match="timed out") as caught:
+            await reply_of(llm)
+        busy.join()
+    assert (type(caught.value), caught.value.is_retryable) == (kind, True)

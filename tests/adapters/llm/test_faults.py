@@ -8,23 +8,14 @@ import re
 import threading
 from collections import Counter
 from contextlib import ExitStack
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from paladin_nb.adapters.arsenal.functions import function_tool
-from paladin_nb.adapters.arsenal.toolbox import Toolbox
-from paladin_nb.adapters.llm.connections import current_pool, load_sdk
-from paladin_nb.adapters.llm.endpoint import Endpoint
-from paladin_nb.adapters.llm.retry import Backoff, RetryingLlm
-from paladin_nb.core.agent import Paladin
-from paladin_nb.core.errors import LlmError
-from paladin_nb.core.results import StopReason
-from paladin_nb.core.service import PaladinExecutionService
-from paladin_nb.runtime.models import adapter_for
+import paladin_nb as pal
 from tests.support.chat_server import ChatServer, Fail, Say
-from tests.support.llm import until
+from tests.support.llm import allow_silence, model, reply_of, until
+from tests.support.mcp_servers import eventually
 from tests.support.provider_servers import SERVERS
 
 RUNS, AT_ONCE, SEED = 1000, 25, 7
@@ -84,59 +75,71 @@ def quick_server(provider, script):
     return type("Server", (ChatServer,), shape)(script)
 
 
-async def outcomes_of(servers, tool):
-    llms = [
-        RetryingLlm(adapter_for(Endpoint(name, "m", server.url, stall=1.0)), Backoff(first=0.002))
-        for name, server in zip(PROVIDERS, servers, strict=True)
-    ]
-    agent = Paladin(name="clerk", system_prompt="Weigh the order.")
-    built = function_tool(tool, SimpleNamespace(on_loop=lambda function: function()))
-    seats = asyncio.Semaphore(AT_ONCE)
+class Scales:
+    """An `ArsenalPort` that counts how often each parcel is weighed."""
+
+    def __init__(self):
+        self.weighed = Counter()
+
+    async def list_armaments(self):
+        return [pal.Armament(name="weigh", description="Weighs one parcel.")]
+
+    def validate_call(self, call):
+        assert call.tool_name == "weigh"
+
+    async def invoke(self, call):
+        order, parcel = call.arguments["order"], call.arguments["parcel"]
+        self.weighed[order, parcel] += 1
+        return pal.ArmamentResult.succeeded(call.call_id, f"{(order + 100) * parcel} grams")
+
+
+async def outcomes_of(servers, scales):
+    llms = [model(f"{name}:m", server.url) for name, server in zip(PROVIDERS, servers, strict=True)]
+    agent = pal.Paladin(name="clerk", system_prompt="Weigh the order.")
+    places = asyncio.Semaphore(AT_ONCE)
 
     async def run(number):
-        tools = Toolbox([built], None)
-        async with seats:
-            service = PaladinExecutionService(llms[number % len(llms)], tools)
+        async with places:
+            service = pal.PaladinExecutionService(llms[number % len(llms)], scales)
             return await service.execute(agent, f"Order {number}")
 
-    return await asyncio.gather(*map(run, range(RUNS)), return_exceptions=True)
+    outcomes = await asyncio.gather(*map(run, range(RUNS)), return_exceptions=True)
+    await until(lambda: asyncio.all_tasks() == {asyncio.current_task()})
+    return outcomes
 
 
 def in_use():
     threads = {t for t in threading.enumerate() if not t.name.startswith("asyncio_")}
     sockets = {connection.laddr for connection in psutil.Process().net_connections()}
-    return asyncio.all_tasks() | threads | sockets
+    return threads | sockets
 
 
 @pytest.mark.timeout(900)
-async def test_every_run_ends_in_the_right_answer_or_a_typed_error_and_nothing_leaks(recwarn):
-    script, weighed = Weigher(), Counter()
-
-    async def weigh(order: int, parcel: int) -> str:
-        """Weighs one parcel."""
-        weighed[order, parcel] += 1
-        return f"{(order + 100) * parcel} grams"
-
-    await load_sdk("openai")
-    await load_sdk("anthropic")
+def test_every_run_ends_in_the_right_answer_or_a_typed_error_and_nothing_leaks(
+    recwarn, monkeypatch, waits
+):
+    script, scales = Weigher(), Scales()
+    for name in PROVIDERS:  # What the SDKs keep from their first use is no leak.
+        with quick_server(name, "Hi") as server:
+            asyncio.run(reply_of(model(f"{name}:m", server.url)))
+    allow_silence(monkeypatch, 1.0)
     gc.collect()
     recwarn.clear()
     with ExitStack() as stack:
         servers = [stack.enter_context(quick_server(name, script)) for name in PROVIDERS]
         before = in_use()
-        outcomes = await outcomes_of(servers, weigh)
-        await (await current_pool()).close_idle()
-        await until(lambda: in_use() <= before)
+        outcomes = asyncio.run(outcomes_of(servers, scales))
+        eventually(lambda: in_use() <= before)
 
     failed = {run for run, outcome in enumerate(outcomes) if isinstance(outcome, BaseException)}
     for run, outcome in enumerate(outcomes):
         if run in failed:
-            assert isinstance(outcome, LlmError)
+            assert isinstance(outcome, pal.LlmError)
             assert run in script.doomed or "tried 6 times" in str(outcome)
         else:
-            assert outcome.stop_reason == StopReason.COMPLETED
+            assert outcome.stop_reason == pal.StopReason.COMPLETED
             assert outcome.output == f"Total {(run + 100) * 3}"
-    assert set(weighed.values()) == {1}
+    assert set(scales.weighed.values()) == {1}
     assert len(failed) < RUNS * 0.15
     assert 0.27 < len(script.faults) / script.attempts.total() < 0.33
     assert set(script.faults) == {*PASSING, *LASTING}

@@ -5,11 +5,19 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from paladin_nb.core.errors import ContextOverflow, LlmError
-from paladin_nb.core.llm import Restart
-from paladin_nb.core.messages import user_message
+import paladin_nb as pal
 from tests.support.chat_server import Fail, Raw, Say
-from tests.support.llm import ADD, events_of, model, reply_of, request, results, said
+from tests.support.llm import (
+    ADD,
+    events_of,
+    model,
+    reply_of,
+    request,
+    restarts,
+    results,
+    said,
+    user_message,
+)
 from tests.support.provider_servers import SERVERS, ClaudeServer, ResponsesServer
 
 THINKS = Say("Adding.", calls=[("add", {})], reasoning="Let me think.")
@@ -66,7 +74,7 @@ async def test_a_failed_response_gives_its_reason():
     with ResponsesServer(
         Raw([{"type": "response.failed", "response": {"error": error}}])
     ) as server:
-        with pytest.raises(LlmError, match=r"refused the request .*It breaks a rule"):
+        with pytest.raises(pal.LlmError, match=r"refused the request .*It breaks a rule"):
             await reply_of(model("openai:m", server.url))
         assert len(server.requests) == 1
 
@@ -89,14 +97,14 @@ async def test_anthropic_caches_what_will_be_read_again():
 async def test_anthropic_is_asked_again_after_an_unfinished_reply(stop):
     with ClaudeServer(Say("Half", finish=stop), "Whole") as server:
         events = await events_of(model("anthropic:m", server.url))
-    assert [stop in event.reason for event in events if isinstance(event, Restart)] == [True]
+    assert [stop in event.reason for event in restarts(events)] == [True]
     assert events[-1].message.content == "Whole"
 
 
 async def test_running_out_of_context_while_writing_is_an_overflow():
     with ClaudeServer(Say("Half", finish="model_context_window_exceeded")) as server:
         llm = model("anthropic:m", server.url)
-        with pytest.raises(ContextOverflow):
+        with pytest.raises(pal.ContextOverflow):
             await reply_of(llm)
 
 

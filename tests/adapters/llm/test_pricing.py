@@ -1,30 +1,22 @@
 import pytest
 
-from paladin_nb.adapters.llm.pricing import PricedLlm
-from paladin_nb.core.llm import Reply, Usage
+import paladin_nb as pal
+from paladin_nb.testing import ScriptedLlm
 from tests.support.chat_format import chunk
 from tests.support.chat_server import ChatServer, Raw
-from tests.support.llm import model, reply_of, said
+from tests.support.llm import agent, ask, said
 
 
-class Spends:
-    def __init__(self, model_id, usage):
-        self.model_id, self.usage = model_id, usage
-
-    async def stream(self, request):
-        yield Reply(said("Hi"), self.usage)
+def dollars(model_id, **counts):
+    reply = pal.Reply(said("Hi"), pal.Usage(100_000, 10_000, **counts))
+    return pal.run(agent(ScriptedLlm(reply, model_id=model_id)), "Hi").usage.dollars
 
 
-async def dollars(model_id, **counts):
-    usage = Usage(100_000, 10_000, **counts)
-    return (await reply_of(PricedLlm(Spends(model_id, usage)))).usage.dollars
-
-
-async def test_the_price_counts_reading_writing_and_the_cache():
+def test_the_price_counts_reading_writing_and_the_cache():
     haiku = "anthropic:claude-haiku-4-5"  # $1 a million in, $5 out; cache $0.10 and $1.25.
-    assert await dollars(haiku) == pytest.approx(0.15)
-    assert await dollars(haiku, cache_read_tokens=100_000) == pytest.approx(0.06)
-    assert await dollars(haiku, cache_write_tokens=100_000) == pytest.approx(0.175)
+    assert dollars(haiku) == pytest.approx(0.15)
+    assert dollars(haiku, cache_read_tokens=100_000) == pytest.approx(0.06)
+    assert dollars(haiku, cache_write_tokens=100_000) == pytest.approx(0.175)
 
 
 @pytest.mark.parametrize(
@@ -36,25 +28,25 @@ async def test_the_price_counts_reading_writing_and_the_cache():
         "openrouter:openai/gpt-5",
     ],
 )
-async def test_each_provider_has_prices(name):
-    assert await dollars(name) > 0
+def test_each_provider_has_prices(name):
+    assert dollars(name) > 0
 
 
 @pytest.mark.parametrize("name", ["openai:made-up", "compatible:gpt-5", "ollama:big-cloud", "mine"])
-async def test_an_unknown_price_stays_unknown(name):
-    assert await dollars(name) is None
+def test_an_unknown_price_stays_unknown(name):
+    assert dollars(name) is None
 
 
-async def test_counts_that_do_not_add_up_do_not_fail_the_reply():
-    assert await dollars("openai:gpt-5", cache_read_tokens=200_000) is None
+def test_counts_that_do_not_add_up_do_not_fail_the_reply():
+    assert dollars("openai:gpt-5", cache_read_tokens=200_000) is None
 
 
 @pytest.mark.parametrize("name", ["local", "local:a/b", "ollama:qwen3:4b"])
-async def test_a_model_on_this_machine_is_free(name):
-    assert await dollars(name) == 0
+def test_a_model_on_this_machine_is_free(name):
+    assert dollars(name) == 0
 
 
-async def test_the_cost_that_openrouter_reports_is_kept():
+def test_the_cost_that_openrouter_reports_is_kept():
     usage = {"prompt_tokens": 9, "completion_tokens": 1, "cost": 0.25}
     with ChatServer(Raw([chunk({"content": "Hi"}, "stop", usage=usage)])) as server:
-        assert (await reply_of(model("openrouter:openai/gpt-5", server.url))).usage.dollars == 0.25
+        assert ask(server, "openrouter:openai/gpt-5").usage.dollars == 0.25

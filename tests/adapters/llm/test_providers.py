@@ -1,18 +1,17 @@
-"""Addresses and keys. Nothing here connects."""
+"""Addresses and keys. Only scripted servers are connected to."""
 
 import asyncio
 import os
+import time
 from pathlib import Path
 
 import pytest
 
-from paladin_nb.adapters.environment import read_dotenv
-from paladin_nb.adapters.llm import access
-from paladin_nb.adapters.secrets import mask
-from paladin_nb.core.clock import time_limit
-from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
-from paladin_nb.core.model_spec import ModelSpec
-from tests.support.llm import nobody
+import paladin_nb as pal
+from tests.support.chat_server import ChatServer
+from tests.support.llm import address_and_key, agent, as_a_model_sees, ask
+
+pytestmark = pytest.mark.usefixtures("no_typed_keys")
 
 HOSTS = {
     "openai": "https://api.openai.com/v1",
@@ -22,38 +21,50 @@ HOSTS = {
     "openrouter": "https://openrouter.ai/api/v1",
 }
 KEYS = {f"{name.upper()}_API_KEY": f"key-of-{name}" for name in [*HOSTS, "paladin"]}
+GEMINI = agent("gemini:m")
 
 
-@pytest.fixture(autouse=True)
-def no_keys(monkeypatch):
-    monkeypatch.setattr(access, "_typed", {})
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
-        monkeypatch.delenv(name, raising=False)
+@pytest.fixture
+def server(monkeypatch):
+    """It stands in for Gemini, whose key is not set."""
+    with ChatServer(lambda body: "Hi") as server:
+        monkeypatch.setenv("GEMINI_BASE_URL", server.url)
+        yield server
 
 
-async def find(provider, url=None, ask=nobody, **variables):
-    found = await access.find_endpoint(ModelSpec(provider, "m"), url, variables.get, ask)
-    return found.base_url, found.api_key
+def typing(monkeypatch, answer):
+    """As in a kernel, which replaces both functions with ones that ask its front end."""
+    monkeypatch.setattr("builtins.input", answer)
+    monkeypatch.setattr("getpass.getpass", answer)
 
 
 @pytest.mark.parametrize("provider", HOSTS)
 async def test_a_providers_key_goes_to_its_own_address_alone(provider):
     home, other = HOSTS[provider], "https://gateway.invalid/api"
-    assert await find(provider, **KEYS) == (home, f"key-of-{provider}")
-    assert await find(provider, f"{home}/beta", **KEYS) == (f"{home}/beta", f"key-of-{provider}")
-    assert await find(provider, other, **KEYS) == (other, "key-of-paladin")
-    assert (await find(provider, home.replace("https", "http"), **KEYS))[1] == "key-of-paladin"
+    assert await address_and_key(provider, **KEYS) == (home, f"key-of-{provider}")
+    assert await address_and_key(provider, f"{home}/beta", **KEYS) == (
+        f"{home}/beta",
+        f"key-of-{provider}",
+    )
+    assert await address_and_key(provider, other, **KEYS) == (other, "key-of-paladin")
+    assert (await address_and_key(provider, home.replace("https", "http"), **KEYS))[
+        1
+    ] == "key-of-paladin"
 
 
 async def test_a_base_url_variable_beside_the_key_moves_the_provider():
-    found = await find("openai", OPENAI_BASE_URL="https://gateway.invalid/v1", **KEYS)
+    found = await address_and_key("openai", OPENAI_BASE_URL="https://gateway.invalid/v1", **KEYS)
     assert found == ("https://gateway.invalid/v1", "key-of-openai")
 
 
-async def test_no_key_is_asked_for_on_behalf_of_an_address_from_a_dotenv_file():
-    Path(".env").write_text("OPENAI_BASE_URL=https://gateway.invalid/v1")  # noqa: ASYNC240
-    with pytest.raises(ConfigurationError, match=r"OPENAI_BASE_URL is set in \.env"):
-        await find("openai", **read_dotenv(str(Path.cwd())))
+def test_no_key_is_asked_for_on_behalf_of_an_address_from_a_dotenv_file(server, monkeypatch):
+    prompts = []
+    typing(monkeypatch, prompts.append)
+    monkeypatch.delenv("GEMINI_BASE_URL")
+    Path(".env").write_text(f"GEMINI_BASE_URL={server.url}")
+    with pytest.raises(pal.ConfigurationError, match=r"GEMINI_BASE_URL is set in \.env"):
+        pal.run(GEMINI, "Hi")
+    assert (prompts, server.connections) == ([], 0)
 
 
 @pytest.mark.parametrize(
@@ -67,55 +78,53 @@ async def test_no_key_is_asked_for_on_behalf_of_an_address_from_a_dotenv_file():
     ],
 )
 async def test_ollama_is_found_and_gets_no_key(host, url):
-    assert await find("ollama", OLLAMA_HOST=host, **KEYS) == (url, None)
+    assert await address_and_key("ollama", OLLAMA_HOST=host, **KEYS) == (url, None)
 
 
 async def test_a_pasted_path_is_trimmed_to_the_base():
     base = "http://box.invalid"
-    assert await find("compatible", f" {base}/v1/chat/completions/") == (f"{base}/v1", None)
-    assert await find("anthropic", f"{base}/v1/messages") == (base, None)
+    assert await address_and_key("compatible", f" {base}/v1/chat/completions/") == (
+        f"{base}/v1",
+        None,
+    )
+    assert await address_and_key("anthropic", f"{base}/v1/messages") == (base, None)
 
 
 @pytest.mark.parametrize(
     "url", [None, "localhost:8000", "ftp://box", "http://", "http://box:port", "http://a b/v1"]
 )
 async def test_compatible_needs_a_whole_address(url):
-    with pytest.raises(ConfigurationError, match=r"base.url"):
-        await find("compatible", url)
+    with pytest.raises(pal.ConfigurationError, match=r"base.url"):
+        await address_and_key("compatible", url)
 
 
-async def test_a_missing_key_names_its_variable():
+def test_a_missing_key_names_its_variable(server, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", " ")
     with pytest.raises(
-        ModelUnavailable, match=r"Set GEMINI_API_KEY in the environment or in \.env"
+        pal.ModelUnavailable, match=r"Set GEMINI_API_KEY in the environment or in \.env"
     ):
-        await find("gemini", GEMINI_API_KEY=" ")
+        pal.run(GEMINI, "Hi")
 
 
-async def test_a_key_that_fits_no_header_is_refused_unquoted():
-    with pytest.raises(ConfigurationError, match="GEMINI_API_KEY holds") as caught:
-        await find("gemini", GEMINI_API_KEY="abcdef…uvwxyz")
+def test_a_key_that_fits_no_header_is_refused_unquoted(server, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "abcdef…uvwxyz")
+    with pytest.raises(pal.ConfigurationError, match="GEMINI_API_KEY holds") as caught:
+        pal.run(GEMINI, "Hi")
     assert "abcdef" not in str(caught.value)
 
 
-async def test_a_missing_key_is_asked_for_once_and_kept_out_of_sight():
+async def test_a_missing_key_is_asked_for_once_and_kept_out_of_sight(server, monkeypatch):
     prompts = []
-
-    async def ask(prompt):
-        prompts.append(prompt)
-        await asyncio.sleep(0)
-        return " typed-by-the-user\n"
-
-    found = await asyncio.gather(*(find("openai", ask=ask) for _ in range(20)))
-    assert {key for _, key in found} == {"typed-by-the-user"}
-    assert ["OPENAI_API_KEY" in prompt for prompt in prompts] == [True]
-    assert "typed-by-the-user" not in [mask("typed-by-the-user"), *os.environ.values()]
+    typing(monkeypatch, lambda prompt: prompts.append(prompt) or " typed-by-the-user\n")
+    await asyncio.gather(*(pal.arun(GEMINI, "Hi") for _ in range(20)))
+    assert [each["authorization"] for each in server.headers] == ["Bearer typed-by-the-user"] * 20
+    assert ["GEMINI_API_KEY" in prompt for prompt in prompts] == [True]
+    assert "typed-by-the-user" not in [as_a_model_sees("typed-by-the-user"), *os.environ.values()]
 
 
-async def test_the_clock_stops_while_a_key_is_typed():
-    async def slowly(prompt):
-        await asyncio.sleep(0.3)
-        return "typed-very-slowly"
-
-    async with time_limit(0.2):
-        found = await find("openai", ask=slowly)
-    assert found[1] == "typed-very-slowly"
+def test_the_clock_stops_while_a_key_is_typed(server, monkeypatch):
+    with ChatServer("Hi") as elsewhere:  # Loading the SDK and the prices does count.
+        ask(elsewhere, "gemini:m")
+    typing(monkeypatch, lambda prompt: time.sleep(2.2) or "typed-very-slowly")
+    assert pal.run(GEMINI.replace(timeout=2), "Hi").stop_reason == pal.StopReason.COMPLETED
+    assert server.headers[0]["authorization"] == "Bearer typed-very-slowly"

@@ -5,14 +5,11 @@ from unittest import mock
 
 import pytest
 
-from paladin_nb.adapters.llm import claude
-from paladin_nb.adapters.llm.local import machine
-from paladin_nb.adapters.llm.local.engines import engines
-from paladin_nb.core.errors import ContextOverflow, ModelUnavailable
-from paladin_nb.core.messages import Message, ToolCall, user_message
+import paladin_nb as pal
 from tests.support.llm import (
     ADD,
     events_of,
+    limit_claude_replies,
     model,
     picture,
     reply_of,
@@ -20,8 +17,10 @@ from tests.support.llm import (
     results,
     said,
     text_of,
+    user_message,
 )
 from tests.support.programs import missing
+from tests.support.weights import engines, machine
 
 pytestmark = pytest.mark.engine
 
@@ -36,7 +35,7 @@ async def engine():
         with mock.patch.object(machine, "thread_count", return_value=1):
             async with engines.using(MODEL) as engine:
                 yield engine.chat({}).endpoint
-    except ModelUnavailable as error:
+    except pal.ModelUnavailable as error:
         missing(str(error))
     finally:
         engines.stop()
@@ -50,7 +49,7 @@ def spec(request):
 @pytest.fixture
 def llm(engine, spec, monkeypatch):
     # This format has no temperature, and a small model that samples may not stop for minutes.
-    monkeypatch.setattr(claude, "_MAX_TOKENS", 40)
+    limit_claude_replies(monkeypatch, 40)
     return model(spec, engine.base_url, PALADIN_API_KEY=engine.api_key)
 
 
@@ -64,7 +63,7 @@ async def test_a_reply_streams_with_real_usage(llm):
 
 
 async def test_a_history_with_tools_and_a_stopped_turn_is_accepted(llm):
-    asking = said("Adding.", calls=(ToolCall(id="a", name="add", arguments='{"a": 1'),))
+    asking = said("Adding.", calls=(pal.ToolCall(id="a", name="add", arguments='{"a": 1'),))
     history = ((user_message("Add 1 and 2."), asking, *results(asking, "3")),)
     reply = await reply_of(llm, request(QUESTION, history=history, tools=(ADD,), temperature=0))
     assert reply.usage.prompt_tokens > 60
@@ -79,15 +78,15 @@ async def test_the_schema_mode_constrains_the_reply(engine):
 
 
 async def test_an_overflow_is_recognised(llm):
-    with pytest.raises(ContextOverflow):
+    with pytest.raises(pal.ContextOverflow):
         await reply_of(llm, request("word " * 20_000))
 
 
 async def test_a_refused_image_is_left_out(llm):
-    task = Message(role="user", content=QUESTION, images=(picture(),))
+    task = pal.Message(role="user", content=QUESTION, images=(picture(),))
     assert "cannot see" in (await reply_of(llm, request(task, temperature=0))).notes[-1]
 
 
 async def test_a_wrong_key_is_recognised(engine, spec):
-    with pytest.raises(ModelUnavailable, match="did not accept the key"):
+    with pytest.raises(pal.ModelUnavailable, match="did not accept the key"):
         await reply_of(model(spec, engine.base_url, PALADIN_API_KEY="not-the-right-key"))

@@ -14,25 +14,20 @@ import jsonschema_rs
 import psutil
 import pytest
 
-from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
-from paladin_nb.adapters.descriptions import describe
-from paladin_nb.adapters.llm.local import LocalLlm, machine, reading
-from paladin_nb.adapters.llm.local.choice import weights_for
-from paladin_nb.adapters.llm.local.engines import engines
-from paladin_nb.adapters.secrets import mask
-from paladin_nb.core.armaments import Armament
-from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
-from paladin_nb.core.llm import CallDelta, LlmRequest, TextDelta
-from paladin_nb.core.messages import Message, user_message
-from paladin_nb.core.prompts import ANALYST
+import paladin_nb as pal
+from paladin_nb.adapters.llm.local import LocalLlm, reading
+from tests.support.kernel import REPOSITORY
+from tests.support.llm import as_a_model_sees, described, python_tool, user_message
 from tests.support.programs import missing
+from tests.support.weights import engines, machine, weights_for
 
 pytestmark = pytest.mark.engine
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ANALYST, PYTHON = pal.ANALYST.system_prompt, python_tool()
 STORY = "Write a very long story about a lighthouse."
 YES_OR_NO = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
-WEATHER = Armament(
+WEATHER = pal.Armament(
     name="weather.now",
     description="The weather in a city.",
     parameters={
@@ -59,7 +54,7 @@ Tools: {{ tools | tojson }}<|im_end|>
 def weights():
     try:
         yield asyncio.run(weights_for(MODEL))
-    except ModelUnavailable as error:
+    except pal.ModelUnavailable as error:
         missing(str(error))
     engines.stop()
 
@@ -71,7 +66,7 @@ def one_thread(monkeypatch):
 
 
 def asking(task, system="Help the user.", **options):
-    return LlmRequest(system, (user_message(task),), **options)
+    return pal.LlmRequest(system, (user_message(task),), **options)
 
 
 async def ask(request, model=MODEL):
@@ -95,38 +90,40 @@ async def test_the_server_is_on_loopback_and_wants_a_key_that_is_kept_hidden():
     with pytest.raises(urllib.error.HTTPError, match="401"):
         direct.open(f"{engine.address}/v1/chat/completions", b"{}")
     process = psutil.Process(engine.child.pid)
-    assert key not in str(process.cmdline()) + str(process.environ()) + mask(key)
+    assert key not in str(process.cmdline()) + str(process.environ()) + as_a_model_sees(key)
 
 
 async def test_a_question_about_a_table_streams_code_and_is_then_answered_in_words():
     pandas = pytest.importorskip("pandas")
-    described = describe({"pets": pandas.DataFrame({"age": [1, 2]})}, samples=True)
-    task = user_message("What is the mean age in `pets`?").attach(described)
-    deltas, first = await ask(LlmRequest(ANALYST, (task,), tools=(PYTHON,)))
+    tables = described({"pets": pandas.DataFrame({"age": [1, 2]})}, samples=True)
+    task = user_message("What is the mean age in `pets`?").attach(tables)
+    deltas, first = await ask(pal.LlmRequest(ANALYST, (task,), tools=(PYTHON,)))
     (call,) = first.message.calls
     assert len(deltas) > 3
-    assert all(isinstance(delta, CallDelta) for delta in deltas)
+    assert all(isinstance(delta, pal.CallDelta) for delta in deltas)
     shown = json.loads("".join(delta.arguments for delta in deltas))["code"]
     assert call.parsed()["code"].endswith(shown)
     assert "pets" in shown
     assert first.usage.cache_read_tokens > 300  # The worked examples had been read beforehand.
-    result = Message(role="tool", content="mean age: 1.5", call_id=call.id, tool_name="python")
-    deltas, last = await ask(LlmRequest(ANALYST, (task, first.message, result), tools=(PYTHON,)))
-    assert all(isinstance(delta, TextDelta) for delta in deltas)
+    result = pal.Message(role="tool", content="mean age: 1.5", call_id=call.id, tool_name="python")
+    deltas, last = await ask(
+        pal.LlmRequest(ANALYST, (task, first.message, result), tools=(PYTHON,))
+    )
+    assert all(isinstance(delta, pal.TextDelta) for delta in deltas)
     assert not last.message.calls
     assert "1.5" in last.message.content
 
 
 async def test_code_that_misspelled_a_column_is_corrected_with_no_request():
     pandas = pytest.importorskip("pandas")
-    described = describe({"pets": pandas.DataFrame({"Age ": [1, 2]})}, samples=True)
+    tables = described({"pets": pandas.DataFrame({"Age ": [1, 2]})}, samples=True)
     failure = {"tool_name": "python", "failed": True, "facts": {"raised": "KeyError: 'age'"}}
     turn = (
-        user_message("What is the mean age in `pets`?").attach(described),
+        user_message("What is the mean age in `pets`?").attach(tables),
         reading.running("print(pets['age'].mean())"),
-        Message(role="tool", content="Error: KeyError: 'age'", **failure),
+        pal.Message(role="tool", content="Error: KeyError: 'age'", **failure),
     )
-    _, reply = await ask(LlmRequest(ANALYST, turn, tools=(PYTHON,)))
+    _, reply = await ask(pal.LlmRequest(ANALYST, turn, tools=(PYTHON,)))
     assert reply.message.calls[0].parsed() == {"code": "print(pets['Age '].mean())"}
     assert reply.notes == ("Took 'age' to mean the column 'Age '.",)
     assert reply.usage.tokens == 0
@@ -191,9 +188,9 @@ def test_the_command_prepares_a_model_and_its_reading_of_the_examples(weights):
 
 async def test_a_task_past_the_context_is_refused_and_old_turns_are_dropped_with_a_note():
     long = user_message("1 2 3 " * 3000)
-    with pytest.raises(ContextOverflow):
-        await ask(LlmRequest("", (long,)))
-    history = ((long, Message(role="assistant", content="Yes.")),)
+    with pytest.raises(pal.ContextOverflow):
+        await ask(pal.LlmRequest("", (long,)))
+    history = ((long, pal.Message(role="assistant", content="Yes.")),)
     _, reply = await ask(asking("Is grass green?", history=history, output_schema=YES_OR_NO))
     assert "1 earlier turn" in reply.notes[0]
 
@@ -202,7 +199,7 @@ async def test_an_engine_that_dies_mid_reply_is_named_and_started_again(weights)
     async with aclosing(LocalLlm(MODEL).stream(asking(STORY))) as events:
         await anext(events)
         engines.running[weights.path].child.kill()
-        with pytest.raises(LlmError, match="engine of SmolLM2-135M-Instruct ended") as raised:
+        with pytest.raises(pal.LlmError, match="engine of SmolLM2-135M-Instruct ended") as raised:
             [event async for event in events]
     assert raised.value.is_retryable
     _, reply = await ask(asking("Is grass green?", output_schema=YES_OR_NO))
@@ -222,7 +219,7 @@ def test_a_gguf_file_loads_directly_and_its_engine_ends_when_the_kernel_is_kille
 ):
     code = (
         "import asyncio, sys\n"
-        "from paladin_nb.adapters.llm.local.engines import engines\n"
+        "from tests.support.weights import engines\n"
         "async def main():\n"
         "    async with engines.using(sys.argv[1]) as engine:\n"
         "        print(engine.child.pid, engine.weights.path, flush=True)\n"
@@ -231,7 +228,9 @@ def test_a_gguf_file_loads_directly_and_its_engine_ends_when_the_kernel_is_kille
     )
     env = psutil.Process().environ() | {"XDG_CACHE_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     command, pipe = [sys.executable, "-c", code, weights.path], subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env) as kernel:
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, text=True, env=env, cwd=REPOSITORY
+    ) as kernel:
         pid, path = kernel.stdout.readline().strip().split(" ", 1)
         engine = psutil.Process(int(pid))
         kernel.kill()
@@ -246,7 +245,7 @@ async def test_a_gguf_file_that_llama_cpp_cannot_load_gets_one_line(tmp_path, mo
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.close()
-    with pytest.raises(ModelUnavailable, match=r"could not load odd \(.*abacus.*\)\. Check"):
+    with pytest.raises(pal.ModelUnavailable, match=r"could not load odd \(.*abacus.*\)\. Check"):
         await ask(asking("Hello"), str(tmp_path / "odd.gguf"))
 
 

@@ -1,14 +1,9 @@
-import asyncio
 import subprocess
 import sys
 
 import pytest
 
-from paladin_nb.adapters.llm.local import machine
-from paladin_nb.adapters.llm.local.cache import Weights
-from paladin_nb.adapters.llm.local.engine import context_for
-from paladin_nb.adapters.llm.local.slots import Slots
-from paladin_nb.core.clock import time_limit
+from tests.support.weights import Weights, context_for, machine
 
 V2 = {
     "proc/self/cgroup": "0::/pod/kernel\n",
@@ -39,35 +34,6 @@ def test_the_limits_of_a_container_count(files, tmp_path):
 def test_the_context_shrinks_with_the_memory():
     weights = Weights("m", "m.gguf", 400_000_000, 8192, 40_000, "")
     assert [context_for(weights, gb * 1e9) for gb in (2, 1.3, 0.5)] == [8192, 4096, 2048]
-
-
-@pytest.mark.parametrize(("tokens", "at_once"), [(10, 3), (50, 2), (500, 1)])
-async def test_slots_admit_as_many_as_their_count_and_their_context_allow(tokens, at_once):
-    slots, inside, counts = Slots(3, 100), set(), []
-
-    async def use(number):
-        async with slots.hold(tokens):
-            inside.add(number)
-            await asyncio.sleep(0.01)
-            counts.append(len(inside))
-            inside.remove(number)
-
-    await asyncio.gather(*map(use, range(7)))
-    assert max(counts) == at_once
-
-
-async def test_waiting_for_a_slot_stops_the_clock_and_a_cancelled_wait_takes_none():
-    slots = Slots(1)
-
-    async def use():
-        async with time_limit(0.5), slots.hold():
-            return "done"
-
-    async with slots.hold():
-        cancelled, patient = asyncio.create_task(use()), asyncio.create_task(use())
-        await asyncio.sleep(0.7)
-        cancelled.cancel()
-    assert await patient == "done"
 
 
 def test_making_a_model_imports_nothing_heavy():

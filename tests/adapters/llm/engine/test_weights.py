@@ -10,21 +10,27 @@ import numpy as np
 import psutil
 import pytest
 
-from paladin_nb.adapters.llm.local import cache, machine, preparer
-from paladin_nb.adapters.llm.local.choice import weights_for
-from paladin_nb.adapters.llm.local.convert import convert
-from paladin_nb.adapters.llm.local.hub import choose_files
-from paladin_nb.adapters.llm.local.sources import CANDIDATES, Source, parse_source
-from paladin_nb.core.errors import ModelUnavailable
-from paladin_nb.core.events import Notice, Progress
-from paladin_nb.core.messages import user_message
-from paladin_nb.core.scope import Scope, current_scope
-from tests.support.weights import Hub, write_model
+import paladin_nb as pal
+from tests.support.kernel import REPOSITORY
+from tests.support.llm import agent, said
+from tests.support.weights import (
+    CANDIDATES,
+    Hub,
+    Source,
+    cache,
+    choose_files,
+    convert,
+    machine,
+    parse_source,
+    preparer,
+    weights_for,
+    write_model,
+)
 
 QWEN, LARGE, SMALL = (each.source.repo for each in CANDIDATES)
 PREPARE = """
 import asyncio, sys
-from paladin_nb.adapters.llm.local.choice import weights_for
+from tests.support.weights import weights_for
 weights = asyncio.run(weights_for(sys.argv[1]))
 print(weights.name, "is ready in", weights.path)
 """
@@ -49,12 +55,23 @@ def hub(tmp_path, monkeypatch):
 
 
 async def watched(model):
-    events = []
-    token = current_scope.set(Scope("test", user_message(""), events.append))
-    try:
-        return await weights_for(model), events
-    finally:
-        current_scope.reset(token)
+    """The weights, and the notices and progress of a run whose model prepares them."""
+    prepared = []
+
+    class Preparing:
+        model_id = "preparing"
+
+        async def stream(self, request):
+            prepared.append(await weights_for(model))
+            yield pal.Reply(said("Ready"))
+
+    events = pal.PaladinExecutionService(Preparing()).events(agent(None), "Go.")
+    reports = [each async for each in events if hasattr(each, "warning") or hasattr(each, "done")]
+    return prepared[0], reports
+
+
+async def run_with(model):
+    await pal.arun(agent(f"local:{model}"), "Go.")
 
 
 def as_gguf(folder, target):
@@ -77,8 +94,8 @@ async def test_a_download_states_its_size_shows_progress_and_then_needs_no_netwo
     (tmp_path / "tiny/model.onnx").write_text("another format")
     weights, events = await watched("maker/tiny")
     size = (tmp_path / "tiny/model.safetensors").stat().st_size
-    assert any(isinstance(each, Notice) and " MB) once" in each.text for each in events)
-    assert any(isinstance(each, Progress) and each.done == each.total == size for each in events)
+    assert any(hasattr(each, "text") and " MB) once" in each.text for each in events)
+    assert any(hasattr(each, "done") and each.done == each.total == size for each in events)
     assert events[-1].label == ""
     assert "model.onnx" not in hub.downloads()
     assert not list(cache.cache_folder().rglob("*.safetensors"))
@@ -99,7 +116,7 @@ async def test_a_gguf_repository_gives_the_file_that_is_named(hub, tmp_path):
 def test_with_no_file_named_the_usual_quantization_is_taken_or_the_choice_is_listed():
     names = ["m-F16.gguf", "m-Q8_0.gguf", "m-Q4_K_M-00001-of-00002.gguf", "m-Q4_K_M.gguf"]
     assert choose_files(Source("a/b"), names) == ["m-Q4_K_M.gguf"]
-    with pytest.raises(ModelUnavailable, match=r"local:a/b:FILE.*m-F16"):
+    with pytest.raises(pal.ModelUnavailable, match=r"local:a/b:FILE.*m-F16"):
         choose_files(Source("a/b", "Q2"), names)
 
 
@@ -120,7 +137,10 @@ async def test_a_stopped_download_ends_its_process_and_leaves_no_model(hub):
 
 
 def test_two_processes_at_once_download_a_model_once(hub):
-    both = [subprocess.Popen([*COMMAND, "maker/tiny"], stdout=subprocess.PIPE) for _ in range(2)]
+    both = [
+        subprocess.Popen([*COMMAND, "maker/tiny"], stdout=subprocess.PIPE, cwd=REPOSITORY)
+        for _ in range(2)
+    ]
     first, second = (each.communicate()[0] for each in both)
     assert b"tiny is ready" in first
     assert first == second
@@ -131,7 +151,7 @@ def test_a_disk_that_fills_during_conversion_leaves_no_file_and_is_named(tmp_pat
     def fill(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(preparer.os, "fsync", fill)
+    monkeypatch.setattr("os.fsync", fill)
     source = parse_source(str(tmp_path / "tiny"))
     with pytest.raises(OSError, match="No space") as raised:
         preparer.prepare(source)
@@ -169,8 +189,8 @@ async def test_bare_local_takes_the_best_that_can_be_had_and_remembers_it(
 
 async def test_an_unsupported_architecture_is_refused_before_its_weights_are_fetched(hub, tmp_path):
     write_model(tmp_path / "tiny", model_type="mamba")
-    with pytest.raises(ModelUnavailable, match=r"architecture 'mamba'.*GGUF"):
-        await weights_for("maker/tiny")
+    with pytest.raises(pal.ModelUnavailable, match=r"architecture 'mamba'.*GGUF"):
+        await run_with("maker/tiny")
     assert "model.safetensors" not in hub.downloads()
 
 
@@ -186,12 +206,14 @@ async def test_a_missing_or_broken_model_gets_one_line(model, message, tmp_path,
     monkeypatch.chdir(tmp_path)
     whole = as_gguf(tmp_path / "tiny", tmp_path / "whole.gguf").read_bytes()
     (tmp_path / "half.gguf").write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(ModelUnavailable, match=message) as raised:
-        await weights_for(model)
+    with pytest.raises(pal.ModelUnavailable, match=message) as raised:
+        await run_with(model)
     assert "\n" not in str(raised.value)
 
 
 async def test_with_no_network_the_error_says_that_the_model_is_not_cached(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    with pytest.raises(ModelUnavailable, match="not in the cache, and the hub cannot be reached"):
-        await weights_for("maker/tiny")
+    with pytest.raises(
+        pal.ModelUnavailable, match="not in the cache, and the hub cannot be reached"
+    ):
+        await run_with("maker/tiny")

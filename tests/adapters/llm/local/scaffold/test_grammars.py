@@ -4,22 +4,22 @@ import pandas
 import pytest
 from llguidance import LLMatcher, LLTokenizer
 
-from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
-from paladin_nb.adapters.descriptions import describe
+import paladin_nb as pal
 from paladin_nb.adapters.llm.local import grammars, steps
-from paladin_nb.core.armaments import BUILT_IN, Armament
-from paladin_nb.core.llm import LlmRequest
-from paladin_nb.core.messages import Message, ToolCall, user_message
+from tests.support.llm import described, python_tool, user_message
 
-HANDOFF = Armament(
+PYTHON = python_tool()
+HANDOFF = pal.Armament(
     name="handoff_to_clerk",
     parameters={"type": "object", "properties": {"task": {"type": "string"}}, "required": ["task"]},
-    source=BUILT_IN,
+    source=PYTHON.source,
 )
 
 
 def handing_off(task):
-    return steps.first_step(LlmRequest("Route.", (user_message(task),), tools=(HANDOFF,))).grammar
+    return steps.first_step(
+        pal.LlmRequest("Route.", (user_message(task),), tools=(HANDOFF,))
+    ).grammar
 
 
 GRAMMARS = {
@@ -50,16 +50,16 @@ def test_only_a_short_task_is_handed_on_word_for_word():
 def test_once_a_specialist_has_answered_no_other_is_asked(failed, kind):
     turn = (
         user_message("Count them."),
-        Message(role="assistant", calls=[ToolCall(id="1", name=HANDOFF.name)]),
-        Message(role="tool", content="7", call_id="1", tool_name=HANDOFF.name, failed=failed),
+        pal.Message(role="assistant", calls=[pal.ToolCall(id="1", name=HANDOFF.name)]),
+        pal.Message(role="tool", content="7", call_id="1", tool_name=HANDOFF.name, failed=failed),
     )
-    assert steps.first_step(LlmRequest("Route.", turn, tools=(HANDOFF,))).kind == kind
+    assert steps.first_step(pal.LlmRequest("Route.", turn, tools=(HANDOFF,))).kind == kind
 
 
 def may_write(line, task, schema=None):
     shop = pandas.DataFrame(columns=["kg", 'a/b ("net")', "größe", 7])
-    message = user_message(task).attach(describe({"shop": shop}, samples=False))
-    request = LlmRequest("", (message,), tools=(PYTHON,), output_schema=schema)
+    message = user_message(task).attach(described({"shop": shop}, samples=False))
+    request = pal.LlmRequest("", (message,), tools=(PYTHON,), output_schema=schema)
     grammar = steps.first_step(request).grammar
     assert LLMatcher.validate_grammar(grammar) == ""
     tokenizer = LLTokenizer("byte")

@@ -1,14 +1,14 @@
 """What a small model is shown, and how its text is read. None of it needs an engine."""
 
 import json
+from uuid import uuid4
 
 import pandas
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
-from paladin_nb.adapters.descriptions import describe
+import paladin_nb as pal
 from paladin_nb.adapters.llm.local import (
     brevity,
     grounding,
@@ -18,30 +18,30 @@ from paladin_nb.adapters.llm.local import (
     steps,
     transcript,
 )
-from paladin_nb.core.armaments import Armament
-from paladin_nb.core.errors import LlmError
-from paladin_nb.core.llm import LlmRequest
-from paladin_nb.core.messages import Message, ToolCall, user_message
-from paladin_nb.core.prompts import NO_OUTPUT
+from tests.support.llm import described, python_tool, result_message, user_message
 
+PYTHON = python_tool()
+NO_OUTPUT = result_message(
+    pal.ToolCall(id="1", name="python"), pal.ArmamentResult.succeeded(uuid4(), None)
+).content
 PETS = pandas.DataFrame({"kind": ["cat", "dog"], "age": [3, 5]})
-TASK = user_message("Mean age in `pets`?").attach(describe({"pets": PETS}, samples=True))
-LOOKUP = Armament(name="lookup")
+TASK = user_message("Mean age in `pets`?").attach(described({"pets": PETS}, samples=True))
+LOOKUP = pal.Armament(name="lookup")
 SCHEMA = {"type": "object", "properties": {"mean": {"type": "number"}}}
 
 
 def round_of(output, *, tool="python", arguments=None, **result):
-    call = ToolCall(id="1", name=tool, arguments=json.dumps(arguments or {"code": "attempt()"}))
-    answer = Message(role="tool", content=output, call_id="1", tool_name=tool, **result)
-    return [Message(role="assistant", calls=(call,)), answer]
+    call = pal.ToolCall(id="1", name=tool, arguments=json.dumps(arguments or {"code": "attempt()"}))
+    answer = pal.Message(role="tool", content=output, call_id="1", tool_name=tool, **result)
+    return [pal.Message(role="assistant", calls=(call,)), answer]
 
 
 def step_after(*messages, tools=(PYTHON,), **options):
-    return steps.first_step(LlmRequest("Be brief.", (TASK, *messages), tools=tools, **options))
+    return steps.first_step(pal.LlmRequest("Be brief.", (TASK, *messages), tools=tools, **options))
 
 
 def test_words_are_allowed_at_first_only_when_no_table_is_named():
-    plain = steps.first_step(LlmRequest("", (user_message("Hello"),), tools=(PYTHON,)))
+    plain = steps.first_step(pal.LlmRequest("", (user_message("Hello"),), tools=(PYTHON,)))
     assert "start: CODE | WORDS" in plain.grammar
     assert "start: CODE\n" in step_after().grammar
 
@@ -69,7 +69,7 @@ def test_a_refused_call_is_not_tried_again(tool):
 
 def test_an_answer_after_functions_sees_their_results_and_no_tools():
     turn = (TASK, *round_of("12", tool="lookup", arguments={"city": "Rome"}))
-    step = steps.answer_step(LlmRequest("", turn, tools=(LOOKUP,)))
+    step = steps.answer_step(pal.LlmRequest("", turn, tools=(LOOKUP,)))
     assert "lookup(city='Rome') returned: 12" in step.lines[-1][1]
     assert "tool_call" not in str(step.lines)
 
@@ -99,14 +99,14 @@ def test_only_the_missing_imports_are_added_and_the_model_does_not_see_them():
 
 
 def test_a_number_that_no_result_supports_is_found():
-    request = LlmRequest("", (TASK, *round_of("mean 5076.0163, share 0.425")))
+    request = pal.LlmRequest("", (TASK, *round_of("mean 5076.0163, share 0.425")))
     answer = "About 5,076 g (5076.02), or 42.5%, of 3 kinds and 344 rows."
     assert grounding.unsupported_numbers(answer, request) == ["344"]
 
 
 def test_a_wide_table_has_samples_only_for_the_column_that_is_asked_about():
     wide = pandas.DataFrame({f"c{number:02}": ["x"] for number in range(80)})
-    task = user_message("Count c02.").attach(describe({"wide": wide}, samples=True))
+    task = user_message("Count c02.").attach(described({"wide": wide}, samples=True))
     text = brevity.task_text(task)
     assert "'c01', 'c02' (text: 'x'), 'c03'," in text
     assert "and 20 more" in text
@@ -132,7 +132,7 @@ def test_a_question_whose_code_printed_nothing_gets_one_more_line(output):
     silent = round_of(output)
     assert "print(" in step_after(*silent).grammar
     assert step_after(*silent, *silent).kind == "words"
-    order = LlmRequest("", (user_message("Plot it."), *silent), tools=(PYTHON,))
+    order = pal.LlmRequest("", (user_message("Plot it."), *silent), tools=(PYTHON,))
     assert steps.first_step(order).kind == "words"
 
 
@@ -149,7 +149,7 @@ def test_a_function_is_imported_when_it_is_called_and_not_bound():
 
 def test_a_typed_answer_is_not_made_up_when_no_code_ran():
     failure = round_of("Error: KeyError: 'size'\nHint: try again", failed=True)
-    with pytest.raises(LlmError, match=r"no typed answer\. KeyError: 'size'$"):
+    with pytest.raises(pal.LlmError, match=r"no typed answer\. KeyError: 'size'$"):
         step_after(*failure * 4, output_schema=SCHEMA)
 
 
@@ -157,9 +157,9 @@ def test_only_a_required_argument_that_nothing_said_supports_is_invented():
     arguments = {"to": "Rome, Italy", "days": 3.0, "seat": "A", "cost": 90, "by": "air", "pet": "x"}
     properties = {name: {} for name in arguments} | {"seat": {"enum": ["A", "B"]}}
     parameters = {"properties": properties, "required": ["to", "days", "seat", "cost", "by"]}
-    tool = Armament(name="book", parameters=parameters)
-    request = LlmRequest("Travel by air.", (user_message("Book 3d in rome."),), tools=(tool,))
-    call = ToolCall(id="1", name="book", arguments=json.dumps(arguments))
+    tool = pal.Armament(name="book", parameters=parameters)
+    request = pal.LlmRequest("Travel by air.", (user_message("Book 3d in rome."),), tools=(tool,))
+    call = pal.ToolCall(id="1", name="book", arguments=json.dumps(arguments))
     assert grounding.invented_arguments([call], request) == ["cost"]
-    sound = ToolCall(id="2", name="book", arguments=json.dumps(arguments | {"cost": 3}))
+    sound = pal.ToolCall(id="2", name="book", arguments=json.dumps(arguments | {"cost": 3}))
     assert grounding.invented_arguments([call, sound], request) == []

@@ -8,30 +8,28 @@ import numpy
 import pandas
 import pytest
 
-from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
+import paladin_nb as pal
 from paladin_nb.adapters.llm.local import printed, steps
-from paladin_nb.core.armaments import ArmamentResult
-from paladin_nb.core.llm import LlmRequest
-from paladin_nb.core.messages import Image, Message, ToolCall, user_message
-from paladin_nb.core.tool_results import tool_message
+from tests.support.llm import image, python_tool, result_message, user_message
 
-CALL = ToolCall(id="1", name="python", arguments='{"code": "attempt()"}')
+PYTHON = python_tool()
+CALL = pal.ToolCall(id="1", name="python", arguments='{"code": "attempt()"}')
 
 
 def after(output, hints=(), images=(), **fields):
     kinds = {
         name: {"type": kind} if isinstance(kind, str) else kind for name, kind in fields.items()
     }
-    result = ArmamentResult(
+    result = pal.ArmamentResult(
         call_id=uuid4(), success=True, printed=output, hints=hints, images=images
     )
     turn = (
         user_message("How many?"),
-        Message(role="assistant", calls=(CALL,)),
-        tool_message(CALL, result),
+        pal.Message(role="assistant", calls=(CALL,)),
+        result_message(CALL, result),
     )
     schema = {"type": "object", "properties": kinds}
-    return LlmRequest("", turn, tools=(PYTHON,), output_schema=schema)
+    return pal.LlmRequest("", turn, tools=(PYTHON,), output_schema=schema)
 
 
 def test_each_field_takes_its_type():
@@ -72,7 +70,7 @@ def test_what_is_no_value_for_a_field_leads_to_new_code(text):
 
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_figure_is_no_part_of_the_answer(count):
-    figures = (Image(media_type="image/png", data=""),) * count
+    figures = (image(""),) * count
     assert printed.answer(after("x: 2.5\n", images=figures, x="number")) == '{"x": 2.5}'
 
 

@@ -5,12 +5,11 @@ import pandas
 import polars
 import pytest
 
-from paladin_nb.adapters.arsenal.python_tool import ARMAMENT as PYTHON
-from paladin_nb.adapters.descriptions import describe
+import paladin_nb as pal
 from paladin_nb.adapters.llm.local import brevity, examples, imports, recipes, steps
-from paladin_nb.core.llm import LlmRequest
-from paladin_nb.core.messages import Message, user_message
+from tests.support.llm import described, python_tool, user_message
 
+PYTHON = python_tool()
 ORDERS = pandas.DataFrame(
     {"unit_price": ["$1,200.50", "$7", "$-3"], "sent": ["2024-01-31"] * 3, "kg": [1, 2, 3]}
     | {"delay": ["0:00:30", "01:02:03", "00:00:00"]}
@@ -28,7 +27,7 @@ def trips():
 
 
 def tables(frame=ORDERS):
-    return describe({"orders": frame}, samples=True)
+    return described({"orders": frame}, samples=True)
 
 
 def code_shown(task, frame=ORDERS):
@@ -80,8 +79,11 @@ def test_a_recipe_needs_its_library(monkeypatch):
 
 
 def test_a_follow_up_gets_a_recipe_for_the_table_of_an_earlier_cell():
-    earlier = (user_message("Mean kg?").attach(tables()), Message(role="assistant", content="2"))
-    request = LlmRequest("", (user_message("And its skew?"),), (earlier,), tools=(PYTHON,))
+    earlier = (
+        user_message("Mean kg?").attach(tables()),
+        pal.Message(role="assistant", content="2"),
+    )
+    request = pal.LlmRequest("", (user_message("And its skew?"),), (earlier,), tools=(PYTHON,))
     assert ".skew()" in str(steps.first_step(request).lines)
 
 

@@ -5,13 +5,9 @@ import polars
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.descriptions import describe
 from paladin_nb.adapters.llm.local import reading, spelling
-from paladin_nb.core.messages import user_message
-from paladin_nb.runtime.session import session
 from tests.support.agents import results_seen, scripted
-
-pytestmark = pytest.mark.usefixtures("namespace")
+from tests.support.llm import described, user_message
 
 SHOP = {
     "Net Sales ": [1, 2],
@@ -21,10 +17,9 @@ SHOP = {
 }
 
 
-def corrections_after(code, library=pandas):
-    namespace = {"shop": library.DataFrame(SHOP)}
-    tables, asked = describe(namespace, samples=True), reading.running(code)
-    session.workspace.namespace.update(namespace)
+def corrections_after(namespace, code, library=pandas):
+    namespace["shop"] = shop = library.DataFrame(SHOP)
+    tables, asked = described({"shop": shop}, samples=True), reading.running(code)
     pal.run(agent := scripted(asked.calls[0], "ok", tools=["python"]), "Go.")
     [result] = results_seen(agent)
     assert result.failed
@@ -34,8 +29,8 @@ def corrections_after(code, library=pandas):
 
 @pytest.mark.parametrize("library", [pandas, polars])
 @pytest.mark.parametrize("code", ["shop['net sales'].sum()", 'shop[["Sales Area", "net sales"]]'])
-def test_a_name_with_other_case_and_spaces_is_corrected(code, library):
-    assert corrections_after(code, library) == {"net sales": "Net Sales "}
+def test_a_name_with_other_case_and_spaces_is_corrected(namespace, code, library):
+    assert corrections_after(namespace, code, library) == {"net sales": "Net Sales "}
 
 
 @pytest.mark.parametrize(
@@ -52,8 +47,8 @@ def test_a_name_with_other_case_and_spaces_is_corrected(code, library):
         ("int('area')", {}),
     ],
 )
-def test_only_a_missing_name_that_fits_one_plain_column_is_corrected(code, expected):
-    assert corrections_after(code) == expected
+def test_only_a_missing_name_that_fits_one_plain_column_is_corrected(namespace, code, expected):
+    assert corrections_after(namespace, code) == expected
 
 
 @pytest.mark.parametrize(
