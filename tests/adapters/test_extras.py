@@ -1,3 +1,4 @@
+import re
 import sys
 import tomllib
 
@@ -5,7 +6,6 @@ import pandas as pd
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.extras import EXTRAS
 from tests.support.agents import scripted
 from tests.support.kernel import REPOSITORY
 
@@ -16,21 +16,19 @@ USES = {
     "redis": lambda: pal.configure(registry="rediss://db.invalid"),
     "dask": lambda: pal.map_rows(scripted(), pd.DataFrame({"a": [1]}), "{a}", client="cluster"),
 }
+PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text("utf-8"))["project"]
+EXTRAS = PROJECT["optional-dependencies"]
 
 
-@pytest.mark.parametrize("extra", EXTRAS)
-def test_a_missing_extra_names_its_install_commands(extra, monkeypatch):
-    *_, (module, requirement) = EXTRAS[extra].items()
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(pal.ConfigurationError, match=f"needs {module}") as raised:
+@pytest.mark.parametrize("extra", sorted(EXTRAS.keys() - {"lab", "dev"} | USES.keys()))
+@pytest.mark.parametrize("missing", [slice(-1, None), slice(None)], ids=["one", "all"])
+def test_a_missing_extra_names_the_commands_that_install_it(extra, missing, monkeypatch):
+    requirements = EXTRAS[extra][missing]
+    modules = [re.match(r"\w+", each)[0] for each in requirements]
+    for module in modules:
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(pal.ConfigurationError, match=f"needs {' and '.join(modules)}") as raised:
         USES[extra]()
-    assert f'`%pip install "{requirement}"`' in str(raised.value)
+    quoted = " ".join(f'"{each}"' for each in requirements)
+    assert f"`%pip install {quoted}`" in str(raised.value)
     assert f'`pip install ".[{extra}]"`' in str(raised.value)
-
-
-def test_the_commands_install_what_the_extras_do():
-    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text("utf-8"))["project"]
-    declared = project["optional-dependencies"]
-    assert {extra: [*modules.values()] for extra, modules in EXTRAS.items()} == {
-        extra: declared[extra] for extra in declared.keys() - {"lab", "dev"}
-    }

@@ -1,5 +1,6 @@
 """MCP servers for tests: two of our own, and those that `.ci/install-mcp.sh` installs."""
 
+import asyncio
 import os
 import socket
 import subprocess
@@ -12,9 +13,9 @@ import psutil
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.runtime.session import session
 from paladin_nb.testing import ScriptedLlm
 from tests.support import programs
+from tests.support.records import trace_of
 
 HERE = Path(__file__).parent
 TOOLS = HERE.parents[1] / ".tools"
@@ -121,7 +122,7 @@ def plain(tmp_path):
 def closing_servers():
     """Import it, and no server outlives its test."""
     yield
-    for name in session.catalogue.servers.visible():
+    for name in _known_servers():
         pal.remove_mcp(name)
 
 
@@ -130,9 +131,60 @@ class Run:
 
     def __init__(self, tools, *steps):
         model = ScriptedLlm(*steps, "Done.")
-        pal.run(pal.Paladin(name="caller", system_prompt="Call.", model=model, tools=tools), "Go.")
-        self.trace = session.last_trace
+        agent = pal.Paladin(name="caller", system_prompt="Call.", model=model, tools=tools)
+        trace = trace_of(pal.run(agent, "Go."))
         self.offered = [[tool.name for tool in request.tools] for request in model.requests]
-        self.results = [call.result for call in self.trace.ended_calls]
+        self.results = [call.result for call in trace.ended_calls]
         self.result = self.results[-1] if self.results else None
-        self.notices = [notice.text for notice in self.trace.notices]
+        self.notices = [notice.text for notice in trace.notices]
+
+
+def listed(registry):
+    return {each.name: each for each in asyncio.run(registry.list_armaments())}
+
+
+# From here on, each function is the MCP tests' one way to something private.
+
+
+def _known_servers():
+    from paladin_nb.runtime.session import session
+
+    return session.catalogue.servers.visible()
+
+
+def state(name):
+    """As `%paladin mcp` lists it."""
+    return _known_servers()[name].connection.state
+
+
+def transport_of(name):
+    return _known_servers()[name].connection.link.transport.kind
+
+
+def browsed():
+    """By title, the state and the number of tools of each group, once the browser has opened."""
+    from paladin_nb.runtime import listing
+    from paladin_nb.runtime.io_thread import wait_for
+
+    wait_for(listing.connect_all())
+    return {group.title: (group.state, len(group.tools)) for group in listing.groups()}
+
+
+def events_of_run(agent, task):
+    """The events from which `pal.stream` makes its chunks."""
+    from paladin_nb.runtime import runs
+    from paladin_nb.runtime.options import RunOptions
+
+    return list(runs.start(agent, task, RunOptions(), streaming=True).events())
+
+
+def shared_form(server):
+    """The `origin` that a server's tools get in a registry. The server need not exist."""
+    from paladin_nb.adapters.arsenal.mcp.sharing import origin_of
+
+    return origin_of(server)
+
+
+def allow_start(monkeypatch, seconds):
+    """A server is otherwise given a minute."""
+    monkeypatch.setattr("paladin_nb.adapters.arsenal.mcp.link.START_SECONDS", seconds)

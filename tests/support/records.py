@@ -24,3 +24,28 @@ def restart(mode="auto"):
 
 def files():
     return sorted(FOLDER.glob("*/*.json"))
+
+
+def trace_of(result):
+    """What a card shows of a run, for the few facts that its result does not hold."""
+    return result._trace
+
+
+def reword_everything(monkeypatch):
+    """Has all that the package itself says to a model begin with "Reworded.", as a release might.
+
+    Returns the analyst's new system prompt.
+    """
+    from paladin_nb.adapters import descriptions
+    from paladin_nb.adapters.arsenal import prompts as tool_prompts
+    from paladin_nb.adapters.arsenal import python_tool
+    from paladin_nb.core import prompts
+
+    for module in (prompts, tool_prompts):
+        for name, text in vars(module).copy().items():
+            if name.isupper() and isinstance(text, str):
+                monkeypatch.setattr(module, name, f"Reworded. {text}")
+    reworded = python_tool.ARMAMENT.model_copy(update={"description": "Reworded."})
+    monkeypatch.setattr(python_tool, "ARMAMENT", reworded)
+    monkeypatch.setattr(descriptions, "_table", lambda *details: "Reworded.")
+    return prompts.ANALYST

@@ -7,10 +7,8 @@ import psycopg  # noqa: F401
 import redis  # noqa: F401
 import sqlalchemy.dialects.postgresql  # noqa: F401
 
+import paladin_nb as pal
 from paladin_nb.adapters.stores import open_garrison, open_registry
-from paladin_nb.core.armaments import Armament
-from paladin_nb.core.memory import GarrisonEntry
-from paladin_nb.core.messages import user_message
 
 ROUNDS = 8
 
@@ -20,11 +18,13 @@ def write(url, name, start):
 
     async def work():
         for text in (f"{name}{number}" for number in range(ROUNDS)):
-            entry = GarrisonEntry(message=user_message(text), turn_id="shared")
+            entry = pal.GarrisonEntry(
+                message=pal.Message(role="user", content=text), turn_id="shared"
+            )
             await asyncio.gather(
                 garrison.remember(entry),
                 garrison.replace_turn(text, [entry, entry]),
-                registry.register(Armament(name=text)),
+                registry.register(pal.Armament(name=text)),
             )
 
     start.wait(120)

@@ -210,3 +210,19 @@ class Relay:
                         return
                     if not lost:
                         (far if source is client else client).sendall(data)
+
+
+def parse_address(url):
+    """The tests' one way to the private parser of a store's URL."""
+    from paladin_nb.adapters.storage.address import Address
+
+    return Address.parse(url)
+
+
+def keep_secret(monkeypatch, *keys):
+    """For this test alone. A key that has been used is otherwise masked until Python restarts."""
+    from paladin_nb.adapters import secrets
+
+    monkeypatch.setattr(secrets, "_secrets", frozenset())
+    for key in keys:
+        secrets.guard(key)

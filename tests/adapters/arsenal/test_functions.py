@@ -3,6 +3,8 @@ import datetime
 import enum
 import functools
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 
@@ -12,7 +14,6 @@ import pydantic
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.runtime import interrupts
 from paladin_nb.testing import call
 from tests.support.agents import results_seen, scripted, told
 
@@ -141,9 +142,26 @@ def test_a_tool_that_hangs_is_timed_out(function, threaded):
     assert "was stopped after 0.05 seconds" in told(call(function.__name__), tool)
 
 
-def test_a_busy_tool_is_timed_out_with_no_signal_as_on_windows(monkeypatch):
-    monkeypatch.setattr(interrupts, "_SIGNAL", None)
-    assert "was stopped after 0.05 seconds" in told(call("spin"), pal.tool(timeout=0.05)(spin))
+WITH_NO_SIGNAL = """
+import signal
+vars(signal).pop("SIGURG", None)
+import paladin_nb as pal
+from paladin_nb.testing import call
+from tests.support.agents import told
+
+@pal.tool(timeout=0.05)
+def spin():
+    while True:
+        pass
+
+print(told(call("spin"), spin))
+"""
+
+
+def test_a_busy_tool_is_timed_out_with_no_signal_as_on_windows(pytestconfig):
+    command = [sys.executable, "-c", WITH_NO_SIGNAL]
+    printed = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True, timeout=120)
+    assert "was stopped after 0.05 seconds" in printed
 
 
 def test_the_timeout_also_holds_off_the_main_thread():

@@ -1,5 +1,6 @@
 import errno
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,8 +8,7 @@ from pathlib import Path
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.records.shelf import FolderShelf, topic_of
-from tests.support.records import FOLDER, files, model, restart
+from tests.support.records import FOLDER, files, model, restart, trace_of
 
 
 def ask(*steps, task="Go", **options):
@@ -16,7 +16,7 @@ def ask(*steps, task="Go", **options):
 
 
 def warnings(result):
-    return [notice.text for notice in result._trace.notices if notice.warning]
+    return [notice.text for notice in trace_of(result).notices if notice.warning]
 
 
 @pytest.fixture
@@ -24,6 +24,22 @@ def record():
     restart()
     ask("line one\nline two")
     return files()[0]
+
+
+def test_a_script_records_only_when_asked_and_says_so_once(monkeypatch, capsys):
+    ask("a")
+    assert files() == []
+    monkeypatch.setenv("PALADIN_RECORDS", str(FOLDER))
+    ask("a", task="One")
+    ask("b", task="Two")
+    assert len(files()) == 2
+    assert capsys.readouterr().err.count("Recording in paladin_records. Records hold") == 1
+
+
+def test_strict_in_a_script_with_no_records_calls_no_model(monkeypatch):
+    monkeypatch.setenv("PALADIN_REPLAY", "strict")
+    with pytest.raises(pal.ReplayMiss):
+        ask("never")
 
 
 DAMAGE = {
@@ -69,11 +85,18 @@ def test_a_folder_that_cannot_be_written_replays_and_keeps_a_new_answer(record, 
     assert "No room or no right" in warnings(result)[0]
 
 
-@pytest.mark.parametrize("name", ["../../up", "CON", "a/b\\c", "", "東京", "x" * 999])
+@pytest.mark.parametrize("name", ["../../up", "CON", "a/b\\c", "?", "東京", "x" * 999])
 def test_any_name_gives_one_plain_folder(name):
-    (FOLDER / topic_of(name, name)).mkdir(parents=True)
-    assert FolderShelf(FOLDER).topics() == [topic_of(name, name)]
-    assert len(topic_of(name, name)) <= 64
+    def run(*steps):
+        return pal.run(pal.Paladin(name=name, system_prompt="Be brief.", model=model(*steps)), name)
+
+    restart()
+    run("Kept")
+    [record] = Path.cwd().rglob("*.json")
+    assert record.parent.parent == FOLDER.absolute()
+    assert re.fullmatch(r"[a-z0-9_-]{1,64}", record.parent.name)
+    restart("strict")
+    assert run().output == "Kept"
 
 
 WRITER = """
@@ -81,8 +104,9 @@ import sys, paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm
 pal.configure(records="paladin_records")
 llm = ScriptedLlm(otherwise=sys.argv[1] * 50_000, recorded=True)
+agent = pal.Paladin(system_prompt="Be brief.", model=llm)
 for n in range(10_000):
-    print(n, pal.run(pal.Paladin(system_prompt="x", model=llm), f"task {n}").output[0], flush=True)
+    print(n, pal.run(agent, f"task {n}").output[0], flush=True)
 """
 
 
@@ -94,8 +118,10 @@ def test_two_writers_that_are_killed_lose_no_finished_reply():
         with writer:
             finished += [writer.stdout.readline().split() for _ in range(40)]
             writer.kill()
-    shelf = FolderShelf(FOLDER)
-    assert [fault for topic in shelf.topics() for fault in shelf.find(topic)[1]] == []
+    kept = [(path.parent.name, json.loads(path.read_bytes())["content"]) for path in files()]
+    marks = [[folder.split("--")[1], content["message"]["content"][0]] for folder, content in kept]
     for number, mark in finished:
-        records, _ = shelf.find(topic_of("paladin", f"task {number}"))
-        assert mark in [record.content["message"]["content"][0] for record in records]
+        assert [f"task-{number}", mark] in marks
+    restart("strict")
+    for task in {task for task, _ in marks}:
+        assert warnings(ask(task=task.replace("-", " "))) == []

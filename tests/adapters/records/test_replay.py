@@ -7,14 +7,9 @@ import pandas as pd
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters import descriptions
-from paladin_nb.adapters.arsenal import prompts as tool_prompts
-from paladin_nb.adapters.arsenal import python_tool
-from paladin_nb.core import prompts
-from paladin_nb.runtime.session import session
 from paladin_nb.testing import ScriptedLlm, call
 from tests.support.chat_server import ChatServer
-from tests.support.records import FOLDER, files, model, restart
+from tests.support.records import files, model, restart, reword_everything, trace_of
 
 TASK = "What is the total of `sales`?"
 SUM = call("python", code="total = sales.eur.sum()")
@@ -36,7 +31,7 @@ def clerk(*steps, **options):
 
 
 def notes(result):
-    return [note for reply in result._trace.root.replies() for note in reply.notes]
+    return [note for reply in trace_of(result).root.replies() for note in reply.notes]
 
 
 def test_a_replay_asks_no_model_and_really_runs_the_code(namespace):
@@ -133,17 +128,10 @@ def test_our_own_wording_does_not_count(monkeypatch):
     ]
     pal.run(analyst(*steps, "It is 10."), TASK)
     restart("strict")
-    for module in (prompts, tool_prompts):
-        for name, text in vars(module).copy().items():
-            if name.isupper() and isinstance(text, str):
-                monkeypatch.setattr(module, name, f"Reworded. {text}")
-    reworded = python_tool.ARMAMENT.model_copy(update={"description": "Reworded."})
-    monkeypatch.setattr(python_tool, "ARMAMENT", reworded)
-    monkeypatch.setattr(descriptions, "_table", lambda *details: "Reworded.")
-    result = pal.run(analyst().replace(system_prompt=prompts.ANALYST), TASK)
+    result = pal.run(analyst().replace(system_prompt=reword_everything(monkeypatch)), TASK)
     assert result.output == "It is 10."
-    assert "Reworded." in result._trace.root.task.content
-    assert "Reworded." in result._trace.ended_calls[0].sent
+    assert "Reworded." in trace_of(result).root.task.content
+    assert "Reworded." in trace_of(result).ended_calls[0].sent
 
 
 def test_the_folder_and_memory_addresses_do_not_count(tmp_path_factory, monkeypatch):
@@ -218,24 +206,6 @@ def test_off_neither_reads_nor_writes():
     assert (pal.run(clerk("new"), "Go").output, files()) == ("new", before)
 
 
-def test_a_script_records_only_when_asked_and_says_so_once(monkeypatch, capsys):
-    session.__init__()
-    pal.run(clerk("a"), "Go")
-    assert files() == []
-    monkeypatch.setenv("PALADIN_RECORDS", str(FOLDER))
-    pal.run(clerk("a"), "One")
-    pal.run(clerk("b"), "Two")
-    assert len(files()) == 2
-    assert capsys.readouterr().err.count("Recording in paladin_records. Records hold") == 1
-
-
-def test_strict_in_a_script_with_no_records_calls_no_model(monkeypatch):
-    session.__init__()
-    monkeypatch.setenv("PALADIN_REPLAY", "strict")
-    with pytest.raises(pal.ReplayMiss):
-        pal.run(clerk("never"), "Go")
-
-
 def test_a_plain_scripted_model_is_never_recorded():
     pal.run(CLERK.replace(model=ScriptedLlm("a")), "Go")
     assert files() == []
@@ -260,7 +230,7 @@ def test_a_tool_that_replays_by_record_is_not_run_or_approved_again():
     pal.run(clerk([call("send", to="x")] * 2, "Sent.", tools=[send]), "Send")
     restart("strict")
     pal.configure(approve="ask")
-    calls = pal.run(clerk(tools=[send]), "Send")._trace.ended_calls
+    calls = trace_of(pal.run(clerk(tools=[send]), "Send")).ended_calls
     assert [each.result.output["receipt"] for each in calls] == [1, 2]
     assert (sent, calls[0].result.recording.replayed) == (["x", "x"], True)
 
@@ -273,7 +243,7 @@ def test_a_record_holds_no_key_and_keeps_the_provider_s_state(monkeypatch):
     pal.run(clerk(pal.Reply(message)), f"Repeat {key}")
     assert key not in files()[0].read_text("utf-8")
     restart("strict")
-    [reply] = pal.run(clerk(), f"Repeat {key}")._trace.root.replies()
+    [reply] = trace_of(pal.run(clerk(), f"Repeat {key}")).root.replies()
     assert reply.message.opaque == message.opaque
 
 

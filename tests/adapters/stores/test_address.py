@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from paladin_nb.adapters.storage.address import Address
+import paladin_nb as pal
 from paladin_nb.adapters.stores import open_garrison, open_registry
-from paladin_nb.core.errors import ConfigurationError
 from tests.support.stored_samples import TOOLS
+from tests.support.stores import parse_address
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ from tests.support.stored_samples import TOOLS
     ],
 )
 def test_a_bad_url_is_refused_in_one_line_without_its_password(url, said):
-    with pytest.raises(ConfigurationError, match=said) as refusal:
+    with pytest.raises(pal.ConfigurationError, match=said) as refusal:
         open_registry(url)
     assert "\n" not in str(refusal.value)
     assert "hunter2" not in str(refusal.value)
@@ -43,7 +43,7 @@ def test_a_bad_url_is_refused_in_one_line_without_its_password(url, said):
 
 @pytest.mark.parametrize("scheme", ["postgresql", "postgres", "PostgreSQL+psycopg2"])
 def test_the_usual_forms_of_a_url_are_understood(scheme):
-    address = Address.parse(f" {scheme}://ada:p@ss%2F@[::1]:6000/class?sslmode=require&timeout=2\n")
+    address = parse_address(f" {scheme}://ada:p@ss%2F@[::1]:6000/class?sslmode=require&timeout=2\n")
     assert (address.kind, address.password, address.timeout) == ("postgresql", "p@ss/", 2)
     assert address.options == (("sslmode", "require"),)
     assert str(address).endswith("://[::1]:6000/class")
@@ -51,13 +51,13 @@ def test_the_usual_forms_of_a_url_are_understood(scheme):
 
 def test_a_password_is_in_no_repr_and_no_message_of_a_driver():
     url = "postgresql://ada:hunter2@db.invalid/class?sslpassword=hunter3"
-    address = Address.parse(url)
+    address = parse_address(url)
     shown = [address, open_registry(url), open_garrison(url, "a")]
     assert "hunter" not in repr(shown) + address.conceal("refused hunter2 and 'hunter3'")
 
 
 def test_a_conversation_needs_a_name():
-    with pytest.raises(ConfigurationError, match="needs a name"):
+    with pytest.raises(pal.ConfigurationError, match="needs a name"):
         open_garrison("sqlite:///talk.db", " ")
 
 

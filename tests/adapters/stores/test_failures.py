@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
+import paladin_nb as pal
 from paladin_nb.adapters.stores import open_garrison, open_registry
-from paladin_nb.core.errors import ExecutionError, TransportError
 from tests.support.store_writer import ROUNDS, write
 from tests.support.stored_samples import ENTRIES, TOOLS
 from tests.support.stores import Relay, free_port, new_url, run_redis, run_sql, server
@@ -24,7 +24,7 @@ def kind(request):
 async def assert_both_fail(url, said):
     calls = open_registry(url).register(TOOLS[1]), open_garrison(url, "talk").remember(ENTRIES[1])
     errors = await asyncio.gather(*calls, return_exceptions=True)
-    assert [type(error) for error in errors] == [TransportError, ExecutionError]
+    assert [type(error) for error in errors] == [pal.TransportError, pal.ExecutionError]
     for error in errors:
         assert error.is_retryable
         assert said in str(error).lower()
@@ -37,7 +37,7 @@ async def eventually(call):
     for _ in range(10):
         try:
             return await call()
-        except (ExecutionError, TransportError) as error:
+        except (pal.ExecutionError, pal.TransportError) as error:
             failure = error
     raise failure
 
@@ -123,7 +123,7 @@ async def test_an_account_that_may_only_read_can_list_the_tools(kind, tmp_path):
         run_sql(url, "CREATE ROLE pupil LOGIN PASSWORD 'learn' IN ROLE pg_read_all_data")
     registry = open_registry(f"{kind}://pupil:learn@{url.rpartition('@')[2]}")
     assert await registry.list_armaments() == TOOLS[:1]
-    with pytest.raises(TransportError, match="permission"):
+    with pytest.raises(pal.TransportError, match="permission"):
         await registry.unregister(TOOLS[0].name)
 
 

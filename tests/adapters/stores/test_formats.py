@@ -5,14 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from paladin_nb.adapters import secrets
+import paladin_nb as pal
 from paladin_nb.adapters.stores import open_garrison, open_registry
-from paladin_nb.core.armaments import Armament
-from paladin_nb.core.errors import ConfigurationError, ExecutionError, InvalidArguments
-from paladin_nb.core.memory import GarrisonEntry
-from paladin_nb.core.messages import Message, ProviderState, ToolCall
 from tests.support.stored_samples import AWKWARD, ENTRIES, TOOLS
-from tests.support.stores import contents, run_redis, run_sql
+from tests.support.stores import contents, keep_secret, run_redis, run_sql
 
 VERSION_1 = Path(__file__).parent / "version_1"
 
@@ -43,7 +39,7 @@ async def test_a_version_1_store_opens_whole_and_takes_more(url):
     assert await registry.list_armaments() == TOOLS
     assert await registry.unregister(AWKWARD) == TOOLS[1]
     await garrison.replace_turn(ENTRIES[0].turn_id, ENTRIES[:1])
-    await garrison.remember(new := GarrisonEntry(message=ENTRIES[0].message))
+    await garrison.remember(new := pal.GarrisonEntry(message=ENTRIES[0].message))
     assert await garrison.recall_recent() == [ENTRIES[0], *ENTRIES[-2:], new]
 
 
@@ -60,10 +56,10 @@ async def test_a_newer_store_is_refused_and_left_untouched(url):
         lambda: garrison.remember(ENTRIES[0]),
         lambda: garrison.replace_turn(AWKWARD, []),
         registry.list_armaments,
-        lambda: registry.register(Armament(name="new")),
+        lambda: registry.register(pal.Armament(name="new")),
         lambda: registry.unregister(AWKWARD),
     ):
-        with pytest.raises(ConfigurationError, match=r"format version 2.*Upgrade paladin_nb"):
+        with pytest.raises(pal.ConfigurationError, match=r"format version 2.*Upgrade paladin_nb"):
             await call()
     assert contents(url) == before
 
@@ -79,21 +75,21 @@ async def test_conversations_in_one_store_are_apart(url):
 
 
 async def test_no_secret_is_stored(url, monkeypatch):
-    monkeypatch.setattr(secrets, "_secrets", frozenset())
-    key = secrets.guard('sk-"guarded"-é')
+    key = 'sk-"guarded"-é'
     # A key may be a word that the format itself uses.
-    secrets.guard("assistant")
-    secrets.guard("reasoning")
-    message = Message(
+    keep_secret(monkeypatch, key, "assistant", "reasoning")
+    message = pal.Message(
         role="assistant",
         content=f"Use {key} at postgresql://ada:hunter2@db.invalid",
         facts={key: [key]},
-        calls=(ToolCall(id="1", name="f", arguments=key),),
-        opaque=ProviderState(provider="p", data=key),
+        calls=(pal.ToolCall(id="1", name="f", arguments=key),),
+        opaque={"provider": "p", "data": key},
     )
     garrison, registry = open_garrison(url, "talk"), open_registry(url)
-    await garrison.remember(GarrisonEntry(message=message))
-    await registry.register(Armament(name="a", description=key, origin={"command": ("run", key)}))
+    await garrison.remember(pal.GarrisonEntry(message=message))
+    await registry.register(
+        pal.Armament(name="a", description=key, origin={"command": ("run", key)})
+    )
     stored = str(contents(url))
     assert "guarded" not in stored
     assert "hunter2" not in stored
@@ -102,8 +98,8 @@ async def test_no_secret_is_stored(url, monkeypatch):
 
 
 async def test_code_is_not_stored(url):
-    with pytest.raises(InvalidArguments, match="origin of a must be JSON"):
-        await open_registry(url).register(Armament(name="a", origin={"function": print}))
+    with pytest.raises(pal.InvalidArguments, match="origin of a must be JSON"):
+        await open_registry(url).register(pal.Armament(name="a", origin={"function": print}))
     assert contents(url) == {}
 
 
@@ -120,7 +116,7 @@ async def test_a_damaged_conversation_says_so_and_can_be_cleared(url):
     damage = "HSET paladin:conversation:ada/analyst turn:x 9\n{"
     change(url, "UPDATE paladin_entries SET entry = '[]' WHERE number = 1", damage)
     garrison = open_garrison(url, "ada/analyst")
-    with pytest.raises(ExecutionError, match=r"damaged entry.*--clear"):
+    with pytest.raises(pal.ExecutionError, match=r"damaged entry.*--clear"):
         await garrison.recall_recent()
     await garrison.forget_all()
     assert await garrison.recall_recent() == []

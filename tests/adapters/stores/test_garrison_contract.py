@@ -5,11 +5,9 @@ import random
 
 import pytest
 
-from paladin_nb.adapters.garrison.in_memory import InMemoryGarrison
+import paladin_nb as pal
 from paladin_nb.adapters.stores import open_garrison
-from paladin_nb.core.memory import GarrisonEntry, GarrisonStats
-from paladin_nb.core.messages import user_message
-from paladin_nb.core.ports import GarrisonPort
+from tests.support.llm import user_message
 from tests.support.stored_samples import ENTRIES
 from tests.support.stores import KINDS, new_url
 
@@ -17,12 +15,12 @@ from tests.support.stores import KINDS, new_url
 @pytest.fixture(params=["memory", *KINDS])
 def garrison(request, tmp_path):
     if request.param == "memory":
-        return InMemoryGarrison()
+        return pal.InMemoryGarrison()
     return open_garrison(new_url(request.param, tmp_path), "talk")
 
 
 def entry(text, turn=None):
-    return GarrisonEntry(message=user_message(text), turn_id=turn or text)
+    return pal.GarrisonEntry(message=user_message(text), turn_id=turn or text)
 
 
 def texts(entries):
@@ -35,9 +33,9 @@ async def fill(garrison, *contents):
 
 
 async def test_a_new_conversation_is_empty(garrison):
-    assert isinstance(garrison, GarrisonPort)
+    assert isinstance(garrison, pal.GarrisonPort)
     assert await garrison.recall_recent() == await garrison.search("", 5) == []
-    assert await garrison.stats() == GarrisonStats()
+    assert await garrison.stats() == pal.GarrisonStats()
 
 
 async def test_entries_come_back_whole(garrison):
@@ -86,9 +84,9 @@ async def test_search_ignores_case_and_takes_every_character_as_text(garrison):
 async def test_stats_count_what_is_there_until_it_is_forgotten(garrison):
     await garrison.replace_turn("one", [entry("é🐧"), entry("abc")])
     await fill(garrison, "z")
-    assert await garrison.stats() == GarrisonStats(entry_count=3, turn_count=2, characters=6)
+    assert await garrison.stats() == pal.GarrisonStats(entry_count=3, turn_count=2, characters=6)
     await garrison.forget_all()
-    assert await garrison.stats() == GarrisonStats()
+    assert await garrison.stats() == pal.GarrisonStats()
     await fill(garrison, "again")
     assert texts(await garrison.recall_recent()) == ["again"]
 

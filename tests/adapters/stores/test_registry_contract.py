@@ -4,11 +4,8 @@ import asyncio
 
 import pytest
 
-from paladin_nb.adapters.arsenal.in_memory import InMemoryRegistry
+import paladin_nb as pal
 from paladin_nb.adapters.stores import open_registry
-from paladin_nb.core.armaments import Armament
-from paladin_nb.core.errors import InvalidArguments
-from paladin_nb.core.ports import ArsenalRegistry
 from tests.support.stored_samples import TOOLS
 from tests.support.stores import KINDS, new_url
 
@@ -16,12 +13,12 @@ from tests.support.stores import KINDS, new_url
 @pytest.fixture(params=["memory", *KINDS])
 def registry(request, tmp_path):
     if request.param == "memory":
-        return InMemoryRegistry()
+        return pal.InMemoryRegistry()
     return open_registry(new_url(request.param, tmp_path))
 
 
 async def test_a_new_registry_is_empty(registry):
-    assert isinstance(registry, ArsenalRegistry)
+    assert isinstance(registry, pal.ArsenalRegistry)
     await registry.register_all([])
     assert await registry.list_armaments() == []
     assert await registry.get("none") is await registry.unregister("none") is None
@@ -34,15 +31,15 @@ async def test_tools_come_back_whole(registry):
 
 
 async def test_the_last_namesake_wins(registry):
-    await registry.register(Armament(name="a", description="first"))
-    await registry.register_all(Armament(name="a", description=text) for text in ("2nd", "3rd"))
-    assert await registry.list_armaments() == [Armament(name="a", description="3rd")]
+    await registry.register(pal.Armament(name="a", description="first"))
+    await registry.register_all(pal.Armament(name="a", description=text) for text in ("2nd", "3rd"))
+    assert await registry.list_armaments() == [pal.Armament(name="a", description="3rd")]
 
 
 async def test_names_are_exact_and_sorted(registry):
     names = ["b", "é", "B", "a_", "a%", "a*", "a", "a "]
-    await asyncio.gather(*(registry.register(Armament(name=name)) for name in names))
-    assert await registry.unregister("a%") == Armament(name="a%")
+    await asyncio.gather(*(registry.register(pal.Armament(name=name)) for name in names))
+    assert await registry.unregister("a%") == pal.Armament(name="a%")
     assert [tool.name for tool in await registry.list_armaments()] == sorted({*names} - {"a%"})
 
 
@@ -53,21 +50,24 @@ async def test_only_one_of_many_callers_gets_to_unregister_a_tool(registry):
 
 
 async def test_one_refused_tool_keeps_its_batch_out(registry):
-    for refused in (Armament(name=" "), Armament(name="bad", parameters={"type": "nothing"})):
-        with pytest.raises(InvalidArguments):
+    for refused in (
+        pal.Armament(name=" "),
+        pal.Armament(name="bad", parameters={"type": "nothing"}),
+    ):
+        with pytest.raises(pal.InvalidArguments):
             await registry.register_all([TOOLS[0], refused])
     assert await registry.list_armaments() == []
 
 
 async def test_it_keeps_and_returns_copies(registry):
-    tool = Armament(name="a")
+    tool = pal.Armament(name="a")
     await registry.register(tool)
     for held in (tool, await registry.get("a"), *await registry.list_armaments()):
         held.parameters["type"] = "string"
-    assert await registry.get("a") == Armament(name="a")
+    assert await registry.get("a") == pal.Armament(name="a")
 
 
 async def test_it_takes_thousands_of_tools_at_once(registry):
-    tools = [Armament(name=f"tool{number:04}") for number in range(4500)]
+    tools = [pal.Armament(name=f"tool{number:04}") for number in range(4500)]
     await registry.register_all(tools)
     assert await registry.list_armaments() == tools

@@ -9,19 +9,22 @@ import psutil
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.arsenal.mcp import link
-from paladin_nb.runtime.session import session
 from paladin_nb.testing import call
-from tests.support.mcp_servers import Run, eventually, is_running, reserved_port
-
-
-def state(name):
-    return session.catalogue.servers.visible()[name].connection.state
+from tests.support.mcp_servers import (
+    Run,
+    allow_start,
+    eventually,
+    is_running,
+    listed,
+    reserved_port,
+    state,
+)
 
 
 def test_nothing_starts_until_a_run_needs_it_and_then_once(plain):
     pal.add_mcp(plain.server())
-    session.catalogue.resolve("plain")
+    with pytest.raises(pal.ConfigurationError, match="no tool named 'missing'"):
+        Run(["plain", "missing"])  # The server is looked up, and never needed.
     assert (plain.pids, state("plain")) == ([], "not connected")
     for text in "ab":
         assert Run(["plain"], call("plain__echo", text=text)).result.output == text
@@ -35,17 +38,17 @@ def test_every_page_of_the_list_is_read_once(plain):
     assert plain.lines.count("tools/list") == 3
 
 
-def test_a_list_without_end_is_refused(plain, monkeypatch):
-    monkeypatch.setattr(link, "_MOST_PAGES", 20)
+def test_a_list_without_end_is_refused(plain):
     with pytest.raises(pal.ProtocolError, match="does not end"):
         Run([plain.server("endless")])
 
 
 def test_a_change_in_the_list_reaches_the_next_request_and_the_registry(plain):
+    pal.configure(registry=(registry := pal.InMemoryRegistry()))
     pal.add_mcp(plain.server())
     before, after = Run(["plain"], call("plain__grow")).offered
     assert set(after) - set(before) == {"plain__grown"}
-    assert "plain__grown" in session.catalogue.registry._armaments
+    assert "plain__grown" in listed(registry)
 
 
 def test_an_unknown_tool_has_the_list_read_again(plain):
@@ -142,7 +145,7 @@ def test_a_command_that_exits_gives_one_line_with_the_end_of_its_stderr(monkeypa
 
 
 def test_a_server_that_never_answers_is_given_up_and_ended(plain, monkeypatch):
-    monkeypatch.setattr(link, "START_SECONDS", 0.5)
+    allow_start(monkeypatch, 0.5)
     with pytest.raises(pal.TransportError, match=r"no answer in 0\.5 s"):
         Run([plain.server("mute", timeout=0.1)])
     assert not any(map(is_running, plain.pids))
@@ -194,11 +197,13 @@ def test_a_program_beside_the_kernels_python_is_found(plain, monkeypatch):
 
 
 def test_removing_ends_even_a_server_that_ignores_the_end_of_its_input(plain):
+    pal.configure(registry=(registry := pal.InMemoryRegistry()))
     pal.add_mcp(plain.server("stubborn"))
     Run(["plain"])
+    assert listed(registry)
     pal.remove_mcp("plain")
     assert not is_running(plain.pids[0])
-    assert session.catalogue.stored == {}
+    assert listed(registry) == {}
     with pytest.raises(pal.ConfigurationError, match="no tool named 'plain'"):
         Run(["plain"])
 

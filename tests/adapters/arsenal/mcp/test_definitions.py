@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.arsenal.mcp.config import read_servers
-from paladin_nb.adapters.secrets import mask
+from tests.support.llm import as_a_model_sees
 
 CLOCK = {"command": "uvx", "args": ["mcp-server-time"], "env": {"TZ": "UTC"}}
 FAR = {"type": "http", "url": "https://example.org/mcp", "headers": {"X-Key": "${KEY}"}}
@@ -45,7 +44,7 @@ def saved(text, name="mcp.json", encoding="utf-8"):
     ],
 )
 def test_files_as_editors_keep_them_read_alike(text):
-    assert read_servers(saved(text)) == EXPECTED
+    assert pal.add_mcp(config=saved(text)) == EXPECTED
 
 
 @pytest.mark.parametrize("quote", ["'", '"'])
@@ -60,7 +59,7 @@ def test_names_numbers_and_the_workspace_folder_are_made_usable():
         "args": [8, "${workspaceFolder}"],
         "env": {"ON": True},
     }
-    [server] = read_servers(saved({"servers": {"My files/2": entry}}, ".vscode/mcp.json"))
+    [server] = pal.add_mcp(config=saved({"servers": {"My files/2": entry}}, ".vscode/mcp.json"))
     assert server.name == "My-files-2"
     assert server.command == (r"C:\Program Files\x.exe", "8", str(Path.cwd()))
     assert server.env == {"ON": "true"}
@@ -82,14 +81,14 @@ def test_names_numbers_and_the_workspace_folder_are_made_usable():
 )
 def test_a_bad_file_is_named_with_its_fault(text, message):
     with pytest.raises(pal.ConfigurationError, match=f"mcp.json.*{message}"):
-        read_servers(saved(text))
+        pal.add_mcp(config=saved(text))
 
 
 def test_a_missing_file_and_another_encoding_are_explained():
     with pytest.raises(pal.ConfigurationError, match="cannot be read"):
-        read_servers("nowhere.json")
+        pal.add_mcp(config="nowhere.json")
     with pytest.raises(pal.ConfigurationError, match="Save it as UTF-8"):
-        read_servers(saved("{}", encoding="utf-16"))
+        pal.add_mcp(config=saved("{}", encoding="utf-16"))
 
 
 def test_options_apply_to_a_files_servers_and_a_name_picks_one():
@@ -124,6 +123,6 @@ def test_a_secret_that_was_written_out_is_masked():
     headers = {"Authorization": "Bearer written-out-0123"}
     server = pal.McpServer("far", url="https://example.org/mcp?key=abc", headers=headers)
     assert repr(server) == "<McpServer far: https://example.org/mcp>"
-    assert mask("written-out-0123") == "[hidden]"
+    assert as_a_model_sees("written-out-0123") == "[hidden]"
     server = pal.McpServer("near", "run --api-key abc -e DB_PASSWORD=abc --keyspace shop")
     assert server.target == "run --api-key [hidden] -e DB_PASSWORD=[hidden] --keyspace shop"

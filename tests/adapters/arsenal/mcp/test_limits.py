@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.runtime.session import session
 from paladin_nb.testing import call
 from tests.support.chat_server import ChatServer
 from tests.support.kernel import Kernel
@@ -92,12 +91,10 @@ def test_a_recorded_list_does_not_bring_back_a_tool_that_was_denied_since(plain)
 def test_the_lists_go_along_to_a_kernel_that_shares_the_registry(plain):
     pal.configure(registry="sqlite:///class.db")
     pal.add_mcp(plain.server(allow_tools=["grow*"], deny_tools=["grow_quietly"]))
-    Run(["plain"])
-    teacher = session.catalogue.resolve("plain")
+    teachers = Run(["plain"]).offered
     restart("off")
     pal.configure(registry="sqlite:///class.db")
-    assert Run(["plain"]).offered == [[tool.armament.name for tool in teacher.known]]
-    assert len(teacher.known) == 1
+    assert Run(["plain"]).offered == teachers == [["plain__grow"]]
 
 
 def test_no_token_in_a_configuration_file_is_saved_with_the_notebook(tmp_path):

@@ -1,9 +1,8 @@
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.runtime.session import session
 from paladin_nb.testing import call
-from tests.support.mcp_servers import SDK_SERVER, Listening, Run, eventually
+from tests.support.mcp_servers import SDK_SERVER, Listening, Run, eventually, listed, state
 
 TOKEN = "open-sesame-0123"
 HEADERS = {"Authorization": "Bearer ${MODERN_PASS}"}
@@ -22,11 +21,12 @@ def _token(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["stdio", "http"])
 def test_changes_and_cancellation_get_through(kind, http):
+    pal.configure(registry=(registry := pal.InMemoryRegistry()))
     target = {"url": http.url, "headers": HEADERS} if kind == "http" else {"command": SDK_SERVER}
     pal.add_mcp("new", trust=True, timeout=3, **target)
     run = Run(["new"], call("protocol"), call("add", a=1, b=2), call("grow"), call("hang"))
     assert [result.output for result in run.results[:2]] == ["2026-07-28", 3]
-    eventually(lambda: "new__grown" in session.catalogue.registry._armaments)
+    eventually(lambda: "new__grown" in listed(registry))
     eventually(lambda: Run(["new"], call("history")).result.output == ["started", "cancelled"])
 
 
@@ -50,7 +50,7 @@ def test_sse_is_found_at_any_path_and_survives_a_restart():
         pal.add_mcp("old", url=server.url, headers=HEADERS, trust=True)
         assert len(Run(["old"], call("large_picture")).result.images) == 1
         server.stop()
-        eventually(lambda: session.catalogue.resolve("old").connection.state != "connected")
+        eventually(lambda: state("old") != "connected")
         assert "cannot be reached" in Run(["old"], call("add", a=1, b=2)).result.error
         server.start()
         assert Run(["old"], call("add", a=1, b=2)).result.output == 3

@@ -9,13 +9,18 @@ import sys
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.core.events import Progress
-from paladin_nb.runtime import runs
-from paladin_nb.runtime.options import RunOptions
-from paladin_nb.runtime.session import session
 from paladin_nb.testing import ScriptedLlm, call
 from tests.support import programs
-from tests.support.mcp_servers import HERE, Listening, Run, everything, installed, npm_program
+from tests.support.mcp_servers import (
+    HERE,
+    Listening,
+    Run,
+    events_of_run,
+    everything,
+    installed,
+    npm_program,
+    transport_of,
+)
 
 
 def test_the_time_server_converts_a_time():
@@ -60,7 +65,7 @@ def test_every_kind_of_result_and_progress_comes_over_every_transport(reached):
         call("all__get-resource-links", count=2),
     )
     text, structured, image, resource, links = run.results
-    assert session.catalogue.resolve("all").connection.link.transport.kind == kind
+    assert transport_of("all") == kind
     assert text.output == "The sum of 2 and 3 is 5."
     assert (set(structured.output), structured.printed) == (
         {"temperature", "conditions", "humidity"},
@@ -72,8 +77,7 @@ def test_every_kind_of_result_and_progress_comes_over_every_transport(reached):
 
     model = ScriptedLlm(call("all__trigger-long-running-operation", duration=0.6, steps=3), "Done.")
     agent = pal.Paladin(name="a", system_prompt="Call.", model=model, tools=["all"])
-    events = runs.start(agent, "Go.", RunOptions(), streaming=True).events()
-    progress = [event for event in events if isinstance(event, Progress)]
+    progress = [event for event in events_of_run(agent, "Go.") if hasattr(event, "done")]
     assert (progress[0].done, progress[0].total) == (1, 3)
     assert progress[0].call_id
     assert progress[-1].label == ""

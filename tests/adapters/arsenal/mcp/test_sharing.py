@@ -1,19 +1,23 @@
 """Two kernels with one registry. The second is a new session in this process."""
 
+import asyncio
 import json
 
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.arsenal.mcp.sharing import origin_of, server_of
-from paladin_nb.runtime import listing, runs
-from paladin_nb.runtime.io_thread import wait_for
-from paladin_nb.runtime.options import RunOptions
-from paladin_nb.runtime.session import session
-from paladin_nb.testing import ScriptedLlm, call
-from tests.support.mcp_servers import Run, eventually, is_running
+from paladin_nb.adapters.stores import open_registry
+from paladin_nb.testing import call
+from tests.support.mcp_servers import Run, browsed, eventually, is_running, listed, shared_form
+from tests.support.records import restart
 
 URL = "sqlite:///class.db"
+
+
+def share(origin):
+    tool = pal.Armament(name="plain__echo", source="mcp:plain", origin=origin)
+    asyncio.run((registry := pal.InMemoryRegistry()).register(tool))
+    pal.configure(registry=registry)
 
 
 @pytest.fixture
@@ -27,10 +31,11 @@ def shared(plain):
     pal.add_mcp(plain.server())
     Run(["plain"])
     pal.configure(registry=URL)
-    wait_for(session.catalogue.resolve("plain").close())
+    pal.configure(registry=pal.InMemoryRegistry())  # Or removing it would stop sharing it.
+    pal.remove_mcp("plain")
     plain.diary.unlink()
-    session.__init__()
-    pal.configure(registry=URL)
+    restart("off")
+    pal.configure(registry=URL, approve="ask")
 
 
 @pytest.mark.usefixtures("shared")
@@ -40,20 +45,20 @@ def test_a_shared_command_starts_only_once_it_is_approved(plain):
     pal.configure(approve="deny")
     with pytest.raises(pal.TransportError, match="not allowed to start"):
         Run(["plain"])
-    wait_for(listing.connect_all())
+    browsed()
     assert plain.pids == []
 
-    model = ScriptedLlm(call("plain__echo", text="a"), "Done.")
-    agent = pal.Paladin(name="a", system_prompt="Call.", model=model, tools=["plain"])
-    runs.finish(runs.start(agent, "Go.", RunOptions(approve="auto")))
+    pal.configure(approve="auto")
+    Run(["plain"], call("plain__echo", text="a"))
     assert "call echo" in plain.lines
+    pal.configure(approve="deny")
     # The teacher's trust is not the student's.
     assert Run(["plain"], call("plain__echo", text="a")).result.fault == "Refused"
 
 
 @pytest.mark.usefixtures("shared")
 def test_another_kernels_function_is_listed_as_unavailable():
-    states = {group.title: (group.state, len(group.tools)) for group in listing.groups()}
+    states = browsed()
     assert states["Other kernels' functions"] == ("unavailable", 1)
     assert states["plain"] == ("needs approval", 11)
     with pytest.raises(pal.ConfigurationError, match="tide is unavailable: another kernel"):
@@ -64,16 +69,16 @@ def test_another_kernels_function_is_listed_as_unavailable():
 def test_a_shared_command_that_was_changed_needs_approval_again(plain):
     pal.configure(approve="auto")
     Run(["plain"])
-    changed = {"origin": origin_of(plain.server("chatty"))}
-    stored = [each for each in session.catalogue.stored.values() if each.origin]
-    wait_for(session.catalogue.registry.register_all(a.model_copy(update=changed) for a in stored))
-    wait_for(session.catalogue.read_registry())
-    pal.configure(approve="ask")
+    changed = {"origin": shared_form(plain.server("chatty"))}
+    registry = open_registry(URL)
+    stored = [each.model_copy(update=changed) for each in listed(registry).values() if each.origin]
+    asyncio.run(registry.register_all(stored))
+    pal.configure(registry=URL, approve="ask")
     with pytest.raises(pal.ApprovalRequired):
         Run(["plain"])
     pal.remove_mcp("plain")
     eventually(lambda: not any(map(is_running, plain.pids)))
-    assert len(session.catalogue.stored) == 12  # What others shared is not ours to remove.
+    assert len(listed(registry)) == 12  # What others shared is not ours to remove.
 
 
 def test_a_registry_that_is_down_costs_no_run(plain):
@@ -91,8 +96,8 @@ def test_a_registry_that_is_down_costs_no_run(plain):
 
 def test_values_are_shared_as_the_names_of_variables():
     headers = {"X-Team": "north", "Authorization": "Bearer ${PASS}", "X-Key": "${KEY:-literal}"}
-    near = origin_of(pal.McpServer("near", ["run", "--token", "${PASS}"], env={"DSN": "literal"}))
-    far = origin_of(pal.McpServer("far", url="https://example.org/mcp", headers=headers))
+    near = shared_form(pal.McpServer("near", ["run", "--token", "${PASS}"], env={"DSN": "literal"}))
+    far = shared_form(pal.McpServer("far", url="https://example.org/mcp", headers=headers))
     assert near["mcp"]["env"] == {"DSN": "${DSN}"}
     assert list(far["mcp"]["headers"].values()) == [
         "${FAR_X_TEAM}",
@@ -116,7 +121,7 @@ def test_values_are_shared_as_the_names_of_variables():
     ],
 )
 def test_a_definition_that_may_hold_a_secret_is_not_shared(options):
-    assert origin_of(pal.McpServer("a", **options)) == {}
+    assert shared_form(pal.McpServer("a", **options)) == {}
 
 
 @pytest.mark.parametrize(
@@ -128,10 +133,18 @@ def test_a_definition_that_may_hold_a_secret_is_not_shared(options):
     ],
 )
 def test_an_unreadable_origin_is_no_server(origin):
-    assert server_of(pal.Armament(name="a__b", source="mcp:a", origin=origin)) is None
+    share(origin)
+    with pytest.raises(pal.ConfigurationError, match="plain is unavailable"):
+        Run(["plain"])
 
 
-def test_a_stored_entry_cannot_grant_itself_trust():
-    origin = {"version": 1, "mcp": {"command": ["x"], "trust": True, "confirm_start": False}}
-    server = server_of(pal.Armament(name="a__b", source="mcp:a", origin=origin))
-    assert (server.trust, server.confirm_start) == (False, True)
+def test_a_stored_entry_cannot_grant_itself_trust(plain):
+    share(
+        {"version": 1, "mcp": {"command": plain.command(), "trust": True, "confirm_start": False}}
+    )
+    with pytest.raises(pal.ApprovalRequired, match="start the MCP server plain"):
+        Run(["plain"])
+    pal.configure(approve="auto")
+    Run(["plain"])
+    pal.configure(approve="deny")
+    assert Run(["plain"], call("plain__echo", text="a")).result.fault == "Refused"
