@@ -6,8 +6,7 @@ import pytest
 import paladin_nb as pal
 from tests.support.chat_server import ChatServer
 from tests.support.kernel import REPOSITORY, Kernel
-from tests.support.magics import FORMS
-from tests.support.manual import DOCS, PAGES, examples
+from tests.support.manual import DOCS, PAGES, examples, magic_help
 
 # What the examples take for granted.
 SETUP = """
@@ -63,8 +62,8 @@ def test_the_magic_reference_has_every_form_with_exactly_the_options_in_its_help
         if row.startswith("| `%")
     }
     assert documented == {
-        form.usage: set(re.findall(r"^  (--\S+(?: \S+)?)", form.help(), re.MULTILINE))
-        for form in FORMS
+        form: set(re.findall(r"^  (--\S+(?: \S+)?)", help, re.MULTILINE))
+        for form, help in magic_help().items()
     }
 
 
