@@ -12,31 +12,35 @@ import pytest
 from pydantic import BaseModel
 
 import paladin_nb as pal
-from paladin_nb.adapters.llm import chat, claude, responses
-from paladin_nb.adapters.llm.chat_reader import ChatReader
-from paladin_nb.adapters.llm.endpoint import Endpoint
-from paladin_nb.adapters.llm.local import brevity, examples, grounding, printed, reading, spelling
-from paladin_nb.adapters.llm.local.imports import with_imports
-from paladin_nb.adapters.llm.local.recipes import CONVERSIONS, RECIPES, TIPS
-from paladin_nb.adapters.llm.written_calls import may_become_call, written_calls
-from paladin_nb.adapters.storage.address import Address
-from paladin_nb.battalions.flow import parse_flow
-from paladin_nb.battalions.limits import MAX_FLOW_CHARACTERS
-from paladin_nb.core.llm import LlmRequest
-from paladin_nb.core.messages import Attachment, Message, user_message
-from paladin_nb.core.typed import answer_type
-from paladin_nb.notebook.view.highlight import code_html
-from paladin_nb.notebook.view.markdown import markdown_html
-from paladin_nb.notebook.view.parts import MARKDOWN, Text
-from paladin_nb.notebook.view.pieces import Cutter
-from paladin_nb.runtime.mapping.summary import cause_of
-from paladin_nb.runtime.mapping.template import Template
-from paladin_nb.runtime.mentions import fill, mentioned
 from paladin_nb.testing import ScriptedLlm
 from tests.support import pumping
-from tests.support.pumping import Pump, check, pumps_for, watchdog
+from tests.support.pumping import Pump, check, find, pumps_for, watchdog
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a CPU timer")
+
+Address = find("Address")
+Attachment = find("Attachment")
+ChatReader = find("ChatReader")
+Cutter = find("Cutter")
+Endpoint = find("Endpoint")
+Template = find("Template")
+MARKDOWN, Text = find("MARKDOWN", "Text")
+MAX_FLOW_CHARACTERS = find("MAX_FLOW_CHARACTERS")
+CONVERSIONS, RECIPES, TIPS = find("CONVERSIONS", "RECIPES", "TIPS")
+answer_type = find("answer_type")
+cause_of = find("cause_of")
+code_html = find("code_html")
+corrected, corrections = find("corrected", "corrections")
+fill, mentioned = find("fill", "mentioned")
+is_cued = find("_is_cued")
+is_named = find("is_named")
+markdown_html = find("markdown_html")
+may_become_call, written_calls = find("may_become_call", "written_calls")
+parse_flow = find("parse_flow")
+printed_answer, printed_checked = find("answer", "checked")
+running = find("running")
+unsupported_numbers = find("unsupported_numbers")
+with_imports = find("with_imports")
 
 SIZE = 500_000
 RUNS = [*" \n\t`~[]{}()$1\"'|\\a", "```\n", "```json\n", " \n", "1,", "{x}", "{{x}}", "` "]
@@ -65,10 +69,15 @@ def test_every_pattern_is_linear(module):
         check(f"{pattern}.{method}", pumping.reader(pattern, method), pumps_for(pattern), SIZE)
 
 
-def test_patterns_are_found_with_the_way_they_are_used():
-    assert "battalions.flow_tokens" in pumping.modules_with_patterns()
-    found = pumping.patterns_in("battalions.flow_tokens")
-    assert [method for _, method in found] == ["match", "sub"]
+def test_patterns_are_found_with_the_way_they_are_used(tmp_path, monkeypatch):
+    assert any(name.startswith("paladin_nb.battalions") for name in pumping.modules_with_patterns())
+    (tmp_path / "sample_patterns.py").write_text(
+        "import re\nWORD = re.compile('a+')\n"
+        "def read(text):\n    return WORD.match(text), re.sub('b+', '', text)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    found = [(each.pattern, method) for each, method in pumping.patterns_in("sample_patterns")]
+    assert found == [("a+", "match"), ("b+", "sub")]
 
 
 @pytest.mark.parametrize("source", [r"\s+$", r"\(HTTP \d.*\)", r"x(a+)+b", r"^ *\|? *-"])
@@ -80,7 +89,10 @@ def test_a_pattern_that_is_not_linear_is_caught(source, monkeypatch):
 
 
 def test_the_complaints_that_are_sought_in_a_rejection_are_linear():
-    for extra in (*chat._EXTRAS, *claude._EXTRAS, *responses._EXTRAS):
+    lists = [module._EXTRAS for module in pumping.modules_defining("_EXTRAS")]
+    formats = [extras for extras in lists if all(hasattr(each, "complaint") for each in extras)]
+    assert len(formats) >= 3
+    for extra in (extra for extras in formats for extra in extras):
         pattern = re.compile(extra.complaint)
         check(pattern, pattern.search, pumps_for(pattern), SIZE)
 
@@ -88,20 +100,20 @@ def test_the_complaints_that_are_sought_in_a_rejection_are_linear():
 def test_cues_are_sought_in_linear_time():
     for cue in (*TIPS, *(each.cue for each in (*RECIPES, *CONVERSIONS))):
         pumps = pumps_for(re.compile(cue))
-        check(cue, lambda task, cue=cue: examples._is_cued(cue, task), pumps, SIZE)
+        check(cue, lambda task, cue=cue: is_cued(cue, task), pumps, SIZE)
     for pattern in (re.compile(each.sample) for each in CONVERSIONS):
         check(pattern, pattern.match, pumps_for(pattern), SIZE)
 
 
 def python_turn(code, output, error=""):
-    result = Message(role="tool", tool_name="python", content=output, facts={"raised": error})
-    return user_message("?"), reading.running(code), result
+    result = pal.Message(role="tool", tool_name="python", content=output, facts={"raised": error})
+    return pal.Message(role="user", content="?"), running(code), result
 
 
 def read_printed(output):
     kinds = {"a": {"type": "string"}, "b": {"type": "integer"}, "c": {"type": "string"}}
-    request = LlmRequest("", python_turn("", output), output_schema={"properties": kinds})
-    return printed.answer(printed.checked(request))
+    request = pal.LlmRequest("", python_turn("", output), output_schema={"properties": kinds})
+    return printed_answer(printed_checked(request))
 
 
 def read_task(text):
@@ -110,12 +122,12 @@ def read_task(text):
 
 def read_spelling(code):
     turn = python_turn(code, "", f"KeyError: {code}")
-    return spelling.corrections(turn, [TABLE]), spelling.corrected(code, "net", "Net Sales")
+    return corrections(turn, [TABLE]), corrected(code, "net", "Net Sales")
 
 
 def read_numbers(text):
-    request = LlmRequest("", python_turn("", text.replace("7", "8")))
-    return grounding.unsupported_numbers(text, request)
+    request = pal.LlmRequest("", python_turn("", text.replace("7", "8")))
+    return unsupported_numbers(text, request)
 
 
 # Each reader, what its texts may begin with, and the runs that mean something to it alone.
@@ -140,7 +152,7 @@ READERS = {
     "cause of a failure": (cause_of, ["(HTTP 400"], ["(HTTP 400"]),
     "printed fields": (read_printed, ["a: 1\nb: 2\nc: ", "a: 1\nc: \nb: "], ["\na: ", "\nb: "]),
     "spelling": (read_spelling, ["df['net']"], ["'net'", "['net'] "]),
-    "named column": (lambda text: brevity.is_named("Net Sales", text), ["net"], ["net ", "_"]),
+    "named column": (lambda text: is_named("Net Sales", text), ["net"], ["net ", "_"]),
     "store's URL": (Address.parse, ["redis://", "sqlite:///a?timeout="], ["@", ":", "%", "&"]),
     "driver's message": (Address("redis", "", 1, password="a a").conceal, ["://"], ["a ", "://"]),
 }
@@ -191,7 +203,7 @@ def test_a_reader_is_linear_on_its_worst_text(read, make, request):
 
 
 def test_a_call_whose_name_comes_with_every_fragment_is_read_in_linear_time():
-    reader = ChatReader(LlmRequest("", ()), Endpoint("compatible", "m", "http://localhost"))
+    reader = ChatReader(pal.LlmRequest("", ()), Endpoint("compatible", "m", "http://localhost"))
     fragments = ['{"rows": [', *["{", '"a": 1', "},"] * 15_000, "{}]}"]
     with watchdog("A call in fragments"):
         for fragment in fragments:

@@ -4,10 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import paladin_nb as pal
-from paladin_nb.runtime.mentions import fill, mentioned
 from paladin_nb.testing import ScriptedLlm
 from tests.support.agents import scripted
+from tests.support.pumping import find
 
+fill, mentioned = find("fill", "mentioned")
 VARIABLES = {"x": 5, "braces": "{x}", "größe": 2, "df": pd.DataFrame({"a": [1]}), "pd": pd}
 
 

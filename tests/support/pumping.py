@@ -1,12 +1,14 @@
-"""Finds the package's regular expressions, and makes the texts on which each is slowest."""
+"""Finds the package's parsers and patterns, and makes the texts on which each is slowest."""
 
 import ast
+import functools
 import importlib
 import random
 import re
 import signal
 import time
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from re import _parser
 from typing import NamedTuple
@@ -66,14 +68,42 @@ def check(name, read, pumps, size):
         seconds(pump, size)
 
 
+@functools.cache
+def _sources():
+    return {
+        ".".join(path.relative_to(_ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (
+            path.read_text("utf-8")
+        )
+        for path in sorted(_ROOT.rglob("*.py"))
+    }
+
+
+def modules_defining(*names):
+    """The modules that define all these names at their top level."""
+    definitions = [
+        re.compile(rf"\n(?:def {n}\(|class {n}\b|(?:\w+, )*{n}(?:, \w+)*(?::| =))") for n in names
+    ]
+    return [
+        importlib.import_module(module)
+        for module, source in _sources().items()
+        if all(name in source for name in names) and all(d.search(source) for d in definitions)
+    ]
+
+
+def find(*names):
+    """The values of names that one module defines, wherever in the package that module is."""
+    modules = modules_defining(*names)
+    assert len(modules) == 1, f"{names} should be defined in one module, not in {modules}."
+    return attrgetter(*names)(modules[0])
+
+
 def modules_with_patterns():
-    paths = (path for path in _ROOT.rglob("*.py") if re.search(r"\bre\.\w", path.read_text()))
-    return sorted(".".join(path.relative_to(_ROOT).with_suffix("").parts) for path in paths)
+    return [module for module, source in _sources().items() if re.search(r"\bre\.\w", source)]
 
 
 def patterns_in(module_name):
     """Each pattern that is a global or a literal in a call, with a method that it is used by."""
-    module = importlib.import_module(f"paladin_nb.{module_name}")
+    module = importlib.import_module(module_name)
     tree = ast.parse(Path(module.__file__).read_text())
     for name, value in vars(module).items():
         values = value.values() if isinstance(value, dict) else value
