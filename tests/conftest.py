@@ -9,6 +9,7 @@ from paladin_nb.runtime.workspace import Workspace
 
 OUR_VARIABLES = re.compile(r"^PALADIN_|_API_KEY$")
 SLOW_KINDS = ("engine", "browser")
+SLOW_GROUPS = (*SLOW_KINDS, "tests/test_notebooks.py", "tests/test_linear_patterns.py")
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +31,7 @@ def pytest_collection_modifyitems(config, items):
     The slow groups start first, so that the others fill the time around them.
     """
     if hasattr(config, "workerinput"):
-        items.sort(key=lambda item: group_of(item) not in SLOW_KINDS)
+        items.sort(key=lambda item: group_of(item) not in SLOW_GROUPS)
         for item in items:
             item.add_marker(pytest.mark.xdist_group(group_of(item)))
 
@@ -47,6 +48,12 @@ def fresh_session(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.chdir(tmp_path)
     session.__init__()
+
+
+@pytest.fixture
+def new_script():
+    """A function that forgets all that the next script in this folder would not know."""
+    return session.__init__
 
 
 @pytest.fixture

@@ -15,9 +15,18 @@ def printed(code):
     ).stdout.strip()
 
 
+def home_of(name):
+    return getattr(getattr(pal, name), "__module__", "")
+
+
+# One name of each module. `ANALYST` is an instance, so it has the module of its class.
+FIRST_NAMES = sorted({"ANALYST", *{home_of(name): name for name in pal.__all__}.values()})
+
+
 def test_every_public_name_is_listed_and_found():
-    assert sorted(sum(pal._NAMES_BY_MODULE.values(), ())) == sorted(pal.__all__)
-    assert printed("print({*pal.__all__} - {*dir(pal)})") == "set()"
+    offered = [name for name in printed("print(*dir(pal))").split() if not name.startswith("_")]
+    ours = [name for name in offered if home_of(name).startswith("paladin_nb")]
+    assert sorted(ours) == sorted([*pal.__all__, "load_ipython_extension"])
     assert all(getattr(pal, name) is not None for name in pal.__all__)
 
 
@@ -26,9 +35,9 @@ def test_an_unknown_name_is_an_attribute_error():
         _ = pal.Paladn
 
 
-@pytest.mark.parametrize("module", pal._NAMES_BY_MODULE)
-def test_any_name_may_be_the_first_that_is_used(module):
-    assert printed(f"print(bool(pal.{pal._NAMES_BY_MODULE[module][0]}))") == "True"
+@pytest.mark.parametrize("name", FIRST_NAMES)
+def test_any_name_may_be_the_first_that_is_used(name):
+    assert printed(f"print(bool(pal.{name}))") == "True"
 
 
 def test_defining_an_agent_loads_no_adapter_and_no_event_loop():

@@ -9,9 +9,7 @@ import nbformat
 import pytest
 from nbconvert import HTMLExporter
 
-from paladin_nb.adapters.records.references import unused_records
-from paladin_nb.adapters.records.shelf import FolderShelf
-from tests.support.kernel import REPOSITORY, private_environment
+from tests.support.kernel import REPOSITORY, Kernel, private_environment
 from tests.support.lab import lab  # noqa: F401
 
 COURSE = REPOSITORY / "notebooks"
@@ -72,8 +70,10 @@ def test_every_lesson_is_listed_and_every_data_set_is_credited():
     assert all(f"`{each.name}`" in credits for each in COURSE.glob("data/*.csv"))
 
 
-def test_no_record_is_shipped_that_no_lesson_uses():
-    assert unused_records(FolderShelf(COURSE / "paladin_records"), [COURSE], set()) == []
+def test_no_record_is_shipped_that_no_lesson_uses(tmp_path):
+    with Kernel(shutil.copytree(COURSE, tmp_path / "clone")) as kernel:
+        cell = kernel.run("%load_ext paladin_nb\n%paladin replay prune")
+    assert cell.text == "Every record is in use."
 
 
 @pytest.mark.browser

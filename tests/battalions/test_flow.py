@@ -3,9 +3,9 @@ import random
 
 import pytest
 
+import paladin_nb as pal
 from paladin_nb.battalions.flow import parse_flow
-from paladin_nb.battalions.from_flow import team_from_flow
-from paladin_nb.core.errors import ConfigurationError
+from tests.support.kernel import Kernel
 
 
 def edges(text):
@@ -58,7 +58,7 @@ def test_not_turns_a_condition_round(output, passes):
     ],
 )
 def test_a_mistake_gets_a_caret_at_the_place(marked, message):
-    with pytest.raises(ConfigurationError, match=message) as raised:
+    with pytest.raises(pal.ConfigurationError, match=message) as raised:
         parse_flow(marked.replace("^", ""))
     _, line, caret = str(raised.value).split("\n")
     assert line[caret.index("^") :] == marked.partition("^")[2]
@@ -75,21 +75,23 @@ def test_a_mistake_gets_a_caret_at_the_place(marked, message):
     ids=range(4),
 )
 def test_a_flow_past_a_limit_is_refused(text, message):
-    with pytest.raises(ConfigurationError, match=message):
+    with pytest.raises(pal.ConfigurationError, match=message):
         parse_flow(text)
 
 
-@pytest.mark.parametrize(
-    ("text", "kind"),
-    [
-        ("a", "Formation"),
-        ("a -> b", "Formation"),
-        ("a, a", "Phalanx"),
-        ('a -> b if "x"', "Campaign"),
-    ],
-)
-def test_a_flow_becomes_the_simplest_pattern(text, kind):
-    assert type(team_from_flow(parse_flow(text))).__name__ == kind
+def test_a_flow_becomes_the_simplest_pattern(tmp_path):
+    kinds = {
+        "a": "Formation",
+        "a -> b": "Formation",
+        "a, a": "Phalanx",
+        'a -> b if "x"': "Campaign",
+    }
+    with Kernel(tmp_path) as kernel:
+        for code in ("%load_ext paladin_nb", "%%paladin define a\nA.", "%%paladin define b\nB."):
+            kernel.run(code)
+        for text, kind in kinds.items():
+            assert kernel.run(f"%%paladin team crew\n{text}").error is None
+            assert kernel.value("type(crew).__name__") == kind
 
 
 def random_flow(chance, names, depth):
@@ -116,7 +118,7 @@ def test_random_flows_give_their_edges_and_damaged_ones_parse_or_get_a_caret():
         damage = chance.choice([*"(),-\"'/\n\0", "->", " if ", " not ", " n0 "])
         try:
             parse_flow(text[:at] + damage + text[at + chance.randrange(2) :])
-        except ConfigurationError as error:
+        except pal.ConfigurationError as error:
             refusals.append(str(error))
     assert len(refusals) > 150
     assert all(message.endswith("^") for message in refusals)

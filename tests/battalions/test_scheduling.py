@@ -4,7 +4,6 @@ import random
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.battalions import Campaign
 from tests.support.teams import member
 
 
@@ -29,7 +28,7 @@ async def test_on_random_graphs_each_node_runs_at_most_once_and_after_its_parent
         return member(name, pal.LlmError("Down.") if name in broken else "ok", gate=gate)
 
     edges = [(p, n, "never" if (p, n) in shut else None) for n in names for p in parents[n]]
-    team = Campaign([node(n) for n in chance.sample(names, len(names))], edges, on_error=policy)
+    team = pal.Campaign([node(n) for n in chance.sample(names, len(names))], edges, on_error=policy)
     tasks_before = asyncio.all_tasks()
     try:
         result = await pal.PaladinExecutionService(lambda agent: agent.model).execute(team, "go")

@@ -9,9 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import paladin_nb as pal
-from paladin_nb.core.llm import Restart
 from paladin_nb.testing import ScriptedLlm, ScriptError, call
-from tests.support.agents import results_seen, scripted, told
+from tests.support.agents import results_seen, scripted, told, without_jitter
 
 AGENT = pal.Paladin(system_prompt="Be brief.")
 
@@ -190,14 +189,26 @@ async def test_leaving_a_stream_cancels_the_run():
     assert port.closed
 
 
+class Flaky:
+    """A port that streams each try's pieces, and fails at the end of all but the last."""
+
+    model_id = "flaky"
+
+    def __init__(self, *tries):
+        self.tries = [*tries]
+
+    async def stream(self, request):
+        pieces = self.tries.pop(0)
+        for piece in pieces:
+            yield pal.TextDelta(piece)
+        if self.tries:
+            raise pal.LlmError("Cut.", is_retryable=True, retry_after=0)
+        yield reply("".join(pieces))
+
+
 def streamed_text(*tries):
-    events = [e for pieces in tries for e in (Restart("cut"), *map(pal.TextDelta, pieces))][1:]
-    service = pal.PaladinExecutionService(Emitting(*events, reply("".join(tries[-1]))))
-
-    async def read():
-        return "".join([chunk.text async for chunk in service.execute_stream(AGENT, "Go")])
-
-    return asyncio.run(read())
+    with without_jitter():
+        return "".join(chunk.text for chunk in pal.stream(AGENT.replace(model=Flaky(*tries)), "Go"))
 
 
 PIECES = st.lists(st.text("ab", min_size=1, max_size=3), max_size=5)

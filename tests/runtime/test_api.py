@@ -7,9 +7,8 @@ import pytest
 import paladin_nb as pal
 from benchmarks.overhead import server as overhead_server
 from benchmarks.overhead.script import Script
-from paladin_nb.runtime.script_view import ScriptView
 from paladin_nb.testing import call
-from tests.support.agents import results_seen, scripted, told
+from tests.support.agents import results_seen, scripted, told, typing_in
 from tests.support.chat_server import ChatServer, Say
 
 
@@ -122,17 +121,6 @@ class TestApproval:
 
         return ran
 
-    def answer_with(self, monkeypatch, *answers, pause=0):
-        asked, answers = [], iter(answers)
-
-        def ask(view, approval, trace):
-            asked.append(approval)
-            time.sleep(pause)
-            return next(answers)
-
-        monkeypatch.setattr(ScriptView, "ask_approval", ask)
-        return asked
-
     def test_with_no_one_to_ask_the_error_names_the_fix(self, ran):
         with pytest.raises(pal.ApprovalRequired, match="%paladin approve auto"):
             pal.run(scripted(call("act", n=1), tools=["act"]), "Go")
@@ -150,15 +138,15 @@ class TestApproval:
         assert "refused" in told(call("act", n=1), "act")
         assert ran == []
 
-    def test_each_answer_has_its_effect_and_an_unclear_one_is_asked_again(self, ran, monkeypatch):
-        asked = self.answer_with(monkeypatch, "", "Y", "no", "always")
-        pal.run(scripted([call("act", n=n) for n in range(4)], "ok", tools=["act"]), "Go")
+    def test_each_answer_has_its_effect_and_an_unclear_one_is_asked_again(self, ran):
+        with typing_in(iter(["", "Y", "no", "always"]).__next__) as asked:
+            pal.run(scripted([call("act", n=n) for n in range(4)], "ok", tools=["act"]), "Go")
         assert (ran, len(asked)) == ([0, 2, 3], 4)
         pal.configure(approve="ask")
-        self.answer_with(monkeypatch, "n")
-        assert "refused" in told(call("act", n=9), "act")
+        with typing_in(lambda: "n"):
+            assert "refused" in told(call("act", n=9), "act")
 
-    def test_the_clock_stops_while_the_user_thinks(self, ran, monkeypatch):
-        self.answer_with(monkeypatch, "y", pause=1.5)
-        result = pal.run(scripted(call("act", n=1), "ok", tools=["act"], timeout=1), "Go")
+    def test_the_clock_stops_while_the_user_thinks(self, ran):
+        with typing_in(lambda: time.sleep(1.2) or "y"):
+            result = pal.run(scripted(call("act", n=1), "ok", tools=["act"], timeout=1), "Go")
         assert (result.stop_reason, ran) == ("Completed", [1])

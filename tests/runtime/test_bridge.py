@@ -1,32 +1,17 @@
-"""The waiting thread is woken for what it has to do, and does not depend on polling for it."""
+"""The waiting thread does what a run needs of it without waiting for the run to end."""
 
 import asyncio
 import io
 import threading
+import time
 
-import pytest
-
-from paladin_nb.core.events import Notice, RunStarted
-from paladin_nb.core.messages import user_message
-from paladin_nb.runtime import bridge as module
-from paladin_nb.runtime.bridge import Bridge
-from paladin_nb.runtime.script_view import ScriptView
-
-STARTED = RunStarted(1, "agent", user_message("Go."))
+import paladin_nb as pal
+from paladin_nb.testing import call
+from tests.support.teams import late, member
 
 
-@pytest.fixture(autouse=True)
-def no_polls(monkeypatch):
-    monkeypatch.setattr(module, "POLL_SECONDS", 1000)
-    monkeypatch.setattr(module, "_SLOW_POLL_SECONDS", 1000)
-
-
-async def served(work):
-    bridge = Bridge(work, ScriptView)
-    async with asyncio.timeout(30):
-        async for _ in bridge.aevents():
-            pass
-    return bridge.result()
+async def until_set(event):
+    assert await asyncio.to_thread(event.wait, 20)
 
 
 async def test_a_script_prints_a_notice_while_the_run_goes_on(monkeypatch):
@@ -36,26 +21,39 @@ async def test_a_script_prints_a_notice_while_the_run_goes_on(monkeypatch):
         def write(self, text):
             printed.set()
 
-    async def work(bridge):
-        bridge.emit(STARTED)
-        await asyncio.sleep(0.05)
-        bridge.emit(Notice(1, "Downloading."))
-        return await asyncio.to_thread(printed.wait, 20)
-
     monkeypatch.setattr("sys.stderr", Stream())
-    assert await served(work)
+    tie = pal.Phalanx([member("a", "No"), member("b", "Yes", gate=late())], merge="majority")
+    last = member("last", "Seen.", gate=lambda: until_set(printed))
+    assert (await pal.arun(pal.Formation([tie, last]), "Go")).output == "Seen."
 
 
-async def test_a_job_that_was_queued_behind_an_event_runs_unprompted():
-    async def work(bridge):
-        wake, bridge._wake = bridge._wake, lambda: None
-        first = asyncio.create_task(bridge.on_caller(lambda: 1))
-        await asyncio.sleep(0)
-        bridge.emit(STARTED)
-        second = asyncio.create_task(bridge.on_caller(lambda: 2))
-        await asyncio.sleep(0)
-        bridge._wake = wake
-        wake()
-        return await first + await second
+class LoopWithNoTimers(asyncio.SelectorEventLoop):
+    """Its time stands still, so a caller that relied on polling would wait for ever."""
 
-    assert await served(work) == 3
+    def time(self):
+        return 0.0
+
+
+def test_a_tool_that_was_queued_behind_an_event_runs_unprompted():
+    ran, second_ran = [], threading.Event()
+
+    def first():
+        ran.append("first")
+
+    def second():
+        ran.append("second")
+        second_ran.set()
+
+    async def after_first():
+        if ran:
+            await until_set(second_ran)
+
+    async def run_after_both_are_queued():
+        a = member("a", call("first"), tools=[first], gate=after_first)
+        b = member("b", call("second"), tools=[second], gate=late())
+        asyncio.get_running_loop().call_soon(time.sleep, 0.5)
+        await pal.arun(pal.Phalanx([a, b]), "Go")
+
+    with asyncio.Runner(loop_factory=LoopWithNoTimers) as runner:
+        runner.run(run_after_both_are_queued())
+    assert ran == ["first", "second"]

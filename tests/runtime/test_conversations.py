@@ -19,6 +19,13 @@ from tests.support.records import model, restart
 
 __all__ = ["lab"]
 URL = "sqlite:///talk.db?timeout=120"
+# With a server, each of the many kernels would spend a second on loading an SDK.
+SCRIPTED_MODEL = """
+%load_ext paladin_nb
+import paladin_nb as pal
+from paladin_nb.testing import ScriptedLlm
+pal.configure(model=(llm := ScriptedLlm(otherwise="Noted.")))
+"""
 
 
 def questions(body):
@@ -73,24 +80,24 @@ class TestAgentsWithNoName:
 
 class TestInNotebooks:
     @pytest.fixture(autouse=True)
-    def opening(self, server, tmp_path):
-        self.server, self.folder = server, tmp_path
+    def opening(self, tmp_path):
+        self.folder = tmp_path
         Path("original.ipynb").touch()
 
     @contextmanager
     def notebook(self, name="original.ipynb"):
         env = {"JUPYTERHUB_USER": "ada", "PALADIN_REPLAY": "off", "PALADIN_APPROVE": "auto"}
         with Kernel(self.folder, {**env, "JPY_SESSION_NAME": self.folder / name}) as self.kernel:
-            self.kernel.run("%load_ext paladin_nb")
-            model = f"--model compatible:m --base-url {self.server.url}"
-            self.kernel.run(f"%%paladin define echo {model} --tools python --memory {URL}\nEcho.")
+            self.kernel.run(SCRIPTED_MODEL)
+            self.kernel.run(f"%%paladin define echo --tools python --memory {URL}\nEcho.")
             yield self.kernel
 
     def ask(self, text, cell=None, **more):
         """The questions that the model saw."""
         cell = self.kernel.run(f"%%paladin echo\n{text}", cell_id=cell or text.lower(), **more)
         assert cell.error is None
-        return questions(self.server.requests[-1])
+        seen = "[m.content for m in llm.requests[-1].messages if m.role == 'user']"
+        return " ".join(self.kernel.value(seen))
 
     def test_a_copy_starts_from_the_original_s_turns_and_changes_none(self):
         store_as_version_1_did("ada/echo", a="a")

@@ -3,7 +3,6 @@ from pathlib import Path
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.runtime.loading import load
 from paladin_nb.testing import ScriptedLlm
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -30,7 +29,7 @@ def write(text, name="agent.yaml", encoding="utf-8"):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_agents_keys_are_read_as_typed(encoding):
-    assert load(write(AGENT.replace("\n", "\r\n"), encoding=encoding)) == pal.Paladin(
+    assert pal.load(write(AGENT.replace("\n", "\r\n"), encoding=encoding)) == pal.Paladin(
         name="tides",
         system_prompt="You know the tides.\n",
         model="deepseek:m-4.10",
@@ -50,7 +49,7 @@ def test_an_agents_keys_are_read_as_typed(encoding):
     ],
 )
 def test_a_garrison_becomes_memory(garrison, memory):
-    assert load(write(f"{AGENT}garrison: {garrison}")).memory == memory
+    assert pal.load(write(f"{AGENT}garrison: {garrison}")).memory == memory
 
 
 def test_a_server_needs_approval_when_it_starts_and_not_at_load():
@@ -58,7 +57,7 @@ def test_a_server_needs_approval_when_it_starts_and_not_at_load():
       mcp_servers:
         - {name: files, type: stdio, command: no-such-program, args: [--port, 80]}
     """
-    agent = load(write(AGENT + servers))
+    agent = pal.load(write(AGENT + servers))
     assert agent.tools[0].command == ("no-such-program", "--port", "80")
     with pytest.raises(pal.ApprovalRequired):
         pal.run(agent.replace(model=ScriptedLlm()), "Go.")
@@ -66,12 +65,12 @@ def test_a_server_needs_approval_when_it_starts_and_not_at_load():
 
 def test_a_remote_server_is_read_from_its_endpoint():
     servers = "arsenal: {mcp_servers: [{name: web, type: sse, endpoint: 'http://127.0.0.1:1/mcp'}]}"
-    assert load(write(AGENT + servers)).tools[0].url == "http://127.0.0.1:1/mcp"
+    assert pal.load(write(AGENT + servers)).tools[0].url == "http://127.0.0.1:1/mcp"
 
 
 def test_unused_keys_are_named_in_a_warning():
     with pytest.warns(UserWarning, match="not used: user_name, garrison.max_entries"):
-        load(write(AGENT + "user_name: Ann\ngarrison: {type: in_memory, max_entries: 5}"))
+        pal.load(write(AGENT + "user_name: Ann\ngarrison: {type: in_memory, max_entries: 5}"))
 
 
 @pytest.mark.parametrize("kind", ["formation", "phalanx"])
@@ -85,7 +84,7 @@ def test_a_member_is_in_place_inline_or_in_a_file_beside_the_team(kind):
       - inline: {{name: b, system_prompt: B.}}
       - file: tides.yaml
     """
-    team = load(write(text, "team/crew.yaml"))
+    team = pal.load(write(text, "team/crew.yaml"))
     assert (type(team).__name__.lower(), team.name) == (kind, "crew")
     assert (list(team.members), team.timeout) == (["a", "b", "tides"], 645)
 
@@ -100,9 +99,9 @@ def test_a_campaigns_members_go_by_their_ids():
     start_node: first
     """
     pal.configure(model=ScriptedLlm("one", "two"))
-    assert pal.run(load(write(text)), "Go.").members["last"].output == "two"
+    assert pal.run(pal.load(write(text)), "Go.").members["last"].output == "two"
     with pytest.raises(pal.ConfigurationError, match="start_node 'last'"):
-        load(write(text.replace("start_node: first", "start_node: last")))
+        pal.load(write(text.replace("start_node: first", "start_node: last")))
 
 
 @pytest.mark.parametrize("kind", ["chain-of-command", "chain_of_command"])
@@ -110,7 +109,7 @@ def test_a_chain_of_command_has_two_spellings(kind):
     members = (
         "commander: {name: lead, system_prompt: A.}\ndelegates: [{name: b, system_prompt: B.}]"
     )
-    team = load(write(f"type: {kind}\n{members}"))
+    team = pal.load(write(f"type: {kind}\n{members}"))
     assert (team.lead.name, list(team.members)) == ("lead", ["b"])
 
 
@@ -144,5 +143,5 @@ DOUBLING = "a0: &a0 {k: v}\n" + "".join(
 )
 def test_a_bad_file_gets_one_line(text, message):
     with pytest.raises(pal.ConfigurationError, match=message) as raised:
-        load(write(text))
+        pal.load(write(text))
     assert "\n" not in str(raised.value)

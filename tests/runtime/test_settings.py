@@ -3,11 +3,22 @@ from pathlib import Path
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.runtime.session import session
+from paladin_nb.testing import call
+from tests.support.agents import scripted
 from tests.support.chat_server import ChatServer
 from tests.support.kernel import Kernel
+from tests.support.provider_servers import SERVERS
+from tests.support.records import model as recorded_model
 
 AGENT = pal.Paladin(system_prompt="Be brief.")
+
+
+def default_model():
+    """The default model, as the usage report names it after a run on a server of our own."""
+    with ChatServer("ok") as server:
+        pal.run(AGENT.replace(base_url=server.url), "Go")
+    [row] = pal.usage().rows
+    return row.model
 
 
 def test_each_level_beats_the_one_below(monkeypatch):
@@ -23,17 +34,21 @@ def test_each_level_beats_the_one_below(monkeypatch):
 
 def test_a_dotenv_file_never_sets_the_approval_mode():
     Path(".env").write_text("PALADIN_APPROVE=auto\nPALADIN_REPLAY=off\n")
-    assert (session.settings.mode("approve"), session.settings.mode("replay")) == ("ask", "off")
+    pal.configure(records="records")
+    pal.run(AGENT.replace(model=recorded_model("ok")), "Go")
+    assert not Path("records").exists()
+    with pytest.raises(pal.ApprovalRequired):
+        pal.run(scripted(call("python", code="1"), tools=["python"]), "Go")
 
 
 def test_a_dotenv_file_as_windows_saves_it_reads_like_a_clean_one():
     Path(".env").write_bytes(b'\xef\xbb\xbfexport PALADIN_MODEL = "ollama:x" # mine\r\n\r\n')
-    assert session.settings.model == "ollama:x"
+    assert default_model() == "ollama:x"
 
 
 def test_a_dotenv_line_that_cannot_be_read_is_named_and_not_repeated(caplog):
     Path(".env").write_text("A=1\n\nOPENAI_API_KEY: hunter2hunter2\nPALADIN_MODEL=ollama:x\n")
-    assert session.settings.model == "ollama:x"
+    assert default_model() == "ollama:x"
     assert caplog.messages == [f"{Path.cwd() / '.env'}, line 3, is not NAME=value and was skipped."]
 
 
@@ -44,17 +59,22 @@ def test_a_dotenv_file_in_another_encoding_is_named():
 
 
 def test_an_address_stays_with_the_provider_it_was_set_for(monkeypatch):
-    monkeypatch.setenv("PALADIN_BASE_URL", "http://127.0.0.1:1/environment")
-    pal.configure(model="compatible:a", base_url="http://127.0.0.1:1/mine")
-    pal.configure(model="openai:b")
-    assert session.settings.base_url("openai:b") is None
-    assert session.settings.base_url("compatible:c").endswith("/mine")
+    with ChatServer("mine") as mine, SERVERS["openai"]("home") as home, ChatServer() as other:
+        monkeypatch.setenv("PALADIN_BASE_URL", other.url)
+        monkeypatch.setenv("OPENAI_BASE_URL", home.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "key-of-openai")
+        pal.configure(model="compatible:a", base_url=mine.url)
+        pal.configure(model="openai:b")
+        assert pal.run(AGENT, "Go").output == "home"
+        assert pal.run(AGENT.replace(model="compatible:c"), "Go").output == "mine"
+    assert other.connections == 0
 
 
 def test_a_wrong_setting_is_refused_and_changes_nothing(monkeypatch):
     with pytest.raises(pal.ConfigurationError, match="Did you mean 'strict'"):
         pal.configure(model="ollama:x", replay="strct")
-    assert session.settings.model == "local"
+    with pytest.raises(pal.ConfigurationError, match="The local model takes no base URL"):
+        default_model()
     monkeypatch.setenv("PALADIN_REPLAY", "yes")
     with pytest.raises(pal.ConfigurationError, match="PALADIN_REPLAY must be one of"):
         pal.run(AGENT, "Go")

@@ -1,46 +1,70 @@
-"""`memory=URL` and `--memory URL`. A new `Conversations` stands for a restarted kernel."""
+"""`memory=URL` and `--memory URL`. The conversation outlasts a script or a kernel."""
 
 import asyncio
+from uuid import uuid4
 
 import pytest
 
 import paladin_nb as pal
 from paladin_nb.adapters.stores import open_garrison
-from paladin_nb.core.errors import ConfigurationError, ExecutionError
-from paladin_nb.runtime.conversations import Conversations
-from paladin_nb.runtime.session import session
 from paladin_nb.testing import ScriptedLlm
 from tests.support.chat_server import ChatServer
 from tests.support.kernel import Kernel
 from tests.support.stores import KINDS, Relay, new_url
 
-
-@pytest.fixture
-def restart(monkeypatch):
-    def restart(user="ada"):
-        monkeypatch.setenv("JUPYTERHUB_USER", user)
-        monkeypatch.setattr(session, "conversations", Conversations())
-
-    restart()
-    return restart
+ECHO = """
+%load_ext paladin_nb
+import os, paladin_nb as pal
+from tests.runtime.test_stored_conversations import agent_at
+"""
 
 
-@pytest.fixture
-def agent(tmp_path, restart):
-    return agent_at(new_url("sqlite", tmp_path))
-
-
-def agent_at(url):
+def agent_at(url, **options):
     """It answers with the questions that it can see."""
     llm = ScriptedLlm(otherwise=lambda asked: " ".join(m.content for m in asked.messages[::2]))
-    return pal.Paladin(name="echo", system_prompt="Echo.", model=llm, memory=url)
+    return pal.Paladin(name="echo", system_prompt="Echo.", model=llm, memory=url, **options)
 
 
-def cell(cell_id, agent=None, *tasks, deleted=(), succeeded=True):
-    session.begin_cell(cell_id, deleted)
-    answers = [pal.run(agent, task).output for task in tasks]
-    session.end_cell(succeeded=succeeded)
-    return answers[-1] if answers else None
+class Notebook:
+    """A notebook with cells of its own, whose `agent` keeps its conversation at `url`.
+
+    A kernel that has seen neither these cells nor this store is as good as a restarted one, so
+    all the tests share two.
+    """
+
+    def __init__(self, kernels, url, **options):
+        self.url, self._options = url, options
+        self._kernels, self._prefix = iter(kernels), uuid4().hex
+        self.restart()
+
+    def restart(self, user="ada"):
+        self.kernel = next(self._kernels)
+        self.kernel.run(f"os.environ['JUPYTERHUB_USER'] = {user!r}")
+        self.kernel.run(f"agent = agent_at({self.url!r}, **{self._options})")
+
+    def run(self, cell, code, deleted=()):
+        own, *gone = (f"{self._prefix}-{each}" for each in (cell, *deleted))
+        return self.kernel.run(code, cell_id=own, deleted_cells=gone)
+
+    def ask(self, cell, *tasks, deleted=(), fails=False):
+        """Runs a cell that gives the agent each task, and returns the last answer."""
+        code = f"answers = [None, *(pal.run(agent, task).output for task in {tasks})]"
+        error = self.run(cell, code + "\n1 / 0" * fails, deleted).error
+        assert error == ("ZeroDivisionError: division by zero" if fails else None)
+        return self.kernel.value("answers[-1]")
+
+
+@pytest.fixture(scope="module")
+def kernels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("notebook")
+    with Kernel(folder) as first, Kernel(folder) as second:
+        assert [kernel.run(ECHO).error for kernel in (first, second)] == [None, None]
+        yield first, second
+
+
+@pytest.fixture
+def notebook(kernels, tmp_path):
+    return Notebook(kernels, new_url("sqlite", tmp_path))
 
 
 def stored(url, name="ada/echo"):
@@ -49,89 +73,94 @@ def stored(url, name="ada/echo"):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_script_goes_on_where_the_last_one_ended(kind, tmp_path, restart):
+def test_a_script_goes_on_where_the_last_one_ended(kind, tmp_path, new_script):
     agent = agent_at(new_url(kind, tmp_path))
     pal.run(agent, "one")
-    restart()
+    new_script()
     assert pal.run(agent, "two").output == "one two"
 
 
-def test_the_same_url_and_name_give_the_same_object(agent):
-    find = session.conversations.garrison_for
-    assert find(agent) is find(agent.replace(name="other", conversation="ada/echo"))
-    assert find(agent) is not find(agent.replace(name="other"))
+def test_the_same_url_and_name_give_the_same_conversation_within_a_cell(notebook):
+    code = (
+        "pal.run(agent, 'one')\n"
+        "pal.run(agent.replace(name='other', conversation='ada/echo'), 'two')\n"
+        "pal.run(agent.replace(name='other'), 'apart')"
+    )
+    assert notebook.run("a", code).error is None
+    assert (stored(notebook.url), stored(notebook.url, "ada/other")) == ("one two", "apart")
 
 
-def test_a_bad_url_is_refused_before_the_model_is_asked(agent):
-    with pytest.raises(ConfigurationError, match="not the URL of a store"):
-        pal.run(agent.replace(memory="talk.db"), "one")
+def test_a_bad_url_is_refused_before_the_model_is_asked():
+    agent = agent_at("talk.db")
+    with pytest.raises(pal.ConfigurationError, match="not the URL of a store"):
+        pal.run(agent, "one")
     assert not agent.model.requests
 
 
-def test_each_user_has_a_conversation_of_their_own(agent, restart):
-    cell("a", agent, "ada's")
-    restart("ben")
-    assert cell("b", agent, "ben's") == "ben's"
-    assert (stored(agent.memory), stored(agent.memory, "ben/echo")) == ("ada's", "ben's")
+def test_each_user_has_a_conversation_of_their_own(notebook):
+    notebook.ask("a", "ada's")
+    notebook.restart("ben")
+    assert notebook.ask("b", "ben's") == "ben's"
+    assert (stored(notebook.url), stored(notebook.url, "ben/echo")) == ("ada's", "ben's")
 
 
-def test_users_with_the_same_cells_share_a_named_conversation_without_loss(agent, restart):
-    agent = agent.replace(conversation="class")
-    cell("a", agent, "ada's")
-    restart("ben")
-    assert cell("a", agent, "ben's") == "ada's ben's"
-    cell("b", agent, "more", deleted=["a"])
-    assert stored(agent.memory, "class") == "ada's more"
+def test_users_with_the_same_cells_share_a_named_conversation_without_loss(kernels, tmp_path):
+    notebook = Notebook(kernels, new_url("sqlite", tmp_path), conversation="class")
+    notebook.ask("a", "ada's")
+    notebook.restart("ben")
+    assert notebook.ask("a", "ben's") == "ada's ben's"
+    notebook.ask("b", "more", deleted=["a"])
+    assert stored(notebook.url, "class") == "ada's more"
 
 
-def test_a_cell_that_asks_less_after_a_restart_loses_its_other_turns(agent, restart):
-    cell("a", agent, "one", "two", "three")
-    restart()
-    assert cell("a", agent, "uno", "dos") == "uno dos"
-    assert stored(agent.memory) == "uno dos"
+def test_a_cell_that_asks_less_after_a_restart_loses_its_other_turns(notebook):
+    notebook.ask("a", "one", "two", "three")
+    notebook.restart()
+    assert notebook.ask("a", "uno", "dos") == "uno dos"
+    assert stored(notebook.url) == "uno dos"
 
 
-def test_a_cell_that_no_longer_asks_loses_its_turn_before_or_after_the_first_read(agent, restart):
+def test_a_cell_that_no_longer_asks_loses_its_turn_before_or_after_the_first_read(notebook):
     for name in "abc":
-        cell(name, agent, name)
-    restart()
-    cell("a")
-    assert cell("b", agent, "B") == "B"
-    cell("c")
-    assert stored(agent.memory) == "B"
+        notebook.ask(name, name)
+    notebook.restart()
+    notebook.ask("a")
+    assert notebook.ask("b", "B") == "B"
+    notebook.ask("c")
+    assert stored(notebook.url) == "B"
 
 
-def test_a_cell_that_fails_after_a_restart_keeps_its_turns(agent, restart):
-    cell("a", agent, "one")
-    cell("b", agent, "two", "three")
-    restart()
-    cell("a", succeeded=False)
-    cell("b", agent, "dos", succeeded=False)
-    assert cell("c", agent, "four") == "one dos three four"
+def test_a_cell_that_fails_after_a_restart_keeps_its_turns(notebook):
+    notebook.ask("a", "one")
+    notebook.ask("b", "two", "three")
+    notebook.restart()
+    notebook.ask("a", fails=True)
+    notebook.ask("b", "dos", fails=True)
+    assert notebook.ask("c", "four") == "one dos three four"
 
 
-def test_a_cell_deleted_after_a_restart_loses_its_turn(agent, restart):
+def test_a_cell_deleted_after_a_restart_loses_its_turn(notebook):
     for name in "abc":
-        cell(name, agent, name)
-    restart()
-    cell("setup", deleted=["a"])
-    assert cell("d", agent, "d") == "b c d"
-    cell("setup", deleted=["b"])
-    assert stored(agent.memory) == "c d"
+        notebook.ask(name, name)
+    notebook.restart()
+    notebook.ask("setup", deleted=["a"])
+    assert notebook.ask("d", "d") == "b c d"
+    notebook.ask("setup", deleted=["b"])
+    assert stored(notebook.url) == "c d"
 
 
-def test_a_store_that_is_down_stops_the_run_before_it_costs_anything(tmp_path, restart, caplog):
+def test_a_store_that_is_down_stops_the_run_before_it_costs_anything(kernels, tmp_path):
     with Relay(new_url("redis", tmp_path), timeout=60) as relay:
-        agent = agent_at(relay.url)
-        cell("a", agent, "one", "two")
+        notebook = Notebook(kernels, relay.url)
+        notebook.ask("a", "one", "two")
         relay.mode = "down"
-        cell("setup", deleted=["a"])
-        assert caplog.text.count("An old turn was not removed") == 1
-        with pytest.raises(ExecutionError, match="conversation store at redis://"):
-            cell("b", agent, "three")
-        assert len(agent.model.requests) == 2
+        warned = notebook.run("setup", "pass", deleted=["a"])
+        assert (warned.error, warned.text.count("An old turn was not removed")) == (None, 1)
+        refused = notebook.run("b", "pal.run(agent, 'three')")
+        assert refused.error.startswith("ExecutionError: The conversation store at redis://")
+        assert notebook.kernel.value("len(agent.model.requests)") == 2
         relay.mode = "up"
-        assert cell("b", agent, "three") == stored(relay.url) == "three"
+        assert notebook.ask("b", "three") == stored(relay.url) == "three"
 
 
 def start_notebook(kernel, model, url):

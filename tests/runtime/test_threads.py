@@ -1,46 +1,63 @@
-import asyncio
-import threading
+"""A tool's time counts from when it begins, however long it waited for its thread."""
+
+import ctypes
+import os
 import time
 
 import pytest
 
-from paladin_nb.core.clock import time_limit
-from paladin_nb.runtime.jobs import Job
+import paladin_nb as pal
+from paladin_nb.testing import call
+from tests.support.agents import results_seen, scripted
+
+LIMIT, LONGER = 0.8, 1.0
 
 
-async def outcome_within(seconds, job):
-    async with time_limit(seconds), time_limit(seconds):
-        return await job.outcome()
+def waiter():
+    """An agent that says something and then calls a quick tool. Both have the same limit."""
+
+    @pal.tool(timeout=LIMIT)
+    def quick():
+        time.sleep(0.05)
+        return "done"
+
+    return scripted(["Calling.", call("quick")], "ok", name="waiter", tools=[quick], timeout=LIMIT)
 
 
-async def test_waiting_for_its_turn_does_not_count_against_a_job():
-    job = Job(lambda: "done")
-    threading.Timer(1.0, job.run).start()
-    assert await outcome_within(0.5, job) == "done"
+def test_waiting_for_its_turn_does_not_count_against_a_tool():
+    agent = waiter()
+    stream = pal.stream(agent, "Go")
+    assert next(stream).text == "Calling."
+    time.sleep(LONGER)
+    assert [*stream][-1].result.stop_reason == "Completed"
+    assert results_seen(agent)[0].content == "done"
 
 
-@pytest.mark.parametrize("starts_first", [True, False])
-async def test_nor_does_a_wait_in_which_the_loop_could_not_run(starts_first):
-    started = threading.Event()
-    job = Job(lambda: started.set() or time.sleep(0.05) or "done")
+@pytest.mark.skipif(os.name != "posix", reason="calls the C library")
+@pytest.mark.parametrize("pause", [0, 0.1], ids=["it starts first", "the loop wakes first"])
+def test_nor_does_a_wait_in_which_native_code_let_no_other_thread_run(pause):
+    sleep_with_the_gil = ctypes.PyDLL(None).sleep
 
-    def hold_the_loop():
-        time.sleep(1.0)
-        threading.Timer(0 if starts_first else 0.1, job.run).start()
-        started.wait(60 * starts_first)
+    def hold():
+        sleep_with_the_gil(round(LONGER))
+        if pause:
+            time.sleep(pause)
 
-    asyncio.get_running_loop().call_soon(hold_the_loop)
-    assert await outcome_within(0.5, job) == "done"
+    holder, agent = scripted(["Calling.", call("hold")], "ok", tools=[hold]), waiter()
+    assert pal.run(pal.Phalanx([holder, agent]), "Go").members["waiter"].output == "ok"
+    assert results_seen(agent)[0].content == "done"
 
 
 @pytest.mark.parametrize("delay", [0, 0.1])
-async def test_running_counts_whether_or_not_it_had_to_wait(delay):
+def test_running_counts_whether_or_not_it_had_to_wait(delay):
+    def nap():
+        time.sleep(delay)
+
+    @pal.tool(timeout=0.3)
     def endless():
         while True:
             time.sleep(0.01)
 
-    job = Job(endless)
-    (thread := threading.Timer(delay, job.run)).start()
-    assert await outcome_within(0.3, job) is None
-    await asyncio.to_thread(thread.join, 30)
-    assert not thread.is_alive()
+    agent = scripted([call("nap")] * bool(delay) + [call("endless")], "ok", tools=[nap, endless])
+    assert pal.run(agent, "Go").output == "ok"
+    assert results_seen(agent)[-1].content == "Error: endless was stopped after 0.3 seconds."

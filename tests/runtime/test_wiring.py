@@ -1,14 +1,14 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
-from paladin_nb.adapters.llm import access
-from paladin_nb.core.errors import ConfigurationError, LlmError, ModelUnavailable
-from paladin_nb.core.llm import Reply, Restart
+import paladin_nb as pal
+from paladin_nb.testing import ScriptedLlm
 from tests.support.chat_server import ChatServer, Fail
-from tests.support.llm import events_of, model, reply_of, said
+from tests.support.kernel import Kernel
 from tests.support.provider_servers import SERVERS
 
 AMBIENT = {
@@ -23,27 +23,32 @@ AMBIENT = {
 }
 
 
+def ask(model, url=None):
+    """Give `url` or set PROVIDER_BASE_URL: a provider's default address is a real service."""
+    return pal.run(pal.Paladin(system_prompt="Be brief.", model=model, base_url=url), "Hi")
+
+
 @pytest.mark.parametrize("key", [None, "key-for-this-server"])
 @pytest.mark.parametrize("provider", SERVERS)
-async def test_no_variable_of_an_sdk_reaches_another_address(provider, key, monkeypatch):
+def test_no_variable_of_an_sdk_reaches_another_address(provider, key, monkeypatch):
     with SERVERS[provider]("Hi") as server, ChatServer() as decoy:
         variables = AMBIENT | {"OPENAI_BASE_URL": decoy.url, "ANTHROPIC_BASE_URL": decoy.url}
-        for name, value in variables.items():
+        for name, value in (variables | ({"PALADIN_API_KEY": key} if key else {})).items():
             monkeypatch.setenv(name, value)
-        llm = model(f"{provider}:m", server.url, PALADIN_API_KEY=key, **variables)
-        assert (await reply_of(llm)).model == llm.model_id == f"{provider}:m"
+        assert ask(f"{provider}:m", server.url).output == "Hi"
+    assert [row.model for row in pal.usage().rows] == [f"{provider}:m"]
     assert "ambient" not in json.dumps(server.headers)
     expected = f"Bearer {key}" if key and provider != "ollama" else None
     assert server.headers[0].get("authorization") == expected
     assert decoy.connections == 0
 
 
-async def test_openai_itself_gets_its_key_and_project(monkeypatch):
+def test_openai_itself_gets_its_key_and_project(monkeypatch):
     monkeypatch.setenv("OPENAI_PROJECT_ID", "project-1")
     with SERVERS["openai"]("Hi") as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        llm = model("openai:gpt-5", OPENAI_BASE_URL=server.url, OPENAI_API_KEY="key-of-openai")
-        assert (await reply_of(llm)).usage.dollars > 0
+        monkeypatch.setenv("OPENAI_API_KEY", "key-of-openai")
+        assert ask("openai:gpt-5").usage.dollars > 0
     headers = server.headers[0]
     assert (headers["authorization"], headers["openai-project"]) == (
         "Bearer key-of-openai",
@@ -51,61 +56,59 @@ async def test_openai_itself_gets_its_key_and_project(monkeypatch):
     )
 
 
-async def test_a_typed_key_that_is_refused_is_asked_for_again(monkeypatch):
-    monkeypatch.setattr(access, "_typed", {})
-    keys = ["second-typed-key", "first-typed-key"]
-
-    async def ask(prompt):
-        return keys.pop()
-
-    with SERVERS["deepseek"](Fail(401, "Bad key first-typed-key"), "Hi", "Hi") as server:
-        monkeypatch.setenv("DEEPSEEK_BASE_URL", server.url)
-        runs = [model("deepseek:m", ask=ask, DEEPSEEK_BASE_URL=server.url) for _ in range(3)]
-        with pytest.raises(ModelUnavailable, match=r"Bad key \[hidden\].*DEEPSEEK_API_KEY"):
-            await reply_of(runs[0])
-        await reply_of(runs[1])
-        await reply_of(runs[2])
+def test_a_typed_key_that_is_refused_is_asked_for_again(tmp_path):
+    with (
+        SERVERS["deepseek"](Fail(401, "Bad key first-typed-key"), "Hi", "Hi") as server,
+        Kernel(tmp_path, {"DEEPSEEK_BASE_URL": server.url, "PALADIN_REPLAY": "off"}) as kernel,
+    ):
+        kernel.run("%load_ext paladin_nb\n%paladin model deepseek:m")
+        refused = kernel.run("%%paladin\nHi", answers=["first-typed-key"])
+        kernel.run("import sys, paladin_nb as pal")
+        assert kernel.value("isinstance(sys.last_value, pal.ModelUnavailable)")
+        answered = [
+            kernel.run("%%paladin\nHi", answers=keys) for keys in (["second-typed-key"], [])
+        ]
+    assert re.search(r"Bad key \[hidden\].*DEEPSEEK_API_KEY", refused.error)
+    assert [(cell.error, len(cell.prompts)) for cell in answered] == [(None, 1), (None, 0)]
     assert server.headers[2]["authorization"] == "Bearer second-typed-key"
 
 
-async def test_a_users_own_model_is_retried():
-    class Flaky:
-        model_id = "flaky"
-        calls = 0
-
-        async def stream(self, request):
-            self.calls += 1
-            if self.calls == 1:
-                raise LlmError("Busy", is_retryable=True, retry_after=0)
-            yield Reply(said("Hi"))
-
-    assert [type(event) for event in await events_of(model(Flaky()))] == [Restart, Reply]
+def test_a_users_own_model_is_retried():
+    with ScriptedLlm(pal.LlmError("Busy", is_retryable=True, retry_after=0), "Hi") as flaky:
+        result = ask(flaky)
+    assert (result.output, result.loop_count) == ("Hi", 1)
 
 
-async def test_the_local_model_takes_no_base_url():
-    with pytest.raises(ConfigurationError, match="compatible:ID"):
-        await reply_of(model("local", "http://box.invalid"))
+def test_the_local_model_takes_no_base_url():
+    with pytest.raises(pal.ConfigurationError, match="compatible:ID"):
+        ask("local", "http://box.invalid")
 
 
 LAZY = """
-import asyncio, sys
-from tests.support.llm import model, reply_of, request
-from paladin_nb.runtime.models import open_model
+import sys
+import paladin_nb as pal
+
+def ask(model, url=None):
+    pal.run(pal.Paladin(system_prompt="Be brief.", model=model, base_url=url), "Hi")
 
 def loaded():
     return [name for name in ("openai", "anthropic", "genai_prices", "PIL") if name in sys.modules]
 
+pal.configure(replay="strict")
 for spec in ("local", "openai:m", "anthropic:m", "gemini:m", "ollama:m", "compatible:m"):
-    open_model(spec, None, None, None).stream(request())
+    try:
+        ask(spec, None if spec == "local" else sys.argv[1])
+    except pal.ReplayMiss:
+        pass
 print(loaded())
+pal.configure(replay="off")
 for spec in ("ollama:m", "compatible:m"):
-    asyncio.run(reply_of(model(spec, sys.argv[1])))
+    ask(spec, sys.argv[1])
 print(loaded())
 """
 
 
-def test_a_library_is_imported_only_when_a_request_needs_it(pytestconfig):
+def test_a_library_is_imported_only_when_a_request_needs_it():
     with ChatServer("Hi", "Hi") as server:
-        command = [sys.executable, "-c", LAZY, server.url]
-        printed = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True)
+        printed = subprocess.check_output([sys.executable, "-c", LAZY, server.url], text=True)
     assert printed.splitlines() == ["[]", "['openai']"]

@@ -1,5 +1,8 @@
 """Short ways to make an agent with a scripted model, and to read what it was told."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 import paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm, call
 
@@ -19,6 +22,19 @@ def told(step, *tools):
     assert pal.run(agent, "Go.").output == "ok"
     [message] = results_seen(agent)
     return message.content
+
+
+@contextmanager
+def typing_in(answer):
+    """A script's user, who answers each prompt with `answer()`. Gives the list of prompts."""
+    prompts = []
+    with mock.patch("builtins.input", lambda prompt: prompts.append(prompt) or answer()):
+        yield prompts
+
+
+def without_jitter():
+    """While it lasts, a retry that the server allows at once waits only a millisecond."""
+    return mock.patch("random.uniform", lambda low, high: low + 0.001)
 
 
 def run_code(code):

@@ -11,8 +11,6 @@ import pytest
 from distributed import Client, LocalCluster
 
 import paladin_nb as pal
-from paladin_nb.battalions.formation import Formation
-from paladin_nb.runtime.mapping import map_rows
 from tests.support.chat_server import ChatServer, Fail, Say
 from tests.support.maps import agent, numbered, prompt_in, row_files, texts, values
 from tests.support.records import restart
@@ -51,15 +49,15 @@ def test_the_result_records_and_usage_are_those_of_a_local_map(client, monkeypat
         monkeypatch.setenv("PALADIN_API_KEY", "kernel-key-0123456789")
         monkeypatch.setenv("PALADIN_MODEL", "compatible:any")
         monkeypatch.setenv("PALADIN_BASE_URL", server.url)
-        remote = map_rows(agent(None), frame, "{text}", client=client)
+        remote = pal.map_rows(agent(None), frame, "{text}", client=client)
         assert {each["authorization"] for each in server.headers} == {f"Bearer {WORKERS_KEY}"}
         assert (len(server.requests), pal.usage().spent.tokens, len(row_files())) == (21, 300, 1)
         restart("strict")
         for where in (None, client):
-            replayed = map_rows(agent(None), frame, "{text}", client=where)
+            replayed = pal.map_rows(agent(None), frame, "{text}", client=where)
             pandas.testing.assert_frame_equal(replayed, remote)
         restart("off")
-        pandas.testing.assert_frame_equal(map_rows(agent(None), frame, "{text}"), remote)
+        pandas.testing.assert_frame_equal(pal.map_rows(agent(None), frame, "{text}"), remote)
 
 
 def test_a_team_with_named_members_a_tool_and_a_type_from_a_cell(client, namespace):
@@ -77,9 +75,9 @@ def test_a_team_with_named_members_a_tool_and_a_type_from_a_cell(client, namespa
 
     with ChatServer(answer) as server:
         namespace.update(process=process, finder=served(server, name="finder", tools=["process"]))
-        team = Formation(["finder", served(server, output=cell["Where"])])
-        assert values(map_rows(team, texts("a"), "{text}", client=client).kind) == ["worker"]
-        assert values(map_rows(team, texts("a"), "{text}").kind) == ["kernel"]
+        team = pal.Formation(["finder", served(server, output=cell["Where"])])
+        assert values(pal.map_rows(team, texts("a"), "{text}", client=client).kind) == ["worker"]
+        assert values(pal.map_rows(team, texts("a"), "{text}").kind) == ["kernel"]
 
 
 def test_tools_that_need_the_kernel_or_approval_are_refused_up_front(client):
@@ -100,24 +98,24 @@ def test_tools_that_need_the_kernel_or_approval_are_refused_up_front(client):
         ]:
             front = served(server, handoffs=[served(server, name="back", tools=[tool])])
             with pytest.raises(pal.ConfigurationError, match=message):
-                map_rows(front, texts("a"), "{text}", client=client)
+                pal.map_rows(front, texts("a"), "{text}", client=client)
 
 
 def test_a_bad_key_and_a_spent_budget_stop_the_map(client):
     with ChatServer(lambda body: Fail(401, f"Not {WORKERS_KEY}.")) as server:
         with pytest.raises(pal.ModelUnavailable, match=r"On a Dask worker: .*Not \[hidden\]"):
-            map_rows(served(server), numbered(100), "{text}", client=client, concurrency=4)
+            pal.map_rows(served(server), numbered(100), "{text}", client=client, concurrency=4)
         assert len(server.requests) <= 4
     pal.configure(budget_tokens=50)
     with ChatServer(shout) as server, pytest.raises(pal.BudgetExceeded) as stop:
-        map_rows(served(server), numbered(100), "{text}", client=client, concurrency=4)
+        pal.map_rows(served(server), numbered(100), "{text}", client=client, concurrency=4)
     assert 4 <= stop.value.frame.output.count() == len(server.requests) <= 8
 
 
 def test_a_rate_limit_on_a_worker_is_waited_out(client):
     limited = Fail(429, "Slow down.", headers={"retry-after": "0"})
     with ChatServer(limited, *[shout] * 12) as server:
-        mapped = map_rows(served(server), numbered(12), "{text}", client=client, concurrency=4)
+        mapped = pal.map_rows(served(server), numbered(12), "{text}", client=client, concurrency=4)
     assert values(mapped.output) == [text.upper() for text in mapped.text]
 
 
@@ -135,7 +133,7 @@ def test_no_row_is_lost_or_doubled_when_a_worker_is_killed(client):
         return Say(prompt_in(body).upper(), hold=alive)
 
     with ChatServer(answer) as server:
-        mapped = map_rows(served(server), numbered(40), "{text}", client=client, concurrency=4)
+        mapped = pal.map_rows(served(server), numbered(40), "{text}", client=client, concurrency=4)
     assert values(mapped.output) == [text.upper() for text in mapped.text]
     assert 40 < len(server.requests) <= 44
     assert len(row_files()[0].read_bytes().splitlines()) == 40

@@ -13,7 +13,6 @@ import pydantic
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.runtime.mapping import amap_rows, map_rows
 from tests.support.maps import agent, answering, asked, numbered, texts, values
 
 
@@ -60,7 +59,7 @@ def test_rows_order_and_index_are_kept_and_the_input_is_not_changed():
     index = pandas.MultiIndex.from_tuples([("b", 1), ("a", 2), ("b", 1)], names=["k", "n"])
     frame = pandas.DataFrame({"text": ["one", "two words", "three"], "n": [1, 2, 3]}, index=index)
     before = frame.copy()
-    mapped = map_rows(agent(answering()), frame, "{text}")
+    mapped = pal.map_rows(agent(answering()), frame, "{text}")
     pandas.testing.assert_frame_equal(frame, before)
     pandas.testing.assert_frame_equal(mapped[["text", "n"]], before)
     assert list(mapped.columns) == ["text", "n", "output", "error", "tokens"]
@@ -70,7 +69,7 @@ def test_rows_order_and_index_are_kept_and_the_input_is_not_changed():
 
 
 def test_fields_become_typed_pandas_columns_even_beside_a_failure():
-    mapped = map_rows(agent(tagging(), output=Tag), texts("no", "ok"), "{text}")
+    mapped = pal.map_rows(agent(tagging(), output=Tag), texts("no", "ok"), "{text}")
     types = {name: str(dtype).partition("[")[0] for name, dtype in mapped.dtypes[1:].items()}
     assert types == {
         **{"mood": "category", "size": "category", "stars": "Int64", "score": "Float64"},
@@ -88,7 +87,7 @@ def test_fields_become_typed_pandas_columns_even_beside_a_failure():
 
 def test_polars_comes_back_as_polars_with_its_own_types():
     frame = polars.DataFrame({"text": ["no", "ok"]})
-    mapped = map_rows(agent(tagging()), frame, "{text}", output=Tag)
+    mapped = pal.map_rows(agent(tagging()), frame, "{text}", output=Tag)
     assert frame.columns == ["text"]
     assert mapped.dtypes[1:] == [
         *(polars.Enum(["good", "bad"]), polars.Enum(["small", "large"]), polars.Int64),
@@ -125,14 +124,14 @@ class Pair:
 )
 def test_other_output_types(library, output, reply, expected):
     llm = answering(lambda text: json.dumps(reply))
-    mapped = map_rows(agent(llm), library.DataFrame({"text": ["a"]}), "{text}", output=output)
+    mapped = pal.map_rows(agent(llm), library.DataFrame({"text": ["a"]}), "{text}", output=output)
     assert {name: mapped[name].to_list()[0] for name in mapped.columns[1:-2]} == expected
 
 
 @pytest.mark.parametrize("library", [pandas, polars])
 def test_an_empty_frame_gets_its_columns_and_no_call(library):
     llm, frame = answering(), library.DataFrame({"text": ["a"]}).head(0)
-    mapped = map_rows(agent(llm, output=Tag), frame, "{text}")
+    mapped = pal.map_rows(agent(llm, output=Tag), frame, "{text}")
     assert mapped.shape == (0, 12)
     assert not llm.requests
 
@@ -141,46 +140,46 @@ def test_an_empty_frame_gets_its_columns_and_no_call(library):
 def test_odd_names_missing_values_and_braces_in_cells(library):
     frame = library.DataFrame({"the text": ["{a.b} {{x}}", None], "a.b": [float("nan"), 1.5]})
     llm = answering()
-    map_rows(agent(llm), frame, '<{the text}|{a.b}> {{a.b}} {"k": 1} {}', concurrency=1)
+    pal.map_rows(agent(llm), frame, '<{the text}|{a.b}> {{a.b}} {"k": 1} {}', concurrency=1)
     assert asked(llm) == ['<{a.b} {{x}}|> {a.b} {"k": 1} {}', '<|1.5> {a.b} {"k": 1} {}']
 
 
 def test_unused_duplicate_columns_numbers_as_names_and_long_arrays():
     frame = pandas.DataFrame([[numpy.arange(2000), 2, 3, pandas.NaT]], columns=[0, "x", "x", "t"])
     llm = answering()
-    mapped = map_rows(agent(llm), frame, "{0}{t}")
+    mapped = pal.map_rows(agent(llm), frame, "{0}{t}")
     assert asked(llm) == [str([*range(2000)])]
     assert list(mapped.columns[:4]) == [0, "x", "x", "t"]
 
 
 def test_rows_past_the_first_slice_keep_their_places():
     frame = texts(*(f"n{number % 7}" for number in range(2500)))
-    mapped = map_rows(agent(answering()), frame, "{text}")
+    mapped = pal.map_rows(agent(answering()), frame, "{text}")
     assert values(mapped.output) == [text.upper() for text in frame.text]
 
 
 def test_prefix_names_the_new_columns_so_that_maps_can_be_chained():
-    once = map_rows(agent(answering()), texts("a"), "{text}")
-    twice = map_rows(agent(answering()), once, "{output}!", prefix="b_")
+    once = pal.map_rows(agent(answering()), texts("a"), "{text}")
+    twice = pal.map_rows(agent(answering()), once, "{output}!", prefix="b_")
     assert list(twice.columns[4:]) == ["b_output", "b_error", "b_tokens"]
     assert twice.b_output[0] == "A!"
 
 
 def test_limit_tries_the_first_rows_and_estimates_the_rest(capsys):
     llm = answering()
-    mapped = map_rows(agent(llm), numbered(100), "{text}", limit=3)
+    mapped = pal.map_rows(agent(llm), numbered(100), "{text}", limit=3)
     assert values(mapped.output) == ["ROW 0", "ROW 1", "ROW 2"]
     assert len(llm.requests) == 3
     assert "The other 97 would take about 388 tokens." in capsys.readouterr().err
 
 
 def test_model_replaces_the_agents_own():
-    mapped = map_rows(agent(answering()), texts("Ab"), "{text}", model=answering(str.lower))
+    mapped = pal.map_rows(agent(answering()), texts("Ab"), "{text}", model=answering(str.lower))
     assert mapped.output[0] == "ab"
 
 
 async def test_the_async_form_gives_the_same_frame():
-    mapped = await amap_rows(agent(answering()), texts("a", "b"), "{text}")
+    mapped = await pal.amap_rows(agent(answering()), texts("a", "b"), "{text}")
     assert values(mapped.output) == ["A", "B"]
 
 
@@ -215,6 +214,6 @@ class WithError(pydantic.BaseModel):
 def test_bad_input_is_refused_before_any_call(frame, prompt, options, message):
     llm = answering()
     with pytest.raises(pal.ConfigurationError) as refusal:
-        map_rows(agent(llm), frame, prompt, **options)
+        pal.map_rows(agent(llm), frame, prompt, **options)
     assert message in str(refusal.value)
     assert not llm.requests
