@@ -6,14 +6,18 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 # JupyterLab refuses to start as root, as in most containers, unless it is told to.
 LAB_FLAGS ?= $(if $(filter 0,$(shell id -u)),--allow-root)
+PARALLEL := -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: lab test lint record
+.PHONY: lab test quick lint record
 
 lab: .venv/.lab
 	"$(BIN)/jupyter" lab $(LAB_FLAGS) notebooks/01_quickstart.ipynb
 
 test: lint
-	"$(BIN)/pytest" -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+	"$(BIN)/pytest" $(PARALLEL)
+
+quick: .venv/.dev
+	"$(BIN)/pytest" $(PARALLEL) -m "not engine and not browser"
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check
