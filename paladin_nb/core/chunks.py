@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from paladin_nb.core.events import Asked, Event, Replied, RunEnded, Streamed
-from paladin_nb.core.llm import Restart, TextBacklog, TextDelta
+from paladin_nb.core.llm import Restart, TextDelta
 from paladin_nb.core.results import ChunkMetadata, PaladinResult, PaladinStreamChunk
 
 
@@ -25,13 +25,11 @@ class Chunker:
 
     def chunks(self, event: Event) -> Iterator[PaladinStreamChunk]:
         """The chunks for an event. The final chunk comes from `last`."""
-        # Nearly every event is this one, and a pattern takes several times as long to say so.
-        if isinstance(event, Streamed) and isinstance(delta := event.delta, TextDelta):
-            pieces = delta.pieces if isinstance(delta, TextBacklog) else (delta.text,)
-            texts = map(self._fresh, pieces if event.run == self._root else ())
+        if isinstance(event, Streamed) and isinstance(event.delta, TextDelta):
+            text = self._fresh(event.delta.text) if event.run == self._root else ""
         else:
-            texts = map(self._follow, (event,))
-        for text in filter(None, texts):
+            text = self._follow(event)
+        if text:
             self._spoke = True
             if self._metadata is None:
                 self._metadata = ChunkMetadata(tokens=self._tokens, loop_count=self._loop)

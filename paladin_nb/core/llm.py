@@ -73,13 +73,6 @@ class TextDelta:
 
 
 @dataclass(frozen=True, slots=True)
-class TextBacklog(TextDelta):
-    """Many pieces of text that had piled up, and travel as one. A stream gives them one by one."""
-
-    pieces: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True)
 class ReasoningDelta:
     """More of the model's reasoning."""
 

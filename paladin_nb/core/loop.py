@@ -4,11 +4,9 @@ import time
 from contextlib import aclosing
 from uuid import UUID, uuid4
 
-from pydantic import JsonValue
-
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.armaments import ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
 from paladin_nb.core.events import Asked, Replied, Streamed, ToolEnded
 from paladin_nb.core.facts import agent_facts
@@ -41,7 +39,6 @@ class ReasoningLoop:
         self._answer_type = None if agent.output is None else answer_type(agent.output)
         self._partial: list[str] = []
         self._corrections = 0
-        self._described: tuple[tuple[Armament, ...], dict[str, JsonValue]] | None = None
 
     async def run(self) -> StopReason:
         answered = False
@@ -64,8 +61,6 @@ class ReasoningLoop:
     async def _request(self) -> LlmRequest:
         tools = tuple(await self._arsenal.list_armaments()) if self._arsenal else ()
         schema = self._answer_type.schema if self._answer_type else None
-        if self._described is None or self._described[0] != tools:
-            self._described = tools, agent_facts(self._agent, tools, schema)
         return LlmRequest(
             system=self._agent.system_prompt,
             turn=tuple(self.turn),
@@ -74,7 +69,7 @@ class ReasoningLoop:
             output_schema=schema,
             temperature=self._agent.temperature,
             agent=self._agent.name,
-            facts=self._described[1],
+            facts=agent_facts(self._agent, tools, schema),
         )
 
     async def _ask(self, request: LlmRequest) -> Message:

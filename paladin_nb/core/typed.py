@@ -60,13 +60,7 @@ def answer_type(annotation: Any) -> AnswerType:
     """The `AnswerType`, built once for each type. Raises `ConfigurationError` for a non-type."""
     if isinstance(annotation, str | list | dict | set):
         raise _unusable(annotation)
-    # The id tells Literal["a", "b"] from Literal["b", "a"], which compare equal.
-    return _by_identity(annotation, id(annotation))
-
-
-@lru_cache(maxsize=128)
-def _by_identity(annotation: Any, identity: int) -> AnswerType:
-    """The cache keeps the annotation alive, so no other can take its id."""
+    # The spelling tells Literal["a", "b"] from Literal["b", "a"], which compare equal.
     return _by_spelling(annotation, repr(annotation))
 
 

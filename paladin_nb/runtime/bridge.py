@@ -28,14 +28,12 @@ from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.interrupts import Interrupted, interruptible
 from paladin_nb.runtime.io_thread import POLL_SECONDS, io_loop, on_io_thread, would_deadlock
 from paladin_nb.runtime.jobs import AsyncJob, Job, on_tool_loop, on_tool_thread
-from paladin_nb.runtime.script_view import ScriptView, is_printed
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # How long a cancelled run may take to store its turn and close its connections.
 _UNWIND_SECONDS = 2.0
-_SLOW_POLL_SECONDS = 5.0
 
 _current: ContextVar[Bridge[Any] | None] = ContextVar("paladin_bridge", default=None)
 
@@ -69,8 +67,6 @@ class Bridge(Generic[T]):
         self._on_our_loop = on_io_thread() or on_tool_thread()
         self._callers_loop: asyncio.AbstractEventLoop | None = None
         self._interrupt: BaseException | None = None
-        # Such a view has nothing to do until there is something to print, so it is seldom polled.
-        self._only_prints = type(self._view) is ScriptView and not self._outer
 
     @property
     def is_nested(self) -> bool:
@@ -93,10 +89,7 @@ class Bridge(Generic[T]):
 
     def emit(self, event: Event) -> None:
         self._queue.append(event)
-        if self._streaming:
-            if len(self._queue) == 1:  # Behind another, it is read along with that one.
-                self._wake()
-        elif self._only_prints and is_printed(event):
+        if self._streaming and len(self._queue) == 1:  # Behind another, it is read with that one.
             self._wake()
 
     async def on_caller(self, function: Callable[[], R]) -> R:
@@ -189,11 +182,10 @@ class Bridge(Generic[T]):
         woken, loop = asyncio.Event(), asyncio.get_running_loop()
         self._wake = lambda: loop.is_closed() or loop.call_soon_threadsafe(woken.set)
         self._callers_loop = None if self._on_our_loop else loop
-        poll = _SLOW_POLL_SECONDS if self._only_prints else POLL_SECONDS
         try:
             io_loop().call_soon_threadsafe(self._launch)
             while not self._ended.is_set() or self._queue or self._unread:
-                await _wait(woken, poll if self._is_idle() else 0)
+                await _wait(woken, POLL_SECONDS if self._is_idle() else 0)
                 self._serve()
                 for event in self._take_unread():
                     yield event

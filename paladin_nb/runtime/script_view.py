@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 
 from paladin_nb.adapters.console import say
-from paladin_nb.core.events import Event, Notice, ToolEnded
 from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
 
@@ -34,13 +33,6 @@ class ScriptView:
 
     def close(self, trace: Trace) -> None:
         self.refresh(trace)
-
-
-def is_printed(event: Event) -> bool:
-    """Whether a `ScriptView` has anything to print for this event."""
-    return isinstance(event, Notice) or (
-        isinstance(event, ToolEnded) and bool(event.result.printed)
-    )
 
 
 def visible(text: str) -> str:

@@ -12,10 +12,10 @@ from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.trace import Trace
+from paladin_nb.runtime import FIRST_FOLDER
 from paladin_nb.runtime.approvals import Approvals
 from paladin_nb.runtime.catalogue import Catalogue
 from paladin_nb.runtime.conversations import Conversations
-from paladin_nb.runtime.first_folder import FIRST_FOLDER
 from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.ledger import Ledger
 from paladin_nb.runtime.settings import Settings

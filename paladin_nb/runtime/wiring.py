@@ -53,10 +53,6 @@ class Wiring:
             turn_id=session.conversations.next_turn_id,
         )
 
-    def close(self) -> None:
-        """Ends the cycle with the service, so that a map need not wait for the collector."""
-        del self.service
-
     def _llm(self, agent: Paladin) -> LlmPort:
         """From the outside in: tally, records, budget, mask, retries, adapter."""
         settings, ledger = self._session.settings, self._session.ledger

@@ -37,8 +37,7 @@ def reword_everything(monkeypatch):
     Returns the analyst's new system prompt.
     """
     from paladin_nb.adapters import descriptions
-    from paladin_nb.adapters.arsenal import prompts as tool_prompts
-    from paladin_nb.adapters.arsenal import python_tool
+    from paladin_nb.adapters.arsenal import prompts as tool_prompts, python_tool
     from paladin_nb.core import prompts
 
     for module in (prompts, tool_prompts):

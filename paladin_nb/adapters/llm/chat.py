@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from paladin_nb.adapters.llm.chat_reader import ChatReader
-from paladin_nb.adapters.llm.chat_request import ChatBodies
+from paladin_nb.adapters.llm.chat_request import chat_body
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.exchange import exchange
 from paladin_nb.adapters.llm.negotiation import Body, Extra, negotiate
@@ -39,7 +39,6 @@ class ChatCompletionsLlm:
     ) -> None:
         self.endpoint = Endpoint(provider, model, base_url, api_key, key_variable, stall)
         self._extra_body = dict(extra_body or {})
-        self._bodies = ChatBodies(self.endpoint)
 
     @property
     def model_id(self) -> str:
@@ -59,7 +58,7 @@ class ChatCompletionsLlm:
         return negotiate(self.endpoint, request, extras, self._body, send)
 
     def _body(self, request: LlmRequest) -> Body:
-        return self._bodies.build(request) | self._extra_body
+        return chat_body(request, self.endpoint) | self._extra_body
 
     async def _ask_then_constrain(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         """Schema mode shuts out tool calls, so it starts once the model has answered in prose."""

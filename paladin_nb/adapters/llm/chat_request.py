@@ -1,16 +1,9 @@
 """The body of a Chat Completions request."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from paladin_nb.adapters.llm import wording
-from paladin_nb.adapters.llm.conversation import (
-    data_url,
-    paired,
-    well_formed,
-    wire_arguments,
-    wire_name,
-)
-from paladin_nb.adapters.llm.encoding import EncodedList
+from paladin_nb.adapters.llm.conversation import data_url, well_formed, wire_arguments, wire_name
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.schemas import system_with_schema, tool_parameters
 from paladin_nb.core.armaments import Armament
@@ -21,66 +14,23 @@ from paladin_nb.core.messages import Image, Message
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class _Built(NamedTuple):
-    request: LlmRequest
-    messages: EncodedList
-    call_ids: set[str]
-    tools: EncodedList
-
-
-class ChatBodies:
-    """Builds bodies for one endpoint. In a tool loop it converts only what is new at each step."""
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._last: _Built | None = None
-
-    def build(self, request: LlmRequest) -> dict[str, Any]:
-        """Holds no option that the request leaves unset, since some model rejects each of them."""
-        last = self._last
-        messages, call_ids = self._conversation(request, last)
-        if last and last.request.tools == request.tools:
-            tools = last.tools
-        else:
-            tools = EncodedList().followed_by([_tool(tool) for tool in request.tools])
-        self._last = _Built(request, messages, call_ids, tools)
-        body: dict[str, Any] = {
-            "model": self._endpoint.model,
-            "messages": messages,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-        }
-        if tools:
-            body["tools"] = tools
-        elif request.output_schema:  # Beside tools, most servers would let the model call none.
-            body["response_format"] = _response_format(request, self._endpoint)
-        if request.temperature is not None:
-            body["temperature"] = request.temperature
-        return body
-
-    def _conversation(
-        self, request: LlmRequest, last: _Built | None
-    ) -> tuple[EncodedList, set[str]]:
-        if last and _goes_on(request, last.request):
-            ids = set(last.call_ids)
-            new = paired(request.turn[len(last.request.turn) :], ids)
-            return last.messages.followed_by(_messages(new, self._endpoint)), ids
-        ids, system = set(), system_with_schema(request)
-        opening = [{"role": "system", "content": system}] if system else []
-        rest = _messages(well_formed(request, ids), self._endpoint)
-        return EncodedList().followed_by([*opening, *rest]), ids
-
-
-def _goes_on(request: LlmRequest, last: LlmRequest) -> bool:
-    """Whether `request` is `last` and then a reply, with whatever followed that."""
-    known = len(last.turn)
-    return (
-        len(request.turn) > known
-        and request.turn[known].role == "assistant"
-        and request.turn[:known] == last.turn
-        and (request.system, request.history) == (last.system, last.history)
-        and request.output_schema is last.output_schema
-    )
+def chat_body(request: LlmRequest, endpoint: Endpoint) -> dict[str, Any]:
+    """Holds no option that the request leaves unset, since some model rejects each of them."""
+    system = system_with_schema(request)
+    opening = [{"role": "system", "content": system}] if system else []
+    body: dict[str, Any] = {
+        "model": endpoint.model,
+        "messages": [*opening, *_messages(well_formed(request), endpoint)],
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    if request.tools:
+        body["tools"] = [_tool(tool) for tool in request.tools]
+    elif request.output_schema:  # Beside tools, most servers would let the model call none.
+        body["response_format"] = _response_format(request, endpoint)
+    if request.temperature is not None:
+        body["temperature"] = request.temperature
+    return body
 
 
 def _response_format(request: LlmRequest, endpoint: Endpoint) -> dict[str, Any]:

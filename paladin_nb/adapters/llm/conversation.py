@@ -58,23 +58,23 @@ def data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{image.data}"
 
 
-def well_formed(request: LlmRequest, ids: set[str] | None = None) -> list[Message]:
+def well_formed(request: LlmRequest) -> list[Message]:
     """The messages, mended where a turn ended early or came from another provider.
 
     Each call has a legal id of its own and is followed by one result, no assistant message is
-    empty, and each earlier turn ends with an answer. `ids` gathers the ids, for `paired` to go on.
+    empty, and each earlier turn ends with an answer.
     """
     messages: list[Message] = []
-    ids = set() if ids is None else ids
+    ids: set[str] = set()
     for turn in request.history:
-        messages += paired(turn, ids)
+        messages += _paired(turn, ids)
         if messages and messages[-1].role != "assistant":
             messages.append(Message(role="assistant", content=wording.NO_ANSWER))
-    return messages + paired(request.turn, ids)
+    return messages + _paired(request.turn, ids)
 
 
-def paired(turn: Sequence[Message], ids: set[str]) -> list[Message]:
-    """A turn, or the rest of one, made well formed. `ids` are those used so far, and grow."""
+def _paired(turn: Sequence[Message], ids: set[str]) -> list[Message]:
+    """A turn, made well formed. `ids` are those used so far, and grow."""
     messages: list[Message] = []
     for position, message in enumerate(turn):
         if message.calls:

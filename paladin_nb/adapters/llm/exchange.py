@@ -5,25 +5,21 @@ import json
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
-from itertools import groupby
 from typing import Any, Protocol
 
-from pydantic_core import from_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from paladin_nb.adapters.llm import failures
 from paladin_nb.adapters.llm.connections import current_pool, load_sdk
 from paladin_nb.adapters.llm.diagnosis import Reported, diagnose
-from paladin_nb.adapters.llm.encoding import encoded
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.core.errors import LlmError
-from paladin_nb.core.llm import Delta, LlmEvent, TextBacklog, TextDelta
+from paladin_nb.core.llm import Delta, LlmEvent
 
 # How long a server may take to end its response after the last event, to keep its connection.
 _DRAIN_SECONDS = 1.0
 # A connection that timed out while this process worked so long may have been starved by it.
 _BUSY_SECONDS = 0.4
-# More deltas than this in one read mean that we have fallen behind the server.
-_BACKLOG = 16
 # What a reader raises on an event of the wrong shape.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
@@ -52,7 +48,7 @@ async def exchange(
     cpu_before = time.process_time()
     try:
         with (await current_pool()).client(sdk, endpoint) as client:
-            response = await client.post(endpoint, path, encoded(body))
+            response = await client.post(endpoint, path, _encoded(body))
             async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
                 await _require_stream(endpoint, response, chunks)
                 rest = b""
@@ -100,18 +96,7 @@ def _read_lines(endpoint: Endpoint, lines: list[bytes], reader: Reader) -> list[
             deltas += reader.read(from_json(data, cache_strings="keys"))
         except _MALFORMED:
             raise failures.malformed(endpoint, data) from None
-    return _packed(deltas) if len(deltas) > _BACKLOG else deltas
-
-
-def _packed(deltas: list[Any]) -> list[Delta]:
-    packed: list[Delta] = []
-    for kind, same in groupby(deltas, type):
-        if kind is TextDelta:
-            pieces = tuple(delta.text for delta in same)
-            packed.append(TextBacklog("".join(pieces), pieces))
-        else:
-            packed += same
-    return packed
+    return deltas
 
 
 async def _require_stream(endpoint: Endpoint, response: Any, chunks: AsyncIterator[bytes]) -> None:
@@ -130,3 +115,10 @@ async def _drain(response: Any, chunks: AsyncIterator[bytes]) -> None:
         async with asyncio.timeout(_DRAIN_SECONDS):
             async for _ in chunks:
                 pass
+
+
+def _encoded(value: Any) -> bytes:
+    try:
+        return to_json(value, inf_nan_mode="null")
+    except PydanticSerializationError:  # A lone surrogate, as in an undecodable file name.
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")

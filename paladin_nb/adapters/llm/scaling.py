@@ -16,8 +16,7 @@ _ORIENTATION = 0x0112
 @lru_cache(maxsize=32)
 def sendable(image: Image) -> Image | None:
     """The image upright, small enough and in a common format; or None if it cannot be read."""
-    from PIL import Image as Pillow
-    from PIL import ImageOps
+    from PIL import Image as Pillow, ImageOps
 
     try:
         data = base64.b64decode(image.data)

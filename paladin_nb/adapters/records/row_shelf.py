@@ -5,11 +5,9 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import AwareDatetime
-
-from paladin_nb.adapters.records.record import DamagedRecord, Record, RecordedReply, digest
+from paladin_nb.adapters.records.record import DamagedRecord, Record, digest
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.row_files import Line, Lines
 from paladin_nb.adapters.records.shelf import topic_of
@@ -33,19 +31,6 @@ class Failure(Frozen):
     unanswered: tuple[str, ...]
     error: str
     usage: Usage
-
-
-class ReplyRecord(Frozen):
-    """A `Record` of a reply, in a form that is read and checked in one step."""
-
-    format: Literal[1]
-    kind: Literal["reply"]
-    recorded_at: AwareDatetime
-    model: str = ""
-    named: bool = False
-    folder: str = ""
-    match: dict[str, Any]
-    content: RecordedReply
 
 
 class RowShelf:
@@ -82,14 +67,6 @@ class RowShelf:
             except DamagedRecord as damage:
                 faults.append(f"The line for row {row} in {line.file} {damage}.")
         return records, faults
-
-    def replies(self) -> list[tuple[ReplyRecord, str]]:
-        """Each with the id of its file. None at all if the row has any other kind of record."""
-        lines = (line for line in self._lines.read(self._row) if line.kind == "record")
-        try:
-            return [(ReplyRecord.model_validate_json(line.data), line.file) for line in lines]
-        except ValueError:
-            return []
 
     def failures(self) -> list[tuple[Failure, str]]:
         """Each with the id of its file. One that cannot be read only means that the row is run."""

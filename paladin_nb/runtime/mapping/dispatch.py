@@ -12,8 +12,6 @@ from paladin_nb.runtime.mapping.tally import Tally
 
 # If a server refuses this many rows from the top for one reason, and takes none, it will take none.
 HOPELESS_AFTER = 20
-# Rows that all started together would all wait together, and leave the processor idle meanwhile.
-STARTS_AT_ONCE = 8
 
 
 class Dispatch:
@@ -57,19 +55,13 @@ class Dispatch:
     async def each(self, run: Callable[[Row], Awaitable[Outcome]], at_once: int) -> None:
         """Runs the rows in this process."""
 
-        turnstile = asyncio.Semaphore(STARTS_AT_ONCE)
-
-        async def next_row() -> list[Row]:
-            async with turnstile:
-                await asyncio.sleep(0)  # A row that is replayed never waits otherwise.
-                return self.take(1)
-
         async def serve() -> None:
-            while rows := await next_row():
+            while rows := self.take(1):
                 try:
                     self.add(rows[0], await run(rows[0]))
                 except PaladinError as error:
                     self.stop(rows[0], error)
+                await asyncio.sleep(0)  # A row that is replayed never waits otherwise.
 
         await all_or_none(serve() for _ in range(at_once))
         self.finish()

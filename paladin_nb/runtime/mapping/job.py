@@ -20,13 +20,11 @@ from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.dispatch import Dispatch
-from paladin_nb.runtime.mapping.garbage import fewer_collections
 from paladin_nb.runtime.mapping.members import everyone, output_type
 from paladin_nb.runtime.mapping.options import MapOptions
 from paladin_nb.runtime.mapping.outcome import Row
 from paladin_nb.runtime.mapping.remote import Remote
 from paladin_nb.runtime.mapping.row import RowRecords, RowRunner
-from paladin_nb.runtime.mapping.shortcut import Shortcut, open_shortcut
 from paladin_nb.runtime.mapping.tally import SHOWN_ROWS, Tally
 from paladin_nb.runtime.mapping.template import Template
 from paladin_nb.runtime.mapping.throttle import Throttle
@@ -35,7 +33,7 @@ from paladin_nb.runtime.records import open_recorder
 from paladin_nb.runtime.session import session
 
 _EXCERPT = 200
-# Replaying never waits, so it makes way this often for an interrupt and for other runs.
+# Counting never waits, so it makes way this often for an interrupt and for other runs.
 _ROWS_BETWEEN_BREAKS = 100
 
 
@@ -84,8 +82,7 @@ class MapJob:
     def _bridge(self, open_view: Callable[[Tally], View]) -> Iterator[Bridge[None]]:
         bridge = Bridge(self._work, lambda: open_view(self._tally))
         try:
-            with fewer_collections():
-                yield bridge
+            yield bridge
             bridge.result()
         except BaseException as error:
             vars(error)["frame"] = self._build()
@@ -113,7 +110,7 @@ class MapJob:
 
     async def _map(self, bridge: Bridge[None], records: RowRecords | None) -> None:
         agent, columns, options, tally = self._agent, self._columns, self._options, self._tally
-        missing = await self._survey(open_shortcut(agent, columns, options, records))
+        missing = await self._survey()
         if not missing:
             return
         # The prompts are made again, so that they are never all in memory.
@@ -127,17 +124,14 @@ class MapJob:
         )
         await dispatch.each(runner.run, min(tally.throttle.concurrency, len(missing)))
 
-    async def _survey(self, shortcut: Shortcut | None) -> set[int]:
-        """Counts the rows and replays the simple ones. Returns the positions of those to run."""
+    async def _survey(self) -> set[int]:
+        """Counts the rows. Returns the position of the first with each prompt."""
         tally, missing = self._tally, set()
         for row in self._rows():
             if row.position < SHOWN_ROWS:
                 tally.excerpts.append(row.excerpt)
             if tally.expect(row.key):
-                if shortcut and (outcome := shortcut.replay(row)):
-                    tally.add(row, outcome)
-                else:
-                    missing.add(row.position)
+                missing.add(row.position)
             if row.position % _ROWS_BETWEEN_BREAKS == 0:
                 await asyncio.sleep(0)
         return missing

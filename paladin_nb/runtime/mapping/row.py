@@ -116,8 +116,6 @@ class RowRunner:
             outcome.error = mask(f"{type(error).__name__}: {error}")
         else:
             self._read(result, outcome)
-        finally:
-            wiring.close()
         return outcome
 
     def _note(self, outcome: Outcome, event: Event) -> None:

@@ -5,8 +5,7 @@ from uuid import uuid4
 
 import pandas
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import paladin_nb as pal
 from paladin_nb.adapters.llm.local import (

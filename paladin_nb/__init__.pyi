@@ -1,0 +1,70 @@
+"""The public names. `lazy_loader` reads this file, and so do type checkers."""
+
+from .adapters.arsenal.in_memory import InMemoryRegistry as InMemoryRegistry
+from .adapters.arsenal.mcp.server import McpServer as McpServer
+from .adapters.garrison.in_memory import InMemoryGarrison as InMemoryGarrison
+from .battalions import (
+    Campaign as Campaign,
+    ChainOfCommand as ChainOfCommand,
+    Commander as Commander,
+    Formation as Formation,
+    Phalanx as Phalanx,
+)
+from .core.agent import MaxLoops as MaxLoops, Paladin as Paladin
+from .core.armaments import (
+    Armament as Armament,
+    ArmamentCall as ArmamentCall,
+    ArmamentResult as ArmamentResult,
+)
+from .core.errors import (
+    ApprovalRequired as ApprovalRequired,
+    ArsenalError as ArsenalError,
+    BudgetExceeded as BudgetExceeded,
+    ConfigurationError as ConfigurationError,
+    ContextOverflow as ContextOverflow,
+    ExecutionError as ExecutionError,
+    InvalidArguments as InvalidArguments,
+    LlmError as LlmError,
+    ModelUnavailable as ModelUnavailable,
+    PaladinError as PaladinError,
+    ProtocolError as ProtocolError,
+    ReplayMiss as ReplayMiss,
+    ToolNotFound as ToolNotFound,
+    ToolTimeout as ToolTimeout,
+    TransportError as TransportError,
+)
+from .core.llm import (
+    CallDelta as CallDelta,
+    LlmRequest as LlmRequest,
+    ReasoningDelta as ReasoningDelta,
+    Reply as Reply,
+    TextDelta as TextDelta,
+    Usage as Usage,
+)
+from .core.memory import GarrisonEntry as GarrisonEntry, GarrisonStats as GarrisonStats
+from .core.messages import Message as Message, ToolCall as ToolCall
+from .core.plan import Subtask as Subtask, TaskPlan as TaskPlan
+from .core.ports import (
+    ArsenalPort as ArsenalPort,
+    ArsenalRegistry as ArsenalRegistry,
+    GarrisonPort as GarrisonPort,
+    LlmPort as LlmPort,
+    PaladinPort as PaladinPort,
+)
+from .core.results import (
+    HandoffRecord as HandoffRecord,
+    PaladinResult as PaladinResult,
+    PaladinStreamChunk as PaladinStreamChunk,
+    StopReason as StopReason,
+)
+from .core.service import PaladinExecutionService as PaladinExecutionService
+from .runtime.configuration import configure as configure, tool as tool
+from .runtime.export import export as export
+from .runtime.loading import load as load
+from .runtime.mapping import amap_rows as amap_rows, map_rows as map_rows
+from .runtime.mcp import add_mcp as add_mcp, remove_mcp as remove_mcp
+from .runtime.runs import arun as arun, astream as astream, run as run, stream as stream
+from .runtime.session import ANALYST as ANALYST
+from .runtime.usage import usage as usage
+
+def load_ipython_extension(shell: object) -> None: ...
