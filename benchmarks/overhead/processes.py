@@ -38,7 +38,7 @@ class Processes:
         return json.loads(printed.splitlines()[-1])
 
     def versions(self) -> str:
-        ours = _output(sys.executable, "-c", _VERSIONS, "paladin_nb", "openai", "aiohttp")
+        ours = _output(sys.executable, "-c", _VERSIONS, "paladin_nb", "openai")
         theirs = _output(self.peers, "-c", _VERSIONS, *_THEIRS.split())
         return f"Python {sys.version.split()[0]}. Ours: {ours}. Peers: {theirs}."
 

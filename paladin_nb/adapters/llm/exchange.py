@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from paladin_nb.adapters.llm import failures
-from paladin_nb.adapters.llm.connections import current_pool, load_sdk
+from paladin_nb.adapters.llm.connections import load_sdk, sdk_client
 from paladin_nb.adapters.llm.diagnosis import Reported, diagnose
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.core.errors import LlmError
@@ -47,19 +47,20 @@ async def exchange(
     failure: LlmError | None = None
     cpu_before = time.process_time()
     try:
-        with (await current_pool()).client(sdk, endpoint) as client:
-            response = await client.post(endpoint, path, _encoded(body))
+        with sdk_client(sdk, endpoint) as client:
+            response = await sdk.send(client, endpoint, path, _encoded(body))
             async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
                 await _require_stream(endpoint, response, chunks)
                 rest = b""
                 async for chunk in chunks:
+                    # Not `aiter_lines`, which also ends a line at a U+2028 in a model's text.
                     *lines, rest = (rest + chunk).split(b"\n")
                     for delta in _read_lines(endpoint, lines, reader):
                         yield delta
                     if reader.ended:
                         await _drain(response, chunks)
                         break
-    except sdk.STATUS_ERRORS as error:
+    except sdk.STATUS_ERROR as error:
         answer = error.response
         failure = diagnose(endpoint, body, answer.status_code, answer.text, answer.headers)
     except Reported as error:
@@ -109,8 +110,9 @@ async def _require_stream(endpoint: Endpoint, response: Any, chunks: AsyncIterat
 
 
 async def _drain(response: Any, chunks: AsyncIterator[bytes]) -> None:
-    if response.is_closed:
-        return
+    """Reads to the end, which leaves the connection open for the next request."""
+    if response.headers.get("server") == "llama.cpp":
+        return  # It offers to keep the connection, and then drops it.
     with suppress(TimeoutError):
         async with asyncio.timeout(_DRAIN_SECONDS):
             async for _ in chunks:

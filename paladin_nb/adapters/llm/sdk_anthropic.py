@@ -1,46 +1,35 @@
 """The anthropic SDK, which is an extra. Importing this is slow: go through `load_sdk`."""
 
+from typing import Any
+
 import anthropic
 import httpx2
 from anthropic import transform_schema as transform_schema
 
 from paladin_nb.adapters.llm import transport
-from paladin_nb.adapters.llm.client import Client, StatusError
 from paladin_nb.adapters.llm.endpoint import Endpoint
 
-STATUS_ERRORS = (anthropic.APIStatusError, StatusError)
+STATUS_ERROR = anthropic.APIStatusError
 NETWORK_ERRORS = (anthropic.APIConnectionError, httpx2.RequestError, OSError)
 
 
-def connect(endpoint: Endpoint) -> Client:
-    return Client(endpoint, _sdk_client, _post)
-
-
-def _sdk_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
+def connect(endpoint: Endpoint) -> anthropic.AsyncAnthropic:
     return anthropic.AsyncAnthropic(
         api_key=endpoint.api_key or "unused",  # Given none, the SDK would look for credentials.
         base_url=endpoint.base_url,
         max_retries=0,
         open_telemetry=False,
-        http_client=http,
+        timeout=transport.timeout(endpoint),
+        http_client=transport.http_client(endpoint),
     )
 
 
-async def _post(
-    client: anthropic.AsyncAnthropic, endpoint: Endpoint, path: str, body: bytes
-) -> httpx2.Response:
-    """The unread response. Raw bytes both ways spare the SDK's transform and event models."""
+async def send(client: Any, endpoint: Endpoint, path: str, body: bytes) -> httpx2.Response:
+    """The unread response to a POST."""
+    options = {"headers": {} if endpoint.has_providers_key else _plain_headers(client, endpoint)}
     response: httpx2.Response = await client.post(
-        path,
-        cast_to=httpx2.Response,
-        content=body,
-        options={
-            "headers": {} if endpoint.has_providers_key else _plain_headers(client, endpoint),
-            "timeout": transport.timeout(endpoint),
-        },
-        stream=True,
-        stream_cls=anthropic.AsyncStream[object],
-    )  # type: ignore[assignment]
+        path, cast_to=httpx2.Response, content=body, options=options, stream=True
+    )
     return response
 
 

@@ -1,13 +1,15 @@
 """The openai SDK. Importing this is slow: go through `load_sdk`."""
 
+from functools import partial
+from typing import Any
+
 import httpx2
 import openai
 
 from paladin_nb.adapters.llm import transport
-from paladin_nb.adapters.llm.client import Client, StatusError
 from paladin_nb.adapters.llm.endpoint import Endpoint
 
-STATUS_ERRORS = (openai.APIStatusError, StatusError)
+STATUS_ERROR = openai.APIStatusError
 NETWORK_ERRORS = (openai.APIConnectionError, httpx2.RequestError, OSError)
 
 
@@ -19,11 +21,7 @@ class _OtherProvider(openai.AsyncOpenAI):
         return {**transport.PLAIN_HEADERS}
 
 
-def connect(endpoint: Endpoint) -> Client:
-    return Client(endpoint, _sdk_client, _post)
-
-
-def _sdk_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> openai.AsyncOpenAI:
+def connect(endpoint: Endpoint) -> openai.AsyncOpenAI:
     is_openai = endpoint.provider == "openai" and endpoint.has_providers_key
     kind = openai.AsyncOpenAI if is_openai else _OtherProvider
     return kind(
@@ -31,24 +29,20 @@ def _sdk_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> openai.AsyncOpe
         admin_api_key="",
         base_url=endpoint.base_url,
         max_retries=0,
-        http_client=http,
+        timeout=transport.timeout(endpoint),
+        http_client=transport.http_client(endpoint),
     )
 
 
-async def _post(
-    client: openai.AsyncOpenAI, endpoint: Endpoint, path: str, body: bytes
-) -> httpx2.Response:
-    """The unread response. Raw bytes both ways spare the SDK's transform and chunk models."""
+async def send(client: Any, endpoint: Endpoint, path: str, body: bytes | None) -> httpx2.Response:
+    """The unread response to a POST, or with no `body` a GET.
+
+    It is raw, because the SDK's own stream hides whether a reply reached its end.
+    """
     key = endpoint.api_key
-    response: httpx2.Response = await client.post(
-        path,
-        cast_to=httpx2.Response,
-        content=body,
-        options={
-            "headers": {"Authorization": f"Bearer {key}" if key else openai.omit},
-            "timeout": transport.timeout(endpoint),
-        },
-        stream=True,
-        stream_cls=openai.AsyncStream[object],
-    )  # type: ignore[assignment]
+    options = {"headers": {"Authorization": f"Bearer {key}" if key else openai.omit}}
+    request = client.get if body is None else partial(client.post, content=body)
+    response: httpx2.Response = await request(
+        path, cast_to=httpx2.Response, options=options, stream=True
+    )
     return response

@@ -1,7 +1,5 @@
 """One running llama.cpp server, seen from the kernel."""
 
-import asyncio
-import http.client
 import json
 import secrets
 from collections.abc import Mapping
@@ -9,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
+from paladin_nb.adapters.llm.connections import load_sdk
+from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.local import machine
 from paladin_nb.adapters.llm.local.cache import Weights
 from paladin_nb.adapters.llm.local.child import Child
@@ -75,9 +75,16 @@ class Engine:
 
     async def call(self, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """One of the server's own endpoints. A refusal comes back under the key "error"."""
+        sdk = await load_sdk("openai")
+        endpoint = Endpoint("local", self.weights.name, self.address, self._key)
+        content = None if body is None else json.dumps(body).encode()
         try:
-            return await asyncio.to_thread(self._call, path, body)
-        except (OSError, http.client.HTTPException):
+            async with sdk.connect(endpoint) as client:
+                response = await sdk.send(client, endpoint, path, content)
+                return dict(json.loads(await response.aread()))
+        except sdk.STATUS_ERROR as error:
+            return {"error": error.message}
+        except sdk.NETWORK_ERRORS:
             raise self.died() from None
 
     def died(self) -> LlmError:
@@ -86,12 +93,3 @@ class Engine:
             "lack of memory. It starts again on the next try.",
             is_retryable=True,
         )
-
-    def _call(self, path: str, body: Mapping[str, Any] | None) -> dict[str, Any]:
-        connection = http.client.HTTPConnection(self.address.removeprefix("http://"))
-        try:
-            method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
-            connection.request(method, path, content, {"Authorization": f"Bearer {self._key}"})
-            return dict(json.load(connection.getresponse()))
-        finally:
-            connection.close()
