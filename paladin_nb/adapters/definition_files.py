@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.errors import ConfigurationError, did_you_mean, nearest_name
 
 T = TypeVar("T")
 
@@ -84,8 +84,8 @@ class Section:
 
     def _misspelling(self, key: str) -> str:
         unread = [str(each) for each in self._data if each not in self._read and each != key]
-        near = did_you_mean(key, unread).removeprefix(" Did you mean ").rstrip("?")
-        return f" Is {near} a misspelling of it?" if near else ""
+        near = nearest_name(key, unread)
+        return f" Is {near!r} a misspelling of it?" if near else ""
 
     def _as(self, kind: type[T], value: Any, key: str) -> T:
         if kind in (int, float) and isinstance(value, str):

@@ -27,9 +27,10 @@ def _attachment(name: str, value: Any, samples: bool, budget: int) -> Attachment
     if samples and (image := picture_of(value)):
         text = f"`{name}` is the attached image."
         return Attachment(name=name, text=text, facts={"kind": "image"}, image=image)
-    facts = facts_about(value, samples=samples)
-    words = _table if "columns" in facts else _other
-    return Attachment(name=name, text=words(name, facts, budget), facts=facts)
+    facts, is_cut = facts_about(value, samples=samples)
+    is_table = "columns" in facts
+    text = _table(name, facts, budget) if is_table else _other(name, facts, budget, is_cut)
+    return Attachment(name=name, text=text, facts=facts)
 
 
 def _table(name: str, facts: Mapping[str, Any], budget: int) -> str:
@@ -58,7 +59,7 @@ def _fitted(head: str, lines: list[str], width: int, budget: int) -> str:
     return "\n".join([head, *kept])
 
 
-def _other(name: str, facts: Mapping[str, Any], budget: int) -> str:
+def _other(name: str, facts: Mapping[str, Any], budget: int, is_cut: bool) -> str:
     text = f"`{name}` is a {facts['kind']}"
     if "shape" in facts:
         text += f" of shape {tuple(facts['shape'])} and type {facts['dtype']}"
@@ -69,7 +70,7 @@ def _other(name: str, facts: Mapping[str, Any], budget: int) -> str:
     if "value" not in facts:
         return f"{text}."
     value = facts["value"][: budget - len(text) - 50]
-    is_whole = value == facts["value"] and not value.endswith("…") and "..." not in value
+    is_whole = value == facts["value"] and not is_cut
     return f"{text}{'' if is_whole else ', shown in part'}: {value}"
 
 

@@ -39,19 +39,19 @@ def column_names(frame: Any) -> list[Any]:
     return list(frame.collect_schema() if _is(frame, "polars", "LazyFrame") else frame.columns)
 
 
-def facts_about(value: Any, *, samples: bool) -> Facts:
-    """The kind, the true shape, the columns and, with `samples`, a few values."""
+def facts_about(value: Any, *, samples: bool) -> tuple[Facts, bool]:
+    """The kind, true shape, columns and a few `samples`; and whether its "value" is only a part."""
     if _is(value, "polars", "LazyFrame"):
         schema = value.collect_schema()
         first = [*schema.items()][:MAX_COLUMNS]
         typed: list[JsonValue] = [[mask(name), _type_name(kind, samples)] for name, kind in first]
-        return {"kind": "polars LazyFrame", "shape": [None, len(schema)], "columns": typed}
+        return {"kind": "polars LazyFrame", "shape": [None, len(schema)], "columns": typed}, False
     if is_frame(value) or _is(value, "pandas", "Series") or _is(value, "polars", "Series"):
-        return _table_facts(value, samples)
+        return _table_facts(value, samples), False
     if _is(value, "numpy", "ndarray"):
         head = [_sampled(item) for item in value.flat[: 2 * SAMPLE_SIZE]]
         shape: Facts = {"kind": "NumPy array", "shape": [*value.shape], "dtype": str(value.dtype)}
-        return {**shape, "values": head} if samples else shape
+        return ({**shape, "values": head} if samples else shape), False
     return _object_facts(value, samples)
 
 
@@ -110,19 +110,19 @@ def _type_name(dtype: Any, samples: bool) -> str:
     return _TYPE_NAMES.get(name, name[:MAX_VALUE_CHARACTERS])
 
 
-def _object_facts(value: Any, samples: bool) -> Facts:
+def _object_facts(value: Any, samples: bool) -> tuple[Facts, bool]:
     facts: Facts = {"kind": type(value).__name__}
     is_container = isinstance(value, list | tuple | dict | set | frozenset)
     if is_container or isinstance(value, str):
         facts["length"] = len(value)
+    is_plain = isinstance(value, str | int | float | date) or _is(value, "numpy", "generic")
     # Other objects may compute or fetch to show themselves, so only their type is told.
-    if samples and is_container:
-        facts["value"] = _sampled(without_addresses(_BRIEF.repr(value)), MAX_TEXT_CHARACTERS)
-    elif samples and (
-        isinstance(value, str | int | float | date) or _is(value, "numpy", "generic")
-    ):
-        facts["value"] = _sampled(as_text(value), MAX_TEXT_CHARACTERS)
-    return facts
+    if not samples or not (is_container or is_plain):
+        return facts, False
+    text = without_addresses(_BRIEF.repr(value)) if is_container else as_text(value)
+    facts["value"] = _sampled(text, MAX_TEXT_CHARACTERS)
+    # The dots are how `reprlib` and NumPy mark what they leave out.
+    return facts, len(text) > MAX_TEXT_CHARACTERS or (is_container and "..." in text)
 
 
 _BRIEF = reprlib.Repr()

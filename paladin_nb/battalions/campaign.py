@@ -69,6 +69,13 @@ class Campaign(Battalion):
         remark = "the most common answer wins" if self.merge == "majority" else ""
         return Chart("Campaign", tuple(map(self._node, in_order(self._graph()))), arrows, remark)
 
+    def answerers(self) -> list[str]:
+        last = self.members.keys() - {edge.source for edge in self.edges}
+        # Of several branches, it passes on the answer of the one that it took.
+        branches = {edge.target for edge in self.edges if edge.when is not None}
+        takes_one = not callable(self.merge) and (len(last) == 1 or last <= branches)
+        return sorted(last) if takes_one or self.merge == "majority" else []
+
     def _incoming(self) -> dict[str, list[Edge]]:
         incoming: dict[str, list[Edge]] = {name: [] for name in self.members}
         for edge in self.edges:

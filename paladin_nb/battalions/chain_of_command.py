@@ -43,6 +43,9 @@ class ChainOfCommand(Battalion):
     def references(self) -> dict[str, Any]:
         return {**self.members, self._lead_name: self.lead}
 
+    def answerers(self) -> list[str]:
+        return [self._lead_name]
+
     def chart(self) -> Chart:
         names, lead, title = list(self.members), self._lead_name, name_of(self.lead)
         nodes = [*map(self._node, names), Node(lead, title, "sums up")]

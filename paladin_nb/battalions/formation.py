@@ -28,6 +28,9 @@ class Formation(Battalion):
         arrows = tuple(Arrow(*pair) for pair in pairwise(self.members))
         return Chart("Formation", tuple(map(self._node, self.members)), arrows)
 
+    def answerers(self) -> list[str]:
+        return [*self.members][-1:]
+
     async def _work(self, task: Message, crew: Crew, agents: Agents) -> PaladinResult:
         last, given = None, task
         for name, agent in agents.items():

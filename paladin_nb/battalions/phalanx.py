@@ -46,6 +46,9 @@ class Phalanx(Battalion):
         remark = _REMARKS.get(self.merge, "") if isinstance(self.merge, str) else ""
         return Chart("Phalanx", tuple(map(self._node, self.members)), remark=remark)
 
+    def answerers(self) -> list[str]:
+        return [*self.members] if self.merge in ("first", "majority") else []
+
     def _policy(self) -> ErrorPolicy:
         # A race is for the first success, so one failure does not end it.
         return "continue" if self.merge == "first" and self.on_error == "fail" else self.on_error

@@ -77,6 +77,10 @@ class Roster(Definition):
         """Everyone who may run, by name."""
         return self.members
 
+    def answerers(self) -> list[str]:
+        """The members of whom one gives the team's answer. None if answers may be joined."""
+        return []
+
     @abstractmethod
     def chart(self) -> Chart:
         """The team as a diagram."""

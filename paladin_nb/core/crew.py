@@ -65,11 +65,15 @@ class Crew:
         self.states[label] = state
         self._scope.emit(NodeChanged(self._scope.id, label, state, reason))
 
+    def first_failed(self) -> str:
+        """Of the nodes that failed, the first in the chart."""
+        return min(self.errors, key=self._places.__getitem__)
+
     def first_error(self) -> Exception:
-        """The error of the first failed node in the chart, with the node's name in its message."""
-        return self.error_of(min(self.errors, key=self._places.__getitem__))
+        return self.error_of(self.first_failed())
 
     def error_of(self, label: str) -> Exception:
+        """The node's error, with its name put in the message."""
         error = self.errors[label]
         error.args = (f"{label} failed: {error}",)
         return error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from paladin_nb.core.results import PaladinResult
@@ -32,6 +32,9 @@ class ExecutionError(PaladinError):
 class LlmError(PaladinError):
     """The model gave no whole reply. `partial_text` is what had arrived."""
 
+    # The two halves of the message, if it was made by `because`.
+    cause = fix = ""
+
     def __init__(
         self,
         message: str,
@@ -46,6 +49,13 @@ class LlmError(PaladinError):
         self.status = status
         self.retry_after = retry_after
         self.partial_text = partial_text
+
+    @classmethod
+    def because(cls, cause: str, fix: str, **details: Any) -> Self:
+        """An error whose cause can be shown alone, while it is too soon for the user to act."""
+        error = cls(f"{cause}. {fix}", **details)
+        error.cause, error.fix = cause, fix
+        return error
 
 
 class ContextOverflow(LlmError):
@@ -102,8 +112,13 @@ class TransportError(ArsenalError):
     is_retryable = True
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest known name; or nothing."""
+def nearest_name(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a slip for."""
     by_lowercase = {candidate.lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
-    return f" Did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""
+    return by_lowercase[nearest[0]] if nearest else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known name; or nothing."""
+    return f" Did you mean {nearest!r}?" if (nearest := nearest_name(name, known)) else ""

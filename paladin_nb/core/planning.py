@@ -82,8 +82,8 @@ class Planning:
                 graph, lambda id: self._do(crew, subtasks[id], [subtasks[n] for n in graph[id]])
             )
         if not crew.succeeded():
-            error = crew.first_error()
-            error.args = (f"No subtask succeeded. Subtask {error}",)
+            error = crew.errors[first := crew.first_failed()]
+            error.args = (f"No subtask succeeded. Subtask {first} failed: {error}",)
             raise error
 
     async def _do(self, crew: Crew, subtask: Subtask, needs: list[Subtask]) -> None:

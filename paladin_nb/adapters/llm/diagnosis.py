@@ -83,8 +83,9 @@ def diagnose(
         or _content_fault(sent, status, complaint)
         or _other_fault(endpoint, status, complaint)
     )
-    error = kind(
-        f"{endpoint.name} {what} (HTTP {status}: {_reason(text) or 'no reason given'}). {fix}",
+    error = kind.because(
+        f"{endpoint.name} {what} (HTTP {status}: {_reason(text) or 'no reason given'})",
+        fix,
         is_retryable=kind is LlmError and (status in (408, 429) or status >= 500),
         status=status,
         retry_after=_retry_after(headers),

@@ -12,23 +12,17 @@ _NOT_CONNECTED = {"ConnectError", "ConnectTimeout", "ProxyError"}
 def from_network(endpoint: Endpoint, error: BaseException, was_busy: bool) -> LlmError:
     """The error for a connection that could not be made, fell silent or broke."""
     causes = [error]
-    while cause := causes[-1].__cause__ or causes[-1].__context__:
-        if cause in causes:
-            break
-        causes.append(cause)
-    kinds = {type(cause).__name__ for cause in causes}
+    while (inner := causes[-1].__cause__ or causes[-1].__context__) and inner not in causes:
+        causes.append(inner)
+    kinds = {type(each).__name__ for each in causes}
     if kinds & _NOT_CONNECTED:
         reason = "timed out" if "ConnectTimeout" in kinds else _connect_reason(causes)
+        cause = f"{endpoint.name} cannot be reached at {mask(endpoint.base_url)} ({reason})"
         kind = LlmError if was_busy and "ConnectTimeout" in kinds else ModelUnavailable
-        return kind(
-            f"{endpoint.name} cannot be reached at {mask(endpoint.base_url)} ({reason}). "
-            f"{_reach_fix(endpoint)}",
-            is_retryable=True,
-        )
+        return kind.because(cause, _reach_fix(endpoint), is_retryable=True)
     if kinds & {"ReadTimeout", "WriteTimeout"}:
         seconds = endpoint.stall or endpoint.traits.stall
-        message = f"{endpoint.name} sent nothing for {seconds:g} s. Try again later."
-        return LlmError(message, is_retryable=True)
+        return _transient(f"{endpoint.name} sent nothing for {seconds:g} s", "Try again later.")
     return cut_off(endpoint.name)
 
 
@@ -48,13 +42,11 @@ def _reach_fix(endpoint: Endpoint) -> str:
 
 
 def cut_off(model_id: str) -> LlmError:
-    message = f"The reply of {model_id} was cut off before its end. Try again."
-    return LlmError(message, is_retryable=True)
+    return _transient(f"The reply of {model_id} was cut off before its end")
 
 
 def ended_badly(endpoint: Endpoint, reason: str) -> LlmError:
-    message = f"The reply of {endpoint.name} ended with {one_line(reason)}. Try again."
-    return LlmError(message, is_retryable=True)
+    return _transient(f"The reply of {endpoint.name} ended with {one_line(reason)}")
 
 
 def overflow(endpoint: Endpoint) -> LlmError:
@@ -68,8 +60,7 @@ def refused(endpoint: Endpoint, reason: str) -> LlmError:
 
 def malformed(endpoint: Endpoint, data: bytes) -> LlmError:
     sample = one_line(data.decode(errors="replace"))
-    message = f"{endpoint.name} sent an event that cannot be read ({sample}). Try again."
-    return LlmError(message, is_retryable=True)
+    return _transient(f"{endpoint.name} sent an event that cannot be read ({sample})")
 
 
 def not_a_stream(endpoint: Endpoint, start: str) -> LlmError:
@@ -77,6 +68,10 @@ def not_a_stream(endpoint: Endpoint, start: str) -> LlmError:
         f"{endpoint.name} did not answer with a stream ({one_line(start)[:120]}). Check that "
         f"{mask(endpoint.base_url)} is the API's base URL, which often ends in /v1."
     )
+
+
+def _transient(cause: str, fix: str = "Try again.") -> LlmError:
+    return LlmError.because(cause, fix, is_retryable=True)
 
 
 def one_line(text: str) -> str:

@@ -102,8 +102,7 @@ class RetryingLlm:
         if error.status == 429 and (listener := on_rate_limit.get()):
             listener(min(delay, self._backoff.longest_asked))
         if not self._backoff.gives_up(error, failures, elapsed):
-            # The last sentence is the fix, which is not for the user to apply yet.
-            return Restart(str(error).rsplit(". ", 1)[0], delay)
+            return Restart(error.cause or str(error), delay)
         if (error.retry_after or 0) > self._backoff.longest_asked:
             error.args = (f"{error} The server asks for a wait of {error.retry_after:,.0f} s.",)
         elif failures > 1 and not isinstance(error, ModelUnavailable):

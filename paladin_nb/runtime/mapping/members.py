@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from paladin_nb.battalions.battalion import Battalion
 from paladin_nb.battalions.roster import Roster
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.ports import Agent
@@ -31,20 +30,9 @@ def output_type(agent: Agent, find: Find, outer: tuple[Agent, ...] = ()) -> Any:
     """A team's is that of the members who can have the last word, if they agree. None is text."""
     if isinstance(agent, Paladin):
         return agent.output
-    if not isinstance(agent, Battalion) or any(agent is each for each in outer):
+    if not isinstance(agent, Roster) or any(agent is each for each in outer):
         return None
-    members = [agent.references()[name] for name in _last_word(agent)]
+    members = [agent.references()[name] for name in agent.answerers()]
     agents = [find(each) if isinstance(each, str) else each for each in members]
     types = [output_type(each, find, (*outer, agent)) for each in agents]
     return types[0] if types and all(each == types[0] for each in types) else None
-
-
-def _last_word(team: Battalion) -> list[str]:
-    """The members of whom one gives the team's answer. None if their answers are joined."""
-    chart, merge = team.chart(), getattr(team, "merge", None)
-    sources = {arrow.source for arrow in chart.arrows}
-    last = [node.label for node in chart.nodes if node.label not in sources]
-    branches = {arrow.target for arrow in chart.arrows if arrow.caption}
-    # A Phalanx labels even a lone answer, while a Campaign passes on that of the branch it took.
-    takes_one = chart.kind != "Phalanx" and (len(last) == 1 or branches.issuperset(last))
-    return last if merge in ("first", "majority") or (takes_one and not callable(merge)) else []

@@ -88,8 +88,9 @@ class Engine:
             raise self.died() from None
 
     def died(self) -> LlmError:
-        return LlmError(
+        return LlmError.because(
             f"The engine of {self.weights.name} ended ({self.child.last_words()}), perhaps for "
-            "lack of memory. It starts again on the next try.",
+            "lack of memory",
+            "It starts again on the next try.",
             is_retryable=True,
         )
