@@ -7,10 +7,6 @@ from paladin_nb.adapters.environment import Lookup
 from paladin_nb.adapters.llm.access import AskSecret, find_endpoint, forget_typed_key
 from paladin_nb.adapters.llm.diagnosis import KeyRefused
 from paladin_nb.adapters.llm.endpoint import Endpoint
-from paladin_nb.adapters.llm.pricing import PricedLlm
-from paladin_nb.adapters.llm.providers import PROVIDERS
-from paladin_nb.adapters.llm.retry import RetryingLlm
-from paladin_nb.adapters.llm.vision import VisionLlm
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.llm import LlmEvent, LlmRequest
 from paladin_nb.core.model_spec import ModelSpec
@@ -27,16 +23,14 @@ def open_model(
     ask_secret: AskSecret,
     found: Endpoints | None = None,
 ) -> LlmPort:
-    """The model with retries, images and prices. `ask_secret` is given the prompt to show.
+    """The bare model. `ask_secret` is given the prompt to show.
 
     No SDK is imported, no key read and nothing opened until a stream is first iterated. Models
     that are given the same `found` look up their address and key once between them.
     """
     if not isinstance(model, str):
-        return PricedLlm(VisionLlm(RetryingLlm(model)))
-    named = _NamedLlm(model, (base_url, variable, ask_secret), {} if found is None else found)
-    sees = PROVIDERS[named.spec.provider].sees_images
-    return PricedLlm(VisionLlm(RetryingLlm(named), sees=sees))
+        return model
+    return _NamedLlm(model, (base_url, variable, ask_secret), {} if found is None else found)
 
 
 class _NamedLlm:

@@ -1,16 +1,21 @@
 """Gives each agent of one run its model, its tools and its conversation."""
 
-from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
+from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.masking import MaskedLlm
+from paladin_nb.adapters.llm.pricing import PricedLlm
+from paladin_nb.adapters.llm.providers import PROVIDERS
+from paladin_nb.adapters.llm.retry import RetryingLlm
+from paladin_nb.adapters.llm.vision import VisionLlm
 from paladin_nb.adapters.records.llm import RecordedLlm
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.tools import RecordedResults, RecordedSource
 from paladin_nb.core.agent import Paladin
+from paladin_nb.core.model_spec import ModelSpec
 from paladin_nb.core.ports import ArsenalPort, LlmPort
 from paladin_nb.core.scope import Scope, current_scope
 from paladin_nb.core.service import PaladinExecutionService
@@ -26,8 +31,8 @@ from paladin_nb.runtime.settings import Settings
 class Wiring:
     """The adapters of one run and of the runs inside it.
 
-    Unless it `remembers`, no agent has a conversation. `around_live` wraps each model inside the
-    records, so it sees only the requests that are really made. The rows of a map share `endpoints`.
+    Unless it `remembers`, no agent has a conversation. The rows of a map share a `limiter` and
+    `endpoints`.
     """
 
     def __init__(
@@ -38,11 +43,11 @@ class Wiring:
         session: Session = session,
         *,
         remembers: bool = True,
-        around_live: Callable[[LlmPort], LlmPort] = lambda llm: llm,
+        limiter: Limiter | None = None,
         endpoints: Endpoints | None = None,
     ) -> None:
         self._endpoints = {} if endpoints is None else endpoints
-        self._session, self._around_live = session, around_live
+        self._session, self._limiter = session, limiter
         self._bridge, self._options, self._recorder = bridge, options, recorder
         self._recorded: WeakKeyDictionary[Scope, RecordedLlm] = WeakKeyDictionary()
         self.service = PaladinExecutionService(
@@ -54,14 +59,17 @@ class Wiring:
         )
 
     def _llm(self, agent: Paladin) -> LlmPort:
-        """From the outside in: tally, records, budget, mask, retries, adapter."""
+        """From the outside in: tally, records, mask, price, images, retries, budget, adapter."""
         settings, ledger = self._session.settings, self._session.ledger
         model, named = chosen_model(agent, self._options, settings)
         # An agent's address is for its own model, and must not get another provider's key.
         own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
         url = own_url or settings.base_url(model)
         adapter = open_model(model, url, settings.variable, self._ask, self._endpoints)
-        llm = self._around_live(BudgetedLlm(MaskedLlm(adapter), ledger))
+        # The budget is checked after any wait for the limiter, in which others may spend it.
+        retrying = RetryingLlm(BudgetedLlm(adapter, ledger), self._limiter)
+        sees = not isinstance(model, str) or PROVIDERS[ModelSpec.parse(model).provider].sees_images
+        llm: LlmPort = MaskedLlm(PricedLlm(VisionLlm(retrying, sees=sees)))
         if self._recorder and getattr(model, "recorded", True):
             llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named)
         return CountedLlm(llm, ledger)

@@ -118,9 +118,12 @@ def model(spec, url=None, ask=nobody, **variables):
 
     Give `url` or a PROVIDER_BASE_URL: a provider's default address is a real service.
     """
+    from paladin_nb.adapters.llm.pricing import PricedLlm
+    from paladin_nb.adapters.llm.retry import RetryingLlm
+    from paladin_nb.adapters.llm.vision import VisionLlm
     from paladin_nb.runtime.models import open_model
 
-    return open_model(spec, url, variables.get, ask)
+    return PricedLlm(VisionLlm(RetryingLlm(open_model(spec, url, variables.get, ask))))
 
 
 def adapter(spec, url, key=None, extra_body=None):
@@ -169,11 +172,11 @@ def fitted(asked, context):
     return fit(asked, context)
 
 
-def engine_slots(count, tokens=0):
-    """What admits requests to an engine: `async with slots.hold(tokens)`."""
-    from paladin_nb.adapters.llm.local.slots import Slots
+def limiter(places):
+    """What admits requests to an engine or a map's server: `async with limiter.hold(places)`."""
+    from paladin_nb.adapters.llm.limiter import Limiter
 
-    return Slots(count, tokens)
+    return Limiter(places)
 
 
 def python_tool():

@@ -3,108 +3,124 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, nullcontext
+from dataclasses import replace
 
 from paladin_nb.adapters.llm.failures import cut_off
 from paladin_nb.adapters.llm.fit import shrink
+from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.tokens import request_tokens
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.ports import LlmPort
 
-# Told the delay after each HTTP 429, so that a map can hold back its other rows too.
-on_rate_limit: ContextVar[Callable[[float], None] | None] = ContextVar(
-    "paladin_on_rate_limit", default=None
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Backoff:
-    """When to try again. Times are in seconds."""
-
-    attempts: int = 6
-    first: float = 0.5
-    longest: float = 30.0
-    # A server that asks for a longer wait than this is as good as out of quota.
-    longest_asked: float = 120.0
-    # A server that cannot be reached is most often not running, so it gets only this long.
-    unreachable: float = 1.0
-
-    def delay(self, error: LlmError, failures: int) -> float:
-        """Doubles with each failure. Jitter keeps concurrent runs from returning together."""
-        if error.retry_after is not None:
-            return error.retry_after + random.uniform(0, self.first / 2)
-        first = self.first * (4 if error.status == 429 else 1)  # Rate limits last longer.
-        return min(first * 2.0 ** (failures - 1), self.longest) * random.uniform(0.5, 1)
-
-    def gives_up(self, error: LlmError, failures: int, elapsed: float) -> bool:
-        return (
-            failures >= self.attempts
-            or (error.retry_after or 0) > self.longest_asked
-            or (
-                isinstance(error, ModelUnavailable) and (failures > 2 or elapsed > self.unreachable)
-            )
-        )
+ATTEMPTS = 6
+# With the pauses doubling, this many outlast a limit that is counted by the minute.
+SHARED_ATTEMPTS = 8
+# In seconds. A server that asks for more than `_LONGEST_ASKED` is as good as out of quota.
+FIRST_DELAY, _LONGEST_DELAY, _LONGEST_ASKED = 0.5, 30.0, 120.0
+# A server that cannot be reached is most often not running, so it is given up on sooner.
+_UNREACHABLE_ATTEMPTS, _UNREACHABLE_SECONDS = 3, 1.0
 
 
 class RetryingLlm:
     """Sends a request again after a transient failure, and once more, smaller, after an overflow.
 
-    Each new attempt is announced by a `Restart`. The run's timeout bounds the waiting.
+    Each new attempt is announced by a `Restart`. The run's timeout bounds the waiting. The rows of
+    a map share a `limiter`: each attempt waits its turn there, and a 429 pauses all of them.
     """
 
-    def __init__(self, inner: LlmPort, backoff: Backoff | None = None) -> None:
-        self._inner = inner
-        self._backoff = backoff or Backoff()
-
-    @property
-    def model_id(self) -> str:
-        return self._inner.model_id
+    def __init__(self, llm: LlmPort, limiter: Limiter | None = None) -> None:
+        self.model_id, self._llm, self._limiter = llm.model_id, llm, limiter
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         notes: tuple[str, ...] = ()
-        failures = 0
+        failures = refusals = 0
         while True:
-            started = time.monotonic()
-            text: list[str] = []
-            try:
-                async with aclosing(self._inner.stream(request)) as events:
-                    async for event in events:
-                        if isinstance(event, TextDelta):
-                            text.append(event.text)
-                        elif isinstance(event, Reply):
-                            yield replace(event, notes=notes + event.notes) if notes else event
-                            return
-                        yield event
-                raise cut_off(self.model_id)
-            except ContextOverflow:
-                if notes:
-                    raise
-                request, notes = shrink(request, request_tokens(request) // 2)
-                if not notes:
-                    raise
-                restart = Restart("The request did not fit the model's context")
-            except LlmError as error:
-                failures += 1
-                error.partial_text = error.partial_text or "".join(text)
-                restart = self._after(error, failures, time.monotonic() - started)
+            async with self._limiter.hold() if self._limiter else nullcontext():
+                started = time.monotonic()
+                try:
+                    async with aclosing(self._attempt(request, notes)) as events:
+                        async for event in events:
+                            yield event
+                    return
+                except ContextOverflow:
+                    if notes:
+                        raise
+                    request, notes = shrink(request, request_tokens(request) // 2)
+                    if not notes:
+                        raise
+                    restart = Restart("The request did not fit the model's context")
+                except LlmError as error:
+                    if not error.is_retryable:
+                        raise
+                    if self._limiter and error.status == 429:
+                        restart = self._pause_all(self._limiter, error, refusals := refusals + 1)
+                    else:
+                        failures += 1
+                        restart = _wait_alone(error, failures, time.monotonic() - started)
             yield restart
             await asyncio.sleep(restart.delay)
 
-    def _after(self, error: LlmError, failures: int, elapsed: float) -> Restart:
-        """The restart that follows `error`, which is raised if there is to be none."""
-        if not error.is_retryable:
-            raise error
-        delay = self._backoff.delay(error, failures)
-        if error.status == 429 and (listener := on_rate_limit.get()):
-            listener(min(delay, self._backoff.longest_asked))
-        if not self._backoff.gives_up(error, failures, elapsed):
-            return Restart(error.cause or str(error), delay)
-        if (error.retry_after or 0) > self._backoff.longest_asked:
-            error.args = (f"{error} The server asks for a wait of {error.retry_after:,.0f} s.",)
-        elif failures > 1 and not isinstance(error, ModelUnavailable):
-            error.args = (f"{error} It was tried {failures} times.",)
+    async def _attempt(
+        self, request: LlmRequest, notes: tuple[str, ...]
+    ) -> AsyncGenerator[LlmEvent, None]:
+        text: list[str] = []
+        try:
+            async with aclosing(self._llm.stream(request)) as events:
+                async for event in events:
+                    if isinstance(event, Reply):
+                        if self._limiter:
+                            self._limiter.succeeded()
+                        yield replace(event, notes=notes + event.notes)
+                        return
+                    if isinstance(event, TextDelta):
+                        text.append(event.text)
+                    yield event
+            raise cut_off(self.model_id)
+        except LlmError as error:
+            error.partial_text = error.partial_text or "".join(text)
+            raise
+
+    def _pause_all(self, limiter: Limiter, error: LlmError, refusals: int) -> Restart:
+        """Raises if this request, or every request, has been refused for too long."""
+        cause = error.cause or str(error)
+        limiter.refused.add(self)
+        if too_long := _asks_too_long(error):
+            raise ModelUnavailable(too_long, status=429) from None
+        if limiter.pauses >= SHARED_ATTEMPTS and len(limiter.refused) > 1:
+            fix = "No request has got through for a while. Run the map later."
+            raise ModelUnavailable.because(cause, fix, status=429) from None
+        if refusals == SHARED_ATTEMPTS:
+            raise LlmError.because(cause, f"It was tried {refusals} times.", status=429) from None
+        limiter.back_off(_delay(error, 1))
+        return Restart(cause)
+
+
+def _wait_alone(error: LlmError, failures: int, elapsed: float) -> Restart:
+    """The restart that follows `error`, which is raised if there is to be none."""
+    if too_long := _asks_too_long(error):
+        error.args = (too_long,)
         raise error
+    if isinstance(error, ModelUnavailable):
+        if failures >= _UNREACHABLE_ATTEMPTS or elapsed > _UNREACHABLE_SECONDS:
+            raise error
+    elif failures >= ATTEMPTS:
+        error.args = (f"{error} It was tried {failures} times.",)
+        raise error
+    return Restart(error.cause or str(error), _delay(error, failures))
+
+
+def _asks_too_long(error: LlmError) -> str:
+    """The message to give up with, if the server asks for a longer wait than any retry makes."""
+    asked = error.retry_after or 0
+    return f"{error} The server asks for a wait of {asked:,.0f} s." * (asked > _LONGEST_ASKED)
+
+
+def _delay(error: LlmError, failures: int) -> float:
+    """Doubles with each failure. Jitter keeps concurrent runs from returning together."""
+    if error.retry_after is not None:
+        return error.retry_after + random.uniform(0, FIRST_DELAY / 2)
+    first = FIRST_DELAY * (4 if error.status == 429 else 1)  # Rate limits last longer.
+    return min(first * 2.0 ** (failures - 1), _LONGEST_DELAY) * random.uniform(0.5, 1)

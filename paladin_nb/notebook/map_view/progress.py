@@ -62,12 +62,12 @@ def _bar(tally: Tally) -> Markup:
 
 
 def _pace(tally: Tally) -> Markup | None:
-    throttle = tally.throttle
-    if throttle.limit >= throttle.concurrency:
+    limiter = tally.limiter
+    if limiter.limit >= limiter.places:
         return None
-    wait = throttle.resumes_at - time.monotonic()
+    wait = limiter.resumes_at - time.monotonic()
     pause = f"waiting {_duration(wait)}, then " if wait > 0 else ""
-    at_once = f"{int(throttle.limit)} of {throttle.concurrency} requests at once"
+    at_once = f"{int(limiter.limit)} of {limiter.places} requests at once"
     return line("heading", ("waiting", f"Rate limited: {pause}{at_once}"))
 
 

@@ -6,6 +6,7 @@ from contextlib import aclosing, contextmanager
 from typing import Any
 
 from paladin_nb.adapters.frames import open_table, rows_as_text
+from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.row_files import RowFiles
 from paladin_nb.adapters.records.row_shelf import row_key
 from paladin_nb.adapters.records.shelf import topic_of
@@ -27,7 +28,6 @@ from paladin_nb.runtime.mapping.remote import Remote
 from paladin_nb.runtime.mapping.row import RowRecords, RowRunner
 from paladin_nb.runtime.mapping.tally import SHOWN_ROWS, Tally
 from paladin_nb.runtime.mapping.template import Template
-from paladin_nb.runtime.mapping.throttle import Throttle
 from paladin_nb.runtime.options import RunOptions, current_options
 from paladin_nb.runtime.records import open_recorder
 from paladin_nb.runtime.session import session
@@ -57,8 +57,8 @@ class MapJob:
         if options.client is not None:
             self._remote = Remote(options.client, agent, self._columns, self._options)
         names = self._columns.names(options.prefix)[:-2]
-        left_out, throttle = len(frame) - table.length, Throttle(int(options.concurrency))
-        self._tally = Tally(agent.name, names, table.length, left_out, throttle)
+        left_out, limiter = len(frame) - table.length, Limiter(int(options.concurrency))
+        self._tally = Tally(agent.name, names, table.length, left_out, limiter)
 
     @property
     def answered_none(self) -> bool:
@@ -120,9 +120,9 @@ class MapJob:
             await self._remote.run(dispatch, records)
             return
         runner = RowRunner(
-            agent, columns, options, records, tally.throttle, session, bridge, tally.remark
+            agent, columns, options, records, tally.limiter, session, bridge, tally.remark
         )
-        await dispatch.each(runner.run, min(tally.throttle.concurrency, len(missing)))
+        await dispatch.each(runner.run, min(tally.limiter.places, len(missing)))
 
     async def _survey(self) -> set[int]:
         """Counts the rows. Returns the position of the first with each prompt."""

@@ -42,7 +42,7 @@ class Remote:
 
     async def run(self, dispatch: Dispatch, records: RowRecords | None) -> None:
         """A batch is as many rows as its worker runs at once, so little is ever unrecorded."""
-        tally, throttle = dispatch.tally, dispatch.tally.throttle
+        tally, limiter = dispatch.tally, dispatch.tally.limiter
         # No run is under way in the kernel, and `notify` needs one to reach the view.
         current_scope.set(Scope(tally.agent, user_message(""), tally.remark))
         if not await self._cluster.threads():
@@ -50,8 +50,8 @@ class Remote:
         try:
             async with asyncio.TaskGroup() as batches:
                 while True:
-                    size = max(1, int(throttle.limit / max(await self._cluster.threads(), 1)))
-                    await throttle.acquire(size)
+                    size = max(1, int(limiter.limit / max(await self._cluster.threads(), 1)))
+                    await limiter.acquire(size)
                     if not (rows := dispatch.take(size)):
                         break
                     batches.create_task(self._send(rows, size, dispatch, records))
@@ -72,7 +72,7 @@ class Remote:
         if records:
             _record(batch, records)
         _report(batch, dispatch)
-        dispatch.tally.throttle.release(places)
+        dispatch.tally.limiter.release(places)
 
 
 def _named_function(entry: Any) -> Any:
@@ -130,10 +130,10 @@ def _report(batch: Batch, dispatch: Dispatch) -> None:
     for notice in batch.notices:
         tally.remark(notice)
     for row, outcome in batch.outcomes:
-        tally.throttle.succeeded()
+        tally.limiter.succeeded()
         dispatch.add(row, outcome)
     if batch.was_limited:
-        tally.throttle.back_off(_PAUSE_SECONDS)
+        tally.limiter.back_off(_PAUSE_SECONDS)
     if batch.stop:
         row, error = batch.stop
         if isinstance(error, ModelUnavailable):

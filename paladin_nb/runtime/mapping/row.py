@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.row_files import Lines
 from paladin_nb.adapters.records.row_shelf import RowRecorder, RowShelf
@@ -18,7 +19,6 @@ from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
-from paladin_nb.runtime.mapping.throttle import Throttle, ThrottledLlm
 from paladin_nb.runtime.models import Endpoints
 from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.session import Session
@@ -51,7 +51,7 @@ class RowRunner:
     columns: AnswerColumns
     options: RunOptions
     records: RowRecords | None
-    throttle: Throttle
+    limiter: Limiter
     session: Session
     bridge: Bridge[Any]
     remark: Sink
@@ -93,14 +93,13 @@ class RowRunner:
         self, row: Row, recorder: Recorder | None, outcome: Outcome | None = None
     ) -> Outcome:
         outcome = outcome or Outcome()
-        around = partial(ThrottledLlm, throttle=self.throttle)
         wiring = Wiring(
             self.bridge,
             self.options,
             recorder,
             self.session,
             remembers=False,
-            around_live=around,
+            limiter=self.limiter,
             endpoints=self.endpoints,
         )
         task, sink = user_message(row.prompt), partial(self._note, outcome)

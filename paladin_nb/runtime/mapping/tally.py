@@ -4,10 +4,10 @@ import time
 from collections import Counter, deque
 from collections.abc import Sequence
 
+from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.core.events import Event, Notice, Progress
 from paladin_nb.core.llm import NO_USAGE
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
-from paladin_nb.runtime.mapping.throttle import Throttle
 
 SHOWN_ROWS = 5
 _MOST_NOTICES = 5
@@ -21,10 +21,10 @@ class Tally:
     """
 
     def __init__(
-        self, agent: str, names: Sequence[str], total: int, left_out: int, throttle: Throttle
+        self, agent: str, names: Sequence[str], total: int, left_out: int, limiter: Limiter
     ) -> None:
         self.agent, self.names, self.total, self.left_out = agent, names, total, left_out
-        self.throttle = throttle
+        self.limiter = limiter
         self.keys: list[str] = []
         self.copies: Counter[str] = Counter()
         self.outcomes: dict[str, Outcome] = {}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.row_files import CarriedLines, Line
 from paladin_nb.adapters.records.row_shelf import RowShelf
@@ -17,7 +18,6 @@ from paladin_nb.runtime.ledger import Ledger
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
 from paladin_nb.runtime.mapping.row import RowRecords, RowRunner
-from paladin_nb.runtime.mapping.throttle import Throttle
 from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.script_view import ScriptView
 from paladin_nb.runtime.session import Session
@@ -89,10 +89,10 @@ async def _work(orders: Orders, batch: Batch, bridge: Bridge[None]) -> None:
     def remark(event: Event) -> None:
         batch.notices += [event] if isinstance(event, Notice) else []
 
-    session, throttle = _session(orders, batch), Throttle(len(batch.rows))
+    session, limiter = _session(orders, batch), Limiter(len(batch.rows))
     records = _records(orders, batch, session)
     runner = RowRunner(
-        orders.agent, orders.columns, orders.options, records, throttle, session, bridge, remark
+        orders.agent, orders.columns, orders.options, records, limiter, session, bridge, remark
     )
 
     async def run(row: Row) -> None:
@@ -105,7 +105,7 @@ async def _work(orders: Orders, batch: Batch, bridge: Bridge[None]) -> None:
                 raise
 
     await all_or_none(map(run, batch.rows))
-    batch.was_limited = throttle.resumes_at > 0
+    batch.was_limited = limiter.resumes_at > 0
 
 
 def _session(orders: Orders, batch: Batch) -> Session:

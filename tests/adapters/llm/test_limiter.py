@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import paladin_nb as pal
-from tests.support.llm import agent, engine_slots, said
+from tests.support.llm import agent, limiter, said
 
 
 @pytest.mark.parametrize(("tokens", "at_once"), [(10, 3), (50, 2), (500, 1)])
@@ -22,7 +22,7 @@ async def test_slots_admit_as_many_as_their_count_and_their_context_allow(tokens
 
 
 async def test_waiting_for_a_slot_stops_the_clock_and_a_cancelled_wait_takes_none():
-    slots = engine_slots(1)
+    slots = limiter(1)
 
     class Queued:
         model_id = "queued"

@@ -176,7 +176,7 @@ class Answering:
         self, request: LlmRequest, options: dict[str, Any], tokens: int
     ) -> AsyncGenerator[Delta, None]:
         events = self._engine.chat(options).stream(request)
-        async with self._engine.slots.hold(tokens + _USUAL_TOKENS), aclosing(events):
+        async with self._engine.hold(tokens + _USUAL_TOKENS), aclosing(events):
             # The server may give any other request the slot that holds the examples.
             self._engine.is_primed &= "id_slot" in options
             async for event in events:

@@ -2,17 +2,18 @@
 
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
 from paladin_nb.adapters.llm.connections import load_sdk
 from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.local import machine
 from paladin_nb.adapters.llm.local.cache import Weights
 from paladin_nb.adapters.llm.local.child import Child
-from paladin_nb.adapters.llm.local.slots import Slots
 from paladin_nb.adapters.secrets import guard
 from paladin_nb.core.errors import LlmError, ModelUnavailable
 
@@ -38,8 +39,8 @@ class Engine:
     def __init__(self, weights: Weights) -> None:
         self.weights, self.users = weights, 0
         self.context = context_for(weights, machine.memory_limit())
-        self.slots = Slots(SLOTS, self.context)
-        self.examples_slot = Slots(1)
+        self._slots, self._tokens = Limiter(SLOTS), Limiter(self.context)
+        self.examples_slot = Limiter(1)
         self.address, self.calls_tools, self.is_primed = "", False, False
         self._key = guard(secrets.token_urlsafe(32))
         settings = {
@@ -62,6 +63,12 @@ class Engine:
         self.address = message["address"]
         template = (await self.call("/props")).get("chat_template_caps", {})
         self.calls_tools = bool(template.get("supports_tools"))
+
+    @asynccontextmanager
+    async def hold(self, tokens: int) -> AsyncIterator[None]:
+        """A slot, and so much of the context that the slots share."""
+        async with self._slots.hold(), self._tokens.hold(tokens):
+            yield
 
     def chat(self, options: Mapping[str, Any]) -> ChatCompletionsLlm:
         """A client that lays `options` over each request."""

@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from paladin_nb.adapters.llm.connections import load_sdk
+from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.local import machine
 from paladin_nb.adapters.llm.local.cache import Weights
 from paladin_nb.adapters.llm.local.choice import weights_for
 from paladin_nb.adapters.llm.local.engine import Engine
-from paladin_nb.adapters.llm.local.slots import Slots
 from paladin_nb.core.clock import clock_stopped
 from paladin_nb.core.scope import report_progress
 
@@ -24,7 +24,7 @@ class Engines:
     def __init__(self) -> None:
         self._weights: dict[str, Weights] = {}
         self.running: dict[str, Engine] = {}
-        self._one_at_a_time = Slots(1)
+        self._one_at_a_time = Limiter(1)
 
     @asynccontextmanager
     async def using(self, model: str) -> AsyncIterator[Engine]:

@@ -44,7 +44,7 @@ async def prime(engine: Engine) -> None:
     # In whole seconds, which is all that a container image keeps.
     written = await asyncio.to_thread(lambda: int(Path(weights.path).stat().st_mtime))
     name = hashlib.sha256(repr((messages, written)).encode()).hexdigest()[:16] + ".prefix"
-    async with engine.slots.hold(engine.context):
+    async with engine.hold(engine.context):
         restored = await engine.call("/slots/0?action=restore", {"filename": name})
         if "error" in restored:
             await _read(engine, messages)

@@ -1,0 +1,87 @@
+"""Admits requests in turn: those of a map to its server, and anyone's to the embedded engine."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from paladin_nb.core.clock import clock_stopped
+
+_LONGEST_PAUSE = 30.0
+_GROWTH_PER_ROUND = 0.05
+
+
+class Limiter:
+    """First come, first served, within `limit` places. One that needs more than all runs alone.
+
+    `back_off` pauses everyone and halves the limit. Each reply then wins a little of it back.
+    """
+
+    def __init__(self, places: int) -> None:
+        self.places = places
+        self.limit = float(places)
+        self.resumes_at = 0.0
+        # The pauses since the last reply, and the runs that met them.
+        self.pauses = 0
+        self.refused: set[object] = set()
+        self._taken = 0
+        self._waiting: deque[tuple[asyncio.Future[None], int]] = deque()
+
+    @asynccontextmanager
+    async def hold(self, places: int = 1) -> AsyncIterator[None]:
+        await self.acquire(places)
+        try:
+            yield
+        finally:
+            self.release(places)
+
+    async def acquire(self, places: int) -> None:
+        """Waits with the run's clock stopped."""
+        if not self._waiting and self._has_room(places):
+            self._taken += places
+            return
+        ticket = asyncio.get_running_loop().create_future()
+        self._waiting.append((ticket, places))
+        try:
+            with clock_stopped():
+                await ticket
+        except asyncio.CancelledError:
+            self.release(0 if ticket.cancelled() else places)
+            raise
+
+    def release(self, places: int) -> None:
+        self._taken -= places
+        while self._waiting:
+            ticket, wanted = self._waiting[0]
+            if not ticket.cancelled():
+                if not self._has_room(wanted):
+                    return
+                self._taken += wanted
+                ticket.set_result(None)
+            self._waiting.popleft()
+
+    def succeeded(self) -> None:
+        self.pauses = 0
+        self.refused.clear()
+        self.limit = min(self.places, self.limit + max(1 / self.limit, _GROWTH_PER_ROUND))
+
+    def back_off(self, delay: float) -> None:
+        """After a 429. Those of requests that were already under way count as one."""
+        now = time.monotonic()
+        if now >= self.resumes_at:
+            self.limit = max(1.0, self.limit / 2)
+            delay = max(delay, min(delay * 2**self.pauses, _LONGEST_PAUSE))
+            self.pauses += 1
+        self.resumes_at = max(self.resumes_at, now + delay)
+        self._resume()
+
+    def _resume(self) -> None:
+        if (wait := self.resumes_at - time.monotonic()) > 0:
+            asyncio.get_running_loop().call_later(wait, self._resume)
+        else:
+            self.release(0)
+
+    def _has_room(self, places: int) -> bool:
+        fits = not self._taken or self._taken + places <= self.limit
+        return fits and time.monotonic() >= self.resumes_at
