@@ -58,13 +58,21 @@ from .core.results import (
     StopReason as StopReason,
 )
 from .core.service import PaladinExecutionService as PaladinExecutionService
-from .runtime.configuration import configure as configure, tool as tool
+from .runtime.api import (
+    add_mcp as add_mcp,
+    amap_rows as amap_rows,
+    arun as arun,
+    astream as astream,
+    configure as configure,
+    map_rows as map_rows,
+    remove_mcp as remove_mcp,
+    run as run,
+    stream as stream,
+    tool as tool,
+    usage as usage,
+)
 from .runtime.export import export as export
 from .runtime.loading import load as load
-from .runtime.mapping import amap_rows as amap_rows, map_rows as map_rows
-from .runtime.mcp import add_mcp as add_mcp, remove_mcp as remove_mcp
-from .runtime.runs import arun as arun, astream as astream, run as run, stream as stream
 from .runtime.session import ANALYST as ANALYST
-from .runtime.usage import usage as usage
 
 def load_ipython_extension(shell: object) -> None: ...

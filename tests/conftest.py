@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 from paladin_nb.runtime.workspace import Workspace
 
 OUR_VARIABLES = re.compile(r"^PALADIN_|_API_KEY$")

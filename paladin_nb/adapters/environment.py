@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from paladin_nb.adapters.secrets import guard_variables
+from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.scope import notify
 
 # A variable's value, from the environment or from a file.
 Lookup = Callable[[str], str | None]

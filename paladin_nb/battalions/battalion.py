@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from paladin_nb.battalions.roster import Agents, Roster
 from paladin_nb.core.chart import Chart
+from paladin_nb.core.context import Run
 from paladin_nb.core.crew import Crew, ErrorPolicy
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Runner
 from paladin_nb.core.results import PaladinResult, StopReason
-from paladin_nb.core.scope import Scope
 
 
 class Battalion(Roster):
@@ -19,13 +19,13 @@ class Battalion(Roster):
 
         def __init__(self, members: Any = (), **options: Any) -> None: ...
 
-    async def conduct(self, task: Message, scope: Scope, runner: Runner) -> StopReason:
+    async def conduct(self, task: Message, scope: Run, runner: Runner) -> StopReason:
         agents = self.resolved(runner)
         await self.muster(task, scope, runner, agents, self.chart())
         return StopReason.COMPLETED
 
     async def muster(
-        self, task: Message, scope: Scope, runner: Runner, agents: Agents, chart: Chart
+        self, task: Message, scope: Run, runner: Runner, agents: Agents, chart: Chart
     ) -> None:
         """Does the work. However it ends, the draft has the results of the members that began."""
         crew = Crew(scope, runner.run, chart, self._policy())

@@ -13,12 +13,12 @@ from paladin_nb.battalions.routing import edge_chooser, pattern_chooser
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.chart import Chart
+from paladin_nb.core.context import Run
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
 from paladin_nb.core.events import Charted
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Runner
 from paladin_nb.core.results import StopReason
-from paladin_nb.core.scope import Scope
 
 PATTERN_LABEL, EDGES_LABEL = "(pattern)", "(edges)"
 
@@ -47,7 +47,7 @@ class Commander(Roster):
         nodes = tuple(map(self._node, self.members))
         return Chart("Commander", nodes, remark="a model chooses the pattern for each task")
 
-    async def conduct(self, task: Message, scope: Scope, runner: Runner) -> StopReason:
+    async def conduct(self, task: Message, scope: Run, runner: Runner) -> StopReason:
         agents = self.resolved(runner)
         scope.emit(Charted(scope.id, self.chart()))
 

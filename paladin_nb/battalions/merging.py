@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from paladin_nb.core.briefs import labelled
+from paladin_nb.core.context import notify
 from paladin_nb.core.crew import Crew
 from paladin_nb.core.errors import ConfigurationError, ExecutionError, did_you_mean
 from paladin_nb.core.results import PaladinResult
-from paladin_nb.core.scope import notify
 
 Results = Mapping[str, PaladinResult]
 Merge = str | Callable[[dict[str, PaladinResult]], Any]

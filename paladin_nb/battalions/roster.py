@@ -11,13 +11,13 @@ from pydantic import BeforeValidator
 from paladin_nb.battalions.limits import MAX_DEPTH, MAX_MEMBERS
 from paladin_nb.core.agent import DEFAULT_TIMEOUT, Definition
 from paladin_nb.core.chart import Chart, Node
+from paladin_nb.core.context import Run
 from paladin_nb.core.crew import ErrorPolicy
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Agent, Runner
 from paladin_nb.core.results import StopReason
 from paladin_nb.core.roles import require_agent
-from paladin_nb.core.scope import Scope
 
 Agents = Mapping[str, Agent]
 DEFAULT_CONCURRENCY = 100
@@ -86,7 +86,7 @@ class Roster(Definition):
         """The team as a diagram."""
 
     @abstractmethod
-    async def conduct(self, task: Message, scope: Scope, runner: Runner) -> StopReason:
+    async def conduct(self, task: Message, scope: Run, runner: Runner) -> StopReason:
         """Does the work, keeping `scope.draft` up to date."""
 
     def resolved(self, runner: Runner) -> Agents:

@@ -1,6 +1,5 @@
 """The shape of a team or a plan, and the state of each part while it runs."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,8 +42,3 @@ class Chart:
 def attempt_label(label: str, attempt: int) -> str:
     """The label of a node's run, counting attempts from 0. It is part of the record format."""
     return f"{label} (try {attempt + 1})" if attempt else label
-
-
-def node_of(label: str) -> str:
-    """The label of the node that a run is an attempt at."""
-    return re.sub(r" \(try \d+\)$", "", label)

@@ -1,9 +1,9 @@
 """The nested runs of one team or plan: their states, their results and the error policy."""
 
-from collections.abc import Awaitable
-from typing import Literal, Protocol, Self
+from typing import Literal, Self
 
 from paladin_nb.core.chart import Chart, NodeState, attempt_label
+from paladin_nb.core.context import Attempt, Run
 from paladin_nb.core.errors import (
     ArsenalError,
     ConfigurationError,
@@ -15,20 +15,12 @@ from paladin_nb.core.errors import (
 )
 from paladin_nb.core.events import Charted, NodeChanged
 from paladin_nb.core.messages import Message
-from paladin_nb.core.ports import Agent
+from paladin_nb.core.ports import Agent, Start
 from paladin_nb.core.results import PaladinResult, StopReason
-from paladin_nb.core.scope import Scope
-from paladin_nb.core.seats import reserve_seat
 
 ErrorPolicy = Literal["fail", "continue", "retry"]
 RETRIES = 2
 _BEYOND_RETRY = (ConfigurationError, ModelUnavailable, ContextOverflow)
-
-
-class Start(Protocol):
-    """Runs an agent inside the current run."""
-
-    def __call__(self, agent: Agent, task: Message, *, label: str) -> Awaitable[PaladinResult]: ...
 
 
 class Crew:
@@ -37,7 +29,7 @@ class Crew:
     `results` has every node that began, and `errors` why each failed one did.
     """
 
-    def __init__(self, scope: Scope, start: Start, chart: Chart, on_error: ErrorPolicy) -> None:
+    def __init__(self, scope: Run, start: Start, chart: Chart, on_error: ErrorPolicy) -> None:
         self.states: dict[str, NodeState] = {node.label: "waiting" for node in chart.nodes}
         self.results: dict[str, PaladinResult] = {}
         self.errors: dict[str, Exception] = {}
@@ -106,11 +98,9 @@ class Crew:
     async def _attempt(
         self, label: str, agent: Agent, task: Message, attempt: int
     ) -> PaladinResult:
-        with reserve_seat(self._places[label], attempt) as seat:
-            try:
-                result = await self._start(agent, task, label=attempt_label(label, attempt))
-            finally:
-                self.results[label] = seat.result or PaladinResult(stop_reason=StopReason.FAILED)
+        draft = self.results[label] = PaladinResult(stop_reason=StopReason.FAILED)
+        at = Attempt(label, self._places[label], attempt, draft)
+        result = await self._start(agent, task, label=attempt_label(label, attempt), attempt=at)
         if result.stop_reason.is_limit():
             raise ExecutionError(limit_reached(agent, result))
         return result

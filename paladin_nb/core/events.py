@@ -9,6 +9,9 @@ from paladin_nb.core.llm import Delta, Reply
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.results import PaladinResult
 
+# Sorts the runs and calls inside one run in an order that does not depend on timing.
+Position = tuple[int, ...]
+
 
 @dataclass(frozen=True, slots=True)
 class Event:
@@ -19,13 +22,19 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class RunStarted(Event):
-    """A nested run has a `parent`, and a `call_id` if one of the parent's tool calls began it."""
+    """A nested run has a `parent`, and a `call_id` if one of the parent's tool calls began it.
+
+    A team's member or a subtask has the `node` of the chart that it is an `attempt` at, from 0.
+    """
 
     name: str
     task: Message
     parent: int | None = None
     label: str = ""
     call_id: str = ""
+    position: Position = ()
+    node: str = ""
+    attempt: int = 0
 
 
 @dataclass(frozen=True, slots=True)

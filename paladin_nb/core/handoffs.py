@@ -2,12 +2,11 @@
 
 import time
 from bisect import bisect
-from contextvars import ContextVar
-from weakref import WeakKeyDictionary
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.armaments import BUILT_IN, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.context import Run, current, entering
 from paladin_nb.core.crew import limit_reached
 from paladin_nb.core.errors import (
     ArsenalError,
@@ -22,24 +21,15 @@ from paladin_nb.core.messages import user_message
 from paladin_nb.core.ports import Agent, ArsenalPort, Runner
 from paladin_nb.core.results import HandoffRecord
 from paladin_nb.core.roles import purpose
-from paladin_nb.core.scope import Scope
-from paladin_nb.core.seats import Rank, rank_here
 
 MAX_DEPTH = 5
 TOOL_PREFIX = "handoff_to_"
-
-# The caller and the specialist of each hop that led to the current run.
-_chain: ContextVar[tuple[tuple[Agent, Agent], ...]] = ContextVar("paladin_hops", default=())
-# For each run, the ranks of the hops in its history.
-_ranks: WeakKeyDictionary[Scope, list[Rank]] = WeakKeyDictionary()
 
 
 class HandoffArsenal:
     """Implements `ArsenalPort` around an agent's own tools, for one run."""
 
-    def __init__(
-        self, agent: Paladin, scope: Scope, runner: Runner, own: ArsenalPort | None
-    ) -> None:
+    def __init__(self, agent: Paladin, scope: Run, runner: Runner, own: ArsenalPort | None) -> None:
         self._agent, self._scope, self._runner, self._own = agent, scope, runner, own
         self._specialists = _specialists(agent, runner)
 
@@ -71,7 +61,7 @@ class HandoffArsenal:
         return result.model_copy(update={"execution_time_ms": elapsed})
 
     def _refusal(self, call: ArmamentCall) -> ArmamentResult | None:
-        specialist, chain = self._specialists[call.tool_name], _chain.get()
+        specialist, chain = self._specialists[call.tool_name], current().hops
         busy = [self._agent, *(agent for hop in chain for agent in hop)]
         if _identity(specialist) in map(_identity, busy):
             reason = prompts.HANDOFF_CYCLE.format(name=call.tool_name.removeprefix(TOOL_PREFIX))
@@ -84,18 +74,16 @@ class HandoffArsenal:
     async def _hand_off(self, call: ArmamentCall) -> ArmamentResult:
         specialist, task = self._specialists[call.tool_name], call.arguments["task"]
         name = call.tool_name.removeprefix(TOOL_PREFIX)
-        chain = (*_chain.get(), (self._agent, specialist))
+        chain = (*current().hops, (self._agent, specialist))
         hop = HandoffRecord(from_agent=self._agent.name, to_agent=name, task=task, depth=len(chain))
         _record(hop, self._scope)
-        token = _chain.set(chain)
         try:
-            result = await self._runner.run(specialist, user_message(task), label=name)
+            with entering(hops=chain):
+                result = await self._runner.run(specialist, user_message(task), label=name)
         except (RunHalted, ConfigurationError):
             raise  # Only the user can put these right.
         except (PaladinError, ArsenalError) as error:
             return _failure(call, name, str(error))
-        finally:
-            _chain.reset(token)
         if result.stop_reason.is_limit():
             return _failure(call, name, limit_reached(specialist, result))
         hop.set_result(result.output)
@@ -133,13 +121,12 @@ def _identity(agent: Agent) -> tuple[str, object]:
     return agent.name, agent.system_prompt if isinstance(agent, Paladin) else id(agent)
 
 
-def _record(hop: HandoffRecord, scope: Scope) -> None:
+def _record(hop: HandoffRecord, scope: Run) -> None:
     """Adds a hop to the history of every run around it, before the hops that it leads to."""
-    rank = rank_here()
+    position = current().position
     for run in scope.lineage():
-        ranks = _ranks.setdefault(run, [])
-        place = bisect(ranks, rank)
-        ranks.insert(place, rank)
+        place = bisect(run.hop_positions, position)
+        run.hop_positions.insert(place, position)
         run.draft.handoff_history.insert(place, hop)
 
 

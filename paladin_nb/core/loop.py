@@ -7,6 +7,7 @@ from uuid import UUID, uuid4
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.armaments import ArmamentCall, ArmamentResult
+from paladin_nb.core.context import Call, Run, entering
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
 from paladin_nb.core.events import Asked, Replied, Streamed, ToolEnded
 from paladin_nb.core.facts import agent_facts
@@ -14,7 +15,6 @@ from paladin_nb.core.llm import LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall, user_message
 from paladin_nb.core.ports import ArsenalPort, LlmPort
 from paladin_nb.core.results import StopReason
-from paladin_nb.core.scope import Scope, current_call
 from paladin_nb.core.tasks import all_or_none
 from paladin_nb.core.tool_results import not_run, result_left, stopped, tool_message
 from paladin_nb.core.typed import answer_type
@@ -28,7 +28,7 @@ class ReasoningLoop:
     def __init__(
         self,
         agent: Paladin,
-        scope: Scope,
+        scope: Run,
         llm: LlmPort,
         arsenal: ArsenalPort | None = None,
         history: tuple[tuple[Message, ...], ...] = (),
@@ -135,10 +135,10 @@ class ReasoningLoop:
         answers: dict[int, Message] = {}
 
         async def answer(index: int, call: ToolCall) -> None:
-            current_call.set((call.id, f"{self._scope.draft.loop_count}.{index + 1}"))
-            call_id = uuid4()
+            call_id, position = uuid4(), (self._scope.draft.loop_count, index + 1)
             try:
-                answers[index] = self._report(call, await self._invoke(call, call_id))
+                with entering(call=Call(call.id, position)):
+                    answers[index] = self._report(call, await self._invoke(call, call_id))
             except BaseException as error:
                 answers[index] = self._report(call, result_left(error, call_id) or stopped(call_id))
                 raise

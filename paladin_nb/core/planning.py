@@ -1,41 +1,32 @@
 """`max_loops="auto"`: ask for a plan, run its subtasks, and brief the step that answers."""
 
-from collections.abc import Awaitable
-from typing import Any, Protocol
+from typing import Any
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import DEFAULT_LOOPS, Paladin
 from paladin_nb.core.briefs import brief
 from paladin_nb.core.chart import Arrow, Chart, Node
+from paladin_nb.core.context import Run
 from paladin_nb.core.crew import Crew
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
-from paladin_nb.core.events import Event, Replied, Sink
+from paladin_nb.core.events import Event, Replied
 from paladin_nb.core.graph import in_order, visit_all
 from paladin_nb.core.messages import Message
 from paladin_nb.core.plan import Subtask, TaskPlan
 from paladin_nb.core.plan_schema import plan_type
-from paladin_nb.core.ports import Agent
-from paladin_nb.core.results import PaladinResult, StopReason
+from paladin_nb.core.ports import Start
+from paladin_nb.core.results import StopReason
 from paladin_nb.core.roles import decider
-from paladin_nb.core.scope import Scope
 from paladin_nb.core.typed import answer_type
 
 MAX_SUBTASKS = 100
 PLANNER_LABEL = "(plan)"
 
 
-class StartWatched(Protocol):
-    """Runs an agent inside the current run, and also gives its events to `sink`."""
-
-    def __call__(
-        self, agent: Agent, task: Message, *, label: str, sink: Sink | None = None
-    ) -> Awaitable[PaladinResult]: ...
-
-
 class Planning:
     """The planned part of one turn. The plan is kept up to date in `scope.draft`."""
 
-    def __init__(self, agent: Paladin, scope: Scope, start: StartWatched) -> None:
+    def __init__(self, agent: Paladin, scope: Run, start: Start) -> None:
         self._agent, self._scope, self._start = agent, scope, start
         self._worker = agent.replace(
             max_loops=DEFAULT_LOOPS, output=None, memory=False, stop_words=()

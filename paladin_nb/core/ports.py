@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterable, Sequence
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from collections.abc import AsyncGenerator, Awaitable, Iterable, Sequence
+from typing import Protocol, runtime_checkable
 
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.context import Attempt, Run
+from paladin_nb.core.events import Sink
 from paladin_nb.core.llm import LlmEvent, LlmRequest
 from paladin_nb.core.memory import GarrisonEntry, GarrisonStats
 from paladin_nb.core.messages import Message
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk, StopReason
-
-if TYPE_CHECKING:
-    from paladin_nb.core.scope import Scope
 
 
 @runtime_checkable
@@ -96,11 +95,26 @@ class PaladinPort(Protocol):
         """Raises `ConfigurationError`, naming the field."""
 
 
+class Start(Protocol):
+    """Runs an agent inside the current run, and also gives its events to `sink`."""
+
+    def __call__(
+        self,
+        agent: Agent,
+        task: Message,
+        *,
+        label: str,
+        sink: Sink | None = None,
+        attempt: Attempt | None = None,
+    ) -> Awaitable[PaladinResult]:
+        """`label` is unique among the current run's children."""
+
+
 class Runner(Protocol):
     """What a team is given to run its members."""
 
-    async def run(self, agent: Agent, task: Message, *, label: str = "") -> PaladinResult:
-        """Runs an agent inside the current run. `label` is unique among that run's children."""
+    @property
+    def run(self) -> Start: ...
 
     def resolve(self, reference: Agent | str) -> Agent:
         """The agent or team that a name stands for now."""
@@ -122,7 +136,7 @@ class Team(Protocol):
     def check(self) -> None:
         """Raises `ConfigurationError` if the team cannot run."""
 
-    async def conduct(self, task: Message, scope: Scope, runner: Runner) -> StopReason:
+    async def conduct(self, task: Message, scope: Run, runner: Runner) -> StopReason:
         """Does the work, keeping `scope.draft` up to date so that a timeout loses nothing."""
 
 

@@ -10,6 +10,7 @@ from uuid import uuid4
 from paladin_nb.core.agent import DEFAULT_LOOPS, Paladin
 from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.chunks import Chunker
+from paladin_nb.core.context import Attempt, Run, current, notify, open_run
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.events import Event, RunEnded, Sink
 from paladin_nb.core.handoffs import HandoffArsenal
@@ -20,8 +21,6 @@ from paladin_nb.core.planning import MAX_SUBTASKS, Planning
 from paladin_nb.core.ports import Agent, ArsenalPort, GarrisonPort, LlmPort
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk, StopReason
 from paladin_nb.core.roles import require_agent
-from paladin_nb.core.scope import Scope, current_scope, notify, open_run
-from paladin_nb.core.seats import take_seat
 from paladin_nb.core.typed import answer_type
 
 History = tuple[tuple[Message, ...], ...]
@@ -91,6 +90,7 @@ class PaladinExecutionService:
         *,
         label: str = "",
         sink: Sink | None = None,
+        attempt: Attempt | None = None,
         history: History = (),
     ) -> PaladinResult:
         """Runs an agent or a team, inside the current run if there is one.
@@ -99,23 +99,15 @@ class PaladinExecutionService:
         """
         self.validate(agent)
         # An agent that can use the variables must be told of them, whoever wrote its task.
-        if (
-            isinstance(agent, Paladin)
-            and PYTHON_TOOL in agent.tools
-            and (up := current_scope.get())
-        ):
+        if isinstance(agent, Paladin) and PYTHON_TOOL in agent.tools and (up := current().run):
             task = task.attach(up.attachments)
 
-        async def work(scope: Scope) -> StopReason:
-            seat.result = scope.draft
+        async def work(scope: Run) -> StopReason:
             if isinstance(agent, Paladin):
                 return await self._take_turn(agent, scope, history)
             return await agent.conduct(task, scope, self)
 
-        with take_seat() as seat:
-            return await open_run(
-                agent.name, task, work, timeout=agent.timeout, label=label, sink=sink
-            )
+        return await open_run(agent, task, work, label, sink, attempt)
 
     def resolve(self, reference: Agent | str) -> Agent:
         if not isinstance(reference, str):
@@ -124,7 +116,7 @@ class PaladinExecutionService:
             raise ConfigurationError(f"This service cannot look up {reference!r}. Pass resolve=.")
         return self._resolve(reference)
 
-    async def _take_turn(self, agent: Paladin, scope: Scope, history: History) -> StopReason:
+    async def _take_turn(self, agent: Paladin, scope: Run, history: History) -> StopReason:
         answer = self._plan if agent.max_loops.plans else self._reason
         garrison = self._conversation(agent, scope)
         turn = [scope.task]
@@ -141,14 +133,14 @@ class PaladinExecutionService:
             if reason.is_successful() or not _is_finished(earlier, agent):
                 await _store(garrison, turn_id, turn)
 
-    def _conversation(self, agent: Paladin, scope: Scope) -> GarrisonPort | None:
+    def _conversation(self, agent: Paladin, scope: Run) -> GarrisonPort | None:
         asks_for_one = agent.memory is not None or agent.conversation is not None
         if agent.memory is False or (scope.parent and not asks_for_one):
             return None
         return self._garrison(agent)
 
     async def _reason(
-        self, agent: Paladin, scope: Scope, history: History, turn: list[Message]
+        self, agent: Paladin, scope: Run, history: History, turn: list[Message]
     ) -> StopReason:
         """Runs the loop, and leaves in `turn` what a conversation should keep."""
         llm = self._llm(agent)
@@ -163,7 +155,7 @@ class PaladinExecutionService:
             turn[:] = loop.turn
 
     async def _plan(
-        self, agent: Paladin, scope: Scope, history: History, turn: list[Message]
+        self, agent: Paladin, scope: Run, history: History, turn: list[Message]
     ) -> StopReason:
         """`_reason` for an agent that plans. The last step is this run's own, so it streams."""
         for reference in agent.handoffs:

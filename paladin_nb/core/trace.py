@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from paladin_nb.core import events
 from paladin_nb.core.armaments import ArmamentResult
-from paladin_nb.core.chart import Chart, NodeState, node_of
+from paladin_nb.core.chart import Chart, NodeState
 from paladin_nb.core.llm import CallDelta, Delta, ReasoningDelta, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.results import PaladinResult
@@ -71,6 +73,9 @@ class RunTrace:
     name: str
     task: Message
     label: str = ""
+    position: events.Position = ()
+    node: str = ""
+    attempt: int = 0
     steps: list[StepTrace] = field(default_factory=list)
     children: list[RunTrace] = field(default_factory=list)
     progress: events.Progress | None = None
@@ -89,11 +94,11 @@ class RunTrace:
             return
         if event.state == "skipped" and self.states[event.label] != "waiting":
             # It lost a race. How far it got is a matter of timing, which a replay cannot repeat.
-            self.children = [run for run in self.children if node_of(run.label) != event.label]
+            self.children = [run for run in self.children if run.node != event.label]
         self.states[event.label], self.reasons[event.label] = event.state, event.reason
 
     def walk(self) -> Iterator[RunTrace]:
-        """This run and every run inside it."""
+        """This run and every run inside it, in the same order whichever finished first."""
         yield self
         for call in self.calls():
             for run in call.runs:
@@ -104,6 +109,10 @@ class RunTrace:
     def calls(self) -> Iterator[CallTrace]:
         for step in self.steps:
             yield from step.calls
+
+    def all_calls(self) -> Iterator[CallTrace]:
+        """The calls of this run and of every run inside it."""
+        return (call for run in self.walk() for call in run.calls())
 
     def replies(self) -> Iterator[Reply]:
         """The replies of this run and of every run inside it."""
@@ -156,10 +165,18 @@ class Trace:
                 run.result, run.cancelled, run.progress = event.result, event.cancelled, None
 
     def _start(self, event: events.RunStarted) -> None:
-        run = self._runs[event.run] = RunTrace(event.run, event.name, event.task, event.label)
+        run = self._runs[event.run] = RunTrace(
+            event.run,
+            event.name,
+            event.task,
+            event.label,
+            event.position,
+            event.node,
+            event.attempt,
+        )
         if self.root is None or event.parent is None:
             self.root = run
-        elif call := self._runs[event.parent].open_call(event.call_id):
-            call.runs.append(run)
-        else:
-            self._runs[event.parent].children.append(run)
+            return
+        parent = self._runs[event.parent]
+        call = parent.open_call(event.call_id)
+        insort(call.runs if call else parent.children, run, key=attrgetter("position"))

@@ -11,7 +11,8 @@ T = TypeVar("T")
 class Approval:
     """`agent` wants to do `action`, such as "run this code". `detail` is shown in full.
 
-    An answer of "always" covers every later request with the same `subject`.
+    An answer of "always" covers every later request with the same `subject`. `call` is the id of
+    the run and the id of its tool call, if it is a call that needs the approval.
     """
 
     agent: str
@@ -19,6 +20,7 @@ class Approval:
     action: str
     detail: str
     language: str = "json"
+    call: tuple[int, str] | None = None
 
 
 # True if the user allows it. Raises `ApprovalRequired` if no one can be asked.

@@ -12,7 +12,7 @@ from IPython.core.completer import (
 
 from paladin_nb.notebook.command import Command
 from paladin_nb.notebook.commands import CELL, LINE
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 
 _MAGIC_LINE = re.compile(r"\s*(%%?)paladin\s(.*)")
 

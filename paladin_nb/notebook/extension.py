@@ -15,7 +15,7 @@ from paladin_nb.notebook.commands import CELL, LINE
 from paladin_nb.notebook.completion import complete
 from paladin_nb.notebook.view import register_formatters
 from paladin_nb.notebook.workspace import ShellWorkspace
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 
 _OUR_CELL = re.compile(r"\s*%%paladin(?=\s)([^\n]*)\n(.*)", re.DOTALL)
 _KERNEL = uuid4()

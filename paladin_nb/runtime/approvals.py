@@ -1,13 +1,14 @@
 """Decides whether a tool may run. The decision is never stored in, or read from, a record."""
 
 from functools import partial
-from typing import Any
 
+from paladin_nb.core.context import current
 from paladin_nb.core.errors import ApprovalRequired
 from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
-from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.frontend import View
+from paladin_nb.runtime.settings import Settings
 
 _ANSWERS = {"y": "yes", "yes": "yes", "n": "no", "no": "no", "a": "always", "always": "always"}
 
@@ -15,15 +16,19 @@ _ANSWERS = {"y": "yes", "yes": "yes", "n": "no", "no": "no", "a": "always", "alw
 class Approvals:
     """Remembers what the user answered "always" to, until the mode is set again."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._always: set[str] = set()
 
     def forget(self) -> None:
         self._always.clear()
 
-    async def decide(self, mode: str, bridge: Bridge[Any], approval: Approval) -> bool:
+    async def decide(self, approval: Approval) -> bool:
+        """An `Approver`, for whichever run is calling."""
+        mode = current().options.approve or self._settings.mode("approve")
         if mode != "ask":
             return mode == "auto"
+        bridge = current_bridge()
         async with bridge.asking:
             if approval.subject in self._always:
                 return True

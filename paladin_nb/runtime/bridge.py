@@ -12,7 +12,6 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from contextlib import nullcontext
-from contextvars import ContextVar
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -21,6 +20,7 @@ from paladin_nb.adapters.arsenal.capture import not_capturing
 from paladin_nb.adapters.console import masking_streams
 from paladin_nb.adapters.secrets import mask_error
 from paladin_nb.adapters.threads import on_own_thread
+from paladin_nb.core.context import RunOptions, current, entering
 from paladin_nb.core.errors import ArsenalError, PaladinError
 from paladin_nb.core.events import Event
 from paladin_nb.core.trace import Trace
@@ -35,8 +35,6 @@ R = TypeVar("R")
 # How long a cancelled run may take to store its turn and close its connections.
 _UNWIND_SECONDS = 2.0
 
-_current: ContextVar[Bridge[Any] | None] = ContextVar("paladin_bridge", default=None)
-
 
 class Bridge(Generic[T]):
     """Carries one piece of `work`. Iterate `events` or `aevents` to the end, then read `result`.
@@ -46,16 +44,18 @@ class Bridge(Generic[T]):
 
     def __init__(
         self,
-        work: Callable[[Bridge[T]], Coroutine[Any, Any, T]],
+        work: Callable[[], Coroutine[Any, Any, T]],
         open_view: Callable[[], View],
         *,
+        options: RunOptions | None = None,
         streaming: bool = False,
     ) -> None:
         self.trace = Trace()
         # Held from a question to its answer, so that the tool it allows is queued before the next.
         self.asking = asyncio.Lock()
         self._work, self._streaming = work, streaming
-        self._outer = _current.get()
+        self._options = options or current().options
+        self._outer: Bridge[Any] | None = current().bridge
         self._root: Bridge[Any] = self._outer._root if self._outer else self
         self._view: View = self._outer._view if self._outer else open_view()
         self._thread = threading.current_thread()
@@ -137,13 +137,13 @@ class Bridge(Generic[T]):
         return await self.on_caller(uncaptured)
 
     def _launch(self) -> None:
-        _current.set(self)
         self._task = asyncio.create_task(self._masked_work())
         self._task.add_done_callback(self._on_end)
 
     async def _masked_work(self) -> T:
-        with nullcontext() if self.is_nested else masking_streams(self):
-            return await self._work(self)
+        masking = nullcontext() if self.is_nested else masking_streams(self)
+        with masking, entering(bridge=self, options=self._options):
+            return await self._work()
 
     def _on_end(self, task: asyncio.Task[T]) -> None:
         if not task.cancelled():
@@ -254,8 +254,7 @@ class Bridge(Generic[T]):
 
 def current_bridge() -> Bridge[Any]:
     """The bridge of the work that is calling this."""
-    bridge = _current.get()
-    assert bridge is not None
+    bridge: Bridge[Any] = current().bridge
     return bridge
 
 

@@ -17,13 +17,12 @@ from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
 from paladin_nb.adapters.secrets import masked
 from paladin_nb.core.agent import Definition
 from paladin_nb.core.armaments import PYTHON_TOOL, Armament
+from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mean
 from paladin_nb.core.ports import ArsenalRegistry
-from paladin_nb.core.scope import notify
-from paladin_nb.core.user import Approval
+from paladin_nb.core.user import Approver
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.io_thread import on_io_thread, wait_for
-from paladin_nb.runtime.options import current_options
 from paladin_nb.runtime.servers import Servers
 from paladin_nb.runtime.settings import Settings
 from paladin_nb.runtime.workspace import Workspace
@@ -37,7 +36,7 @@ class Catalogue:
     `revision` goes up with every change made here, and `stored` is the registry as last read.
     """
 
-    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+    def __init__(self, workspace: Workspace, settings: Settings, approve: Approver) -> None:
         self._settings = settings
         self.registry: ArsenalRegistry = InMemoryRegistry()
         self.registry_url: str | None = None
@@ -46,9 +45,7 @@ class Catalogue:
         self.stored: dict[str, Armament] = {}
         self.functions: dict[str, tuple[Callable[..., Any], Armament]] = {}
         self.tally = Tally(self.touch)
-        host = Host(
-            settings.variable, _approve_start, self.tally.counted, self._publish, self.touch
-        )
+        host = Host(settings.variable, approve, self.tally.counted, self._publish, self.touch)
         self.servers = Servers(host)
         self._published: dict[str, list[Armament]] = {}
         self.enter(workspace)
@@ -212,10 +209,3 @@ class _Runner:
 
     async def on_loop(self, function: Callable[[], Awaitable[T]]) -> T:
         return await current_bridge().on_loop(function)
-
-
-async def _approve_start(approval: Approval) -> bool:
-    from paladin_nb.runtime.session import session  # It is made from this module.
-
-    mode = current_options().approve or session.settings.mode("approve")
-    return await session.approvals.decide(mode, current_bridge(), approval)

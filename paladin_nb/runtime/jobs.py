@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from paladin_nb.core.clock import clock_stopped
+from paladin_nb.core.context import clock_stopped
 from paladin_nb.runtime.interrupts import CLEANUP_SECONDS, REPEAT_SECONDS, Interrupter, Stopped
 from paladin_nb.runtime.io_thread import start_loop
 

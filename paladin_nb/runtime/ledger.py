@@ -5,10 +5,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from paladin_nb.core.context import notify
 from paladin_nb.core.errors import BudgetExceeded
 from paladin_nb.core.llm import NO_USAGE, LlmEvent, LlmRequest, Reply, Usage
 from paladin_nb.core.ports import LlmPort
-from paladin_nb.core.scope import notify
 
 
 @dataclass
@@ -45,6 +45,21 @@ class Ledger:
         row.calls, row.spent = row.calls + 1, row.spent + reply.usage
         self.tokens += reply.usage.tokens
         self.dollars += reply.usage.dollars or 0
+
+    def without_rows(self) -> "Ledger":
+        """The totals and the limits alone, for a worker to count on from."""
+        copy = Ledger()
+        vars(copy).update(vars(self), rows={})
+        return copy
+
+    def merge(self, other: "Ledger") -> None:
+        """Adds a worker's rows."""
+        for key, new in other.rows.items():
+            row = self.rows.setdefault(key, UsageRow(*key))
+            row.calls, row.spent = row.calls + new.calls, row.spent + new.spent
+            row.replayed, row.saved = row.replayed + new.replayed, row.saved + new.saved
+            self.tokens += new.spent.tokens
+            self.dollars += new.spent.dollars or 0
 
     def check(self) -> None:
         """Raises `BudgetExceeded` if another call may not be made."""

@@ -16,10 +16,10 @@ from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinErro
 from paladin_nb.core.tool_results import not_run, result_left
 from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
+from paladin_nb.runtime.api import session
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.io_thread import io_loop
 from paladin_nb.runtime.script_view import ScriptView
-from paladin_nb.runtime.session import session
 
 T = TypeVar("T")
 
@@ -106,7 +106,7 @@ class Trial:
         self._is_stopped = True
         self._bridge.cancel()
 
-    async def _work(self, bridge: Bridge[ArmamentResult]) -> ArmamentResult:
+    async def _work(self) -> ArmamentResult:
         id = self._call.call_id
         try:
             toolbox = Toolbox([_member(self._group, self._tool)], _unless_denied)

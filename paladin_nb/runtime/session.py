@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from paladin_nb.adapters.records.recorder import RecordLog
+from paladin_nb.adapters.records.recorder import Recorder, RecordLog
+from paladin_nb.adapters.records.references import unused_records
+from paladin_nb.adapters.records.shelf import FolderShelf
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.trace import Trace
-from paladin_nb.runtime import FIRST_FOLDER
 from paladin_nb.runtime.approvals import Approvals
 from paladin_nb.runtime.catalogue import Catalogue
 from paladin_nb.runtime.conversations import Conversations
@@ -28,19 +29,20 @@ ANALYST = Paladin.model_construct(
     description="Answers questions about the notebook's data by running Python.",
     tools=(PYTHON_TOOL,),
 )
+_RECORDS_FOLDER = "paladin_records"
 
 
 class Session:
-    """The process has one, `session`."""
+    """A kernel or a script has one, and so has each batch on a Dask worker."""
 
-    def __init__(self, first_folder: Path | None = None) -> None:
+    def __init__(self, first_folder: Path | None = None, settings: Settings | None = None) -> None:
         self.first_folder = first_folder or Path.cwd()
-        self.settings = Settings(self.first_folder)
+        self.settings = settings or Settings(self.first_folder)
         self.workspace = Workspace()
-        self.catalogue = Catalogue(self.workspace, self.settings)
+        self.approvals = Approvals(self.settings)
+        self.catalogue = Catalogue(self.workspace, self.settings, self.approvals.decide)
         self.record_log = RecordLog()
         self.conversations = Conversations(self.record_log.matcher)
-        self.approvals = Approvals()
         self.ledger = Ledger()
         self.map_frames: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self.last_trace: Trace | None = None
@@ -73,6 +75,32 @@ class Session:
         for entry in agent.tools:
             self.catalogue.resolve(entry)
 
+    def records_folder(self) -> Path | None:
+        """None in a script that has not asked for records."""
+        home = self.workspace.home
+        if self.settings.records:
+            return self.settings.records
+        if chosen := self.settings.variable("PALADIN_RECORDS"):
+            return ((home or self.first_folder) / Path(chosen).expanduser()).absolute()
+        return home / _RECORDS_FOLDER if home else None
+
+    def open_recorder(self, *, fresh: bool) -> Recorder | None:
+        """None if nothing is to be read or written."""
+        folder, mode = self.records_folder(), self.settings.mode("replay")
+        if folder is None and mode == "strict":
+            # Strict never calls a model, so it must not be switched off by a missing folder.
+            folder = self.first_folder / _RECORDS_FOLDER
+        if folder is None or mode == "off":
+            return None
+        log = self.record_log
+        log.matcher.ignore_folders(str(Path.cwd()), str(self.workspace.home or ""))
+        return Recorder(FolderShelf(folder), folder, log, strict=mode == "strict", fresh=fresh)
+
+    def prunable(self, shelf: FolderShelf) -> list[str]:
+        """The ids that this kernel has not used, and that no saved notebook refers to."""
+        folders = {shelf.root.parent, self.workspace.home or self.first_folder}
+        return unused_records(shelf, folders, self.record_log.used)
+
     def begin_cell(self, cell: str | None, deleted: Iterable[str]) -> None:
         self.record_log.occurrences.clear()
         self.conversations.begin_cell(cell)
@@ -87,6 +115,3 @@ class Session:
 def is_agent(value: Any) -> bool:
     # Asked of the type, because a variable may answer to any attribute name.
     return isinstance(value, Paladin) or hasattr(type(value), "conduct")
-
-
-session = Session(FIRST_FOLDER)

@@ -11,12 +11,12 @@ from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Attachment, Message, user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.runtime.mentions import fill, mentioned
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.session import Session
 
 MAX_TASK_CHARACTERS = 2_000_000
 
 
-def build_task(agent: Agent, text: str, *, template: bool = False) -> Message:
+def build_task(session: Session, agent: Agent, text: str, *, template: bool = False) -> Message:
     """The task, with the variables it names described. Call it on the thread that owns them."""
     _check(text)
     session.settings.read_files()  # Their secrets are masked from here on.
@@ -28,7 +28,7 @@ def build_task(agent: Agent, text: str, *, template: bool = False) -> Message:
     return user_message(mask(content)).attach(describe(mentioned(text, variables), samples=samples))
 
 
-def unnamed_frames(agent: Agent, task: Message) -> tuple[Attachment, ...]:
+def unnamed_frames(session: Session, agent: Agent, task: Message) -> tuple[Attachment, ...]:
     """The user's frames, without values, if an agent that runs code is told of no variable."""
     if task.attachments or not _runs_code(agent):
         return ()

@@ -1,10 +1,9 @@
 """`pal.usage`: tokens and cost by agent and model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from paladin_nb.core.llm import NO_USAGE, Usage
 from paladin_nb.runtime.ledger import UsageRow
-from paladin_nb.runtime.session import session
 
 _HEADINGS = ("agent", "model", "calls", "tokens", "cost", "replayed", "tokens saved", "cost saved")
 
@@ -44,8 +43,3 @@ def _cells(row: UsageRow) -> tuple[str, ...]:
 def _amounts(usage: Usage) -> tuple[str, str]:
     tokens = f"{usage.tokens:,}{' (estimated)' if usage.estimated else ''}"
     return tokens, "unknown" if usage.dollars is None else f"${usage.dollars:.4f}"
-
-
-def usage() -> UsageReport:
-    """What this kernel or script has used so far."""
-    return UsageReport(tuple(replace(row) for _, row in sorted(session.ledger.rows.items())))

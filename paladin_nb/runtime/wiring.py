@@ -15,17 +15,14 @@ from paladin_nb.adapters.records.llm import RecordedLlm
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.tools import RecordedResults, RecordedSource
 from paladin_nb.core.agent import Paladin
+from paladin_nb.core.context import Run, current
 from paladin_nb.core.model_spec import ModelSpec
 from paladin_nb.core.ports import ArsenalPort, LlmPort
-from paladin_nb.core.scope import Scope, current_scope
 from paladin_nb.core.service import PaladinExecutionService
-from paladin_nb.core.user import Approval
-from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.ledger import BudgetedLlm, CountedLlm
 from paladin_nb.runtime.models import Endpoints, open_model
-from paladin_nb.runtime.options import RunOptions
-from paladin_nb.runtime.session import Session, session
-from paladin_nb.runtime.settings import Settings
+from paladin_nb.runtime.session import Session
 
 
 class Wiring:
@@ -37,10 +34,8 @@ class Wiring:
 
     def __init__(
         self,
-        bridge: Bridge[Any],
-        options: RunOptions,
+        session: Session,
         recorder: Recorder | None,
-        session: Session = session,
         *,
         remembers: bool = True,
         limiter: Limiter | None = None,
@@ -48,8 +43,8 @@ class Wiring:
     ) -> None:
         self._endpoints = {} if endpoints is None else endpoints
         self._session, self._limiter = session, limiter
-        self._bridge, self._options, self._recorder = bridge, options, recorder
-        self._recorded: WeakKeyDictionary[Scope, RecordedLlm] = WeakKeyDictionary()
+        self._recorder = recorder
+        self._recorded: WeakKeyDictionary[Run, RecordedLlm] = WeakKeyDictionary()
         self.service = PaladinExecutionService(
             self._llm,
             self._arsenal,
@@ -61,26 +56,29 @@ class Wiring:
     def _llm(self, agent: Paladin) -> LlmPort:
         """From the outside in: tally, records, mask, price, images, retries, budget, adapter."""
         settings, ledger = self._session.settings, self._session.ledger
-        model, named = chosen_model(agent, self._options, settings)
+        choices = (current().options.model, agent.model, settings.named_model)
+        named = next((each for each in choices if each is not None), None)
+        model = settings.model if named is None else named
         # An agent's address is for its own model, and must not get another provider's key.
         own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
         url = own_url or settings.base_url(model)
-        adapter = open_model(model, url, settings.variable, self._ask, self._endpoints)
+        adapter = open_model(model, url, settings.variable, _ask_secret, self._endpoints)
         # The budget is checked after any wait for the limiter, in which others may spend it.
         retrying = RetryingLlm(BudgetedLlm(adapter, ledger), self._limiter)
         sees = not isinstance(model, str) or PROVIDERS[ModelSpec.parse(model).provider].sees_images
         llm: LlmPort = MaskedLlm(PricedLlm(VisionLlm(retrying, sees=sees)))
         if self._recorder and getattr(model, "recorded", True):
-            llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named)
+            llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named is not None)
         return CountedLlm(llm, ledger)
 
     def _arsenal(self, agent: Paladin) -> ArsenalPort | None:
         if not agent.tools:
             return None
         members = [self._session.catalogue.resolve(entry) for entry in agent.tools]
+        approve = self._session.approvals.decide
         recorder, llm = self._recorder, self._recorded.get(_run())
         if recorder is None or llm is None:
-            return Toolbox(members, self._approve)
+            return Toolbox(members, approve)
         recorded: list[Tool | ToolSource] = [
             each
             if isinstance(each, Tool) or each.replay == "run"
@@ -88,25 +86,15 @@ class Wiring:
             for each in members
         ]
         sources = [each for each in recorded if isinstance(each, RecordedSource)]
-        return Toolbox(recorded, self._approve, RecordedResults(recorder, llm, sources))
-
-    async def _approve(self, approval: Approval) -> bool:
-        mode = self._options.approve or self._session.settings.mode("approve")
-        return await self._session.approvals.decide(mode, self._bridge, approval)
-
-    async def _ask(self, prompt: str) -> str | None:
-        return await self._bridge.on_view(lambda view, trace: view.ask_secret(prompt))
+        return Toolbox(recorded, approve, RecordedResults(recorder, llm, sources))
 
 
-def chosen_model(agent: Paladin, options: RunOptions, settings: Settings) -> tuple[Any, bool]:
-    """A spec or an `LlmPort`, and whether the notebook named it."""
-    choices = (options.model, agent.model, settings.named_model)
-    named = next((each for each in choices if each is not None), None)
-    return (settings.model, False) if named is None else (named, True)
+async def _ask_secret(prompt: str) -> str | None:
+    return await current_bridge().on_view(lambda view, trace: view.ask_secret(prompt))
 
 
-def _run() -> Scope:
-    scope = current_scope.get()
+def _run() -> Run:
+    scope = current().run
     assert scope is not None
     return scope
 

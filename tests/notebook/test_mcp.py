@@ -4,7 +4,7 @@ import pytest
 
 import paladin_nb as pal
 from paladin_nb.notebook.commands.mcp import MCP
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 from tests.support.kernel import Kernel
 from tests.support.mcp_servers import closing_servers, eventually, is_running, plain
 

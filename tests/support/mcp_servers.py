@@ -147,7 +147,7 @@ def listed(registry):
 
 
 def _known_servers():
-    from paladin_nb.runtime.session import session
+    from paladin_nb.runtime.api import session
 
     return session.catalogue.servers.visible()
 
@@ -172,10 +172,10 @@ def browsed():
 
 def events_of_run(agent, task):
     """The events from which `pal.stream` makes its chunks."""
-    from paladin_nb.runtime import runs
-    from paladin_nb.runtime.options import RunOptions
+    from paladin_nb.core.context import RunOptions
+    from paladin_nb.runtime import api
 
-    return list(runs.start(agent, task, RunOptions(), streaming=True).events())
+    return list(api.start(agent, task, RunOptions(), streaming=True).events())
 
 
 def shared_form(server):

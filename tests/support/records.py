@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import paladin_nb as pal
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 from paladin_nb.testing import ScriptedLlm
 
 FOLDER = Path("paladin_records")

@@ -12,7 +12,7 @@ from paladin_nb.adapters.arsenal.schemas import check_arguments
 from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
 from paladin_nb.adapters.secrets import mask_error, masked
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
-from paladin_nb.core.clock import clock_stopped, time_limit
+from paladin_nb.core.context import clock_stopped, current, time_limit
 from paladin_nb.core.errors import (
     ArsenalError,
     ConfigurationError,
@@ -21,7 +21,6 @@ from paladin_nb.core.errors import (
     ToolTimeout,
     did_you_mean,
 )
-from paladin_nb.core.scope import current_scope
 from paladin_nb.core.tool_results import leave_result, not_run, result_left, stopped
 from paladin_nb.core.user import Approval, Approver
 
@@ -122,12 +121,15 @@ def _by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
 
 
 def _approval(armament: Armament, call: ArmamentCall) -> Approval:
-    agent = scope.name if (scope := current_scope.get()) else "You"
-    subject = f"{armament.source}/{armament.name}"
+    here, subject = current(), f"{armament.source}/{armament.name}"
     if (armament.source, armament.name) == (BUILT_IN, PYTHON_TOOL):
-        return Approval(agent, subject, "run this code", call.arguments["code"], "python")
-    arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
-    return Approval(agent, subject, f"call {armament.name}", arguments)
+        request = "run this code", call.arguments["code"], "python"
+    else:
+        arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+        request = f"call {armament.name}", arguments, "json"
+    return Approval(
+        here.agent_name, subject, *request, (here.run.id, here.call.id) if here.run else None
+    )
 
 
 def _masked(result: ArmamentResult, started: float) -> ArmamentResult:

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from paladin_nb.adapters.environment import FromFile, Lookup, secret_for
 from paladin_nb.adapters.llm.endpoint import Endpoint, check_key, check_url
 from paladin_nb.adapters.llm.providers import OTHER_KEY, PROVIDERS
-from paladin_nb.core.clock import clock_stopped
+from paladin_nb.core.context import clock_stopped
 from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
 from paladin_nb.core.model_spec import ModelSpec
 

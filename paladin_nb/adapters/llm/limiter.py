@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from paladin_nb.core.clock import clock_stopped
+from paladin_nb.core.context import clock_stopped
 
 _LONGEST_PAUSE = 30.0
 _GROWTH_PER_ROUND = 0.05

@@ -10,10 +10,10 @@ from paladin_nb.adapters.records.record import Record, RecordedReply, digest
 from paladin_nb.adapters.records.recorder import Recorder, recording_of
 from paladin_nb.adapters.records.shelf import topic_of
 from paladin_nb.adapters.secrets import mask
+from paladin_nb.core.context import current, notify
 from paladin_nb.core.errors import ReplayMiss
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
 from paladin_nb.core.ports import LlmPort
-from paladin_nb.core.scope import current_scope, notify
 
 
 @dataclass
@@ -66,7 +66,7 @@ class RecordedLlm:
         return place, wanted
 
     def _opening(self, request: LlmRequest) -> dict[str, Any]:
-        scope = current_scope.get()
+        scope = current().run
         match = {
             "task": "",
             **self._recorder.log.matcher.opening(request, scope.lane if scope else ()),

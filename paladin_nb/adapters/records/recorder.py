@@ -10,9 +10,9 @@ from paladin_nb.adapters.records.matching import Matcher
 from paladin_nb.adapters.records.record import Record
 from paladin_nb.adapters.records.shelf import Shelf
 from paladin_nb.adapters.secrets import mask, mask_known, masked
+from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ReplayMiss
 from paladin_nb.core.recording import Recording
-from paladin_nb.core.scope import notify
 
 
 @dataclass

@@ -9,8 +9,8 @@ from paladin_nb.adapters.records.record import Record, RecordedTools, digest
 from paladin_nb.adapters.records.recorder import Recorder, recording_of
 from paladin_nb.adapters.records.shelf import topic_of
 from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.context import Run, current
 from paladin_nb.core.errors import ReplayMiss, ToolNotFound
-from paladin_nb.core.scope import Scope, current_call
 
 Make = Callable[[Tool], Awaitable[ArmamentResult]]
 
@@ -20,9 +20,7 @@ class RecordedSource:
 
     replay: Replay = "record"
 
-    def __init__(
-        self, source: ToolSource, recorder: Recorder, llm: RecordedLlm, run: Scope
-    ) -> None:
+    def __init__(self, source: ToolSource, recorder: Recorder, llm: RecordedLlm, run: Run) -> None:
         self.name, self.offers, self.live = source.name, source.offers, source
         self._recorder, self._llm = recorder, llm
         self._topic = topic_of(run.name, recorder.log.matcher.stable(run.task.raw) or "")
@@ -80,7 +78,7 @@ class RecordedResults:
         if tool.replay == "run" or place is None:
             return await make(tool)
         facts = {"tool": call.tool_name, "arguments": call.arguments}
-        match = {"after": place.key, "call": current_call.get()[1], **facts}
+        match = {"after": place.key, "call": current().call.label, **facts}
         stable = self._recorder.log.matcher.stable
         if tool.bound:
             match["bound"] = digest(stable(tool.bound))

@@ -17,9 +17,9 @@ from paladin_nb.notebook.view import calls
 from paladin_nb.notebook.view.markup import count, element, escape, readable
 from paladin_nb.notebook.view.parts import box
 from paladin_nb.runtime import listing
+from paladin_nb.runtime.api import session
 from paladin_nb.runtime.listing import UNAVAILABLE, Group, Trial
 from paladin_nb.runtime.script_view import visible
-from paladin_nb.runtime.session import session
 
 _NEEDS_APPROVAL = "needs approval"
 _ELSEWHERE = "Another kernel registered this, and code and secrets are never shared."

@@ -7,8 +7,8 @@ from paladin_nb.core.armaments import Armament
 from paladin_nb.notebook.browser.kit import Kit
 from paladin_nb.notebook.browser.words import brief, state_html, use_html
 from paladin_nb.notebook.view.markup import count, escape
+from paladin_nb.runtime.api import session
 from paladin_nb.runtime.listing import Group
-from paladin_nb.runtime.session import session
 
 ROWS = 12
 

@@ -15,7 +15,7 @@ from paladin_nb.notebook.browser.rows import Row, RowList, key_of, pages_of, row
 from paladin_nb.notebook.browser.search import matching
 from paladin_nb.notebook.view.markup import count, element, escape
 from paladin_nb.runtime import listing
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 
 _GLANCE_SECONDS = 0.2
 _REREAD_SECONDS = 2.0

@@ -5,6 +5,7 @@ from argparse import Namespace
 from IPython.core.interactiveshell import InteractiveShell
 
 from paladin_nb.core.agent import Paladin
+from paladin_nb.core.context import RunOptions
 from paladin_nb.core.errors import ConfigurationError, ExecutionError, did_you_mean
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
@@ -12,9 +13,8 @@ from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
 from paladin_nb.notebook.commands.define import RESERVED
 from paladin_nb.notebook.view import open_view
-from paladin_nb.runtime.options import RunOptions
-from paladin_nb.runtime.runs import finish, start
-from paladin_nb.runtime.session import ANALYST, session
+from paladin_nb.runtime.api import finish, session, start
+from paladin_nb.runtime.session import ANALYST
 from paladin_nb.runtime.settings import CHOICES
 
 

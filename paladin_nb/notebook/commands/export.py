@@ -8,8 +8,8 @@ from paladin_nb.adapters.console import say
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.notebook.command import Command, Option
+from paladin_nb.runtime.api import session
 from paladin_nb.runtime.export import export
-from paladin_nb.runtime.session import session
 
 
 def _results() -> dict[str, PaladinResult]:

@@ -12,8 +12,8 @@ from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
 from paladin_nb.notebook.map_view import open_map_view
+from paladin_nb.runtime.api import session
 from paladin_nb.runtime.mapping.options import DEFAULT_CONCURRENCY, MapOptions
-from paladin_nb.runtime.session import session
 
 
 def _map(options: Namespace) -> None:
@@ -32,7 +32,7 @@ def _map(options: Namespace) -> None:
         prefix=options.prefix,
         fresh=options.fresh,
     )
-    job = MapJob(agent, _variable(options.frame, _frame_names()), options.body, chosen)
+    job = MapJob(session, agent, _variable(options.frame, _frame_names()), options.body, chosen)
     try:
         job.run(partial(open_map_view, InteractiveShell.instance(), whole_cell=True))
     finally:

@@ -8,8 +8,7 @@ from paladin_nb.adapters.console import say
 from paladin_nb.adapters.secrets import secrets_of
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.notebook.command import Command, Option, own_words
-from paladin_nb.runtime.mcp import add_mcp, remove_mcp
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import add_mcp, remove_mcp, session
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _CREDENTIAL = re.compile(

@@ -11,14 +11,12 @@ from paladin_nb.adapters.records.shelf import FolderShelf
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands.settings import mode_command
-from paladin_nb.runtime.configuration import configure
-from paladin_nb.runtime.records import prunable, records_folder
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import configure, session
 
 
 def describe_records() -> str:
     """The folder as seen from the notebook, so that the output is the same on every machine."""
-    folder, home = records_folder(), session.workspace.home
+    folder, home = session.records_folder(), session.workspace.home
     return str(
         folder.relative_to(home) if folder and home and folder.is_relative_to(home) else folder
     )
@@ -30,10 +28,10 @@ def _records(options: Namespace) -> None:
 
 
 def _prune(options: Namespace) -> None:
-    folder = records_folder()
+    folder = session.records_folder()
     assert folder
     shelf = FolderShelf(folder)
-    unused = prunable(shelf)
+    unused = session.prunable(shelf)
     if not unused:
         say("Every record is in use.")
         return

@@ -7,8 +7,7 @@ from paladin_nb.adapters.console import say
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
-from paladin_nb.runtime.configuration import configure
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import configure, session
 from paladin_nb.runtime.settings import CHOICES
 
 _MEANINGS = {

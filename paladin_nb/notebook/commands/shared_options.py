@@ -10,7 +10,7 @@ from paladin_nb.core.ports import Agent, LlmPort
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.typed import answer_type
 from paladin_nb.notebook.command import Option, variable_name
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 
 
 def model_specs() -> list[str]:

@@ -5,9 +5,7 @@ from argparse import Namespace
 
 from paladin_nb.adapters.console import say
 from paladin_nb.notebook.command import Command, Option
-from paladin_nb.runtime.configuration import configure
-from paladin_nb.runtime.session import session
-from paladin_nb.runtime.usage import usage
+from paladin_nb.runtime.api import configure, session, usage
 
 
 def describe_budget() -> str:

@@ -7,7 +7,7 @@ from paladin_nb.notebook.command import Command
 from paladin_nb.notebook.commands.records import describe_records
 from paladin_nb.notebook.commands.settings import describe_mode, describe_model
 from paladin_nb.notebook.commands.spending import describe_budget
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 
 _NEXT = """
 Ask about your data in a cell that starts with %%paladin, naming variables in `backticks`.

@@ -13,7 +13,7 @@ from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.notebook.command import Command, Option, variable_name
 from paladin_nb.notebook.commands import shared_options as shared
 from paladin_nb.notebook.commands.define import bind
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 
 
 def _team(options: Namespace) -> None:

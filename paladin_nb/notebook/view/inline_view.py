@@ -61,7 +61,7 @@ class InlineView:
         # A run in the background may have outlived the cell that began it.
         cell = _shared_cell(self._shell)
         cell.note(run_metadata(run))
-        for call in order.all_calls(run):
+        for call in run.all_calls():
             if call.result and call.result.printed:
                 say(readable(call.result.printed).removesuffix("\n"))
         for figure in figure_bundles(run):
@@ -145,12 +145,10 @@ def _shared_cell(shell: InteractiveShell) -> _SharedCell:
 
 def _warnings(run: RunTrace) -> list[str]:
     """A failure is left out, since the caller gets it as an exception."""
-    remarks = [
-        f"{each.name}: {text}" for each in order.all_runs(run) for text in order.warnings(each)
-    ]
+    remarks = [f"{each.name}: {text}" for each in run.walk() for text in order.warnings(each)]
     if run.result and run.result.stop_reason.is_limit() and (limit := ending(run.result)):
         remarks.append(f"{run.name}: {limit.plain()}")
-    results = [call.result for call in order.all_calls(run)]
+    results = [call.result for call in run.all_calls()]
     if any(result and result.fault == STOPPED for result in results):
         remarks.append("A tool was stopped while running, so part of its work may be done.")
     # These hold what a tool wrote to stderr, and the variables that code rebound.

@@ -139,7 +139,7 @@ class Layout:
             state,
             # The request for approval shows it, just below.
             None if state is calls.ASKING else box("call-code", code),
-            box("inset", *map(self.nested, order.in_order(call.runs))),
+            box("inset", *map(self.nested, call.runs)),
             box("inset", calls.progress_bar(call.progress)) if self.live else None,
             Settled(call, lambda: self._result(call, said)) if result else None,
             remark=calls.recorded(result),
@@ -150,7 +150,7 @@ class Layout:
             return calls.outcome(call.result)
         if not self.live:
             return calls.NOT_RUN
-        if self.asking and _is_subject(call, self.asking):
+        if self.asking and self.asking.call == (step.asked.run, call.call.id):
             return calls.ASKING
         # Code runs one call at a time.
         pending = (each for each in step.calls if each.call.name == PYTHON_TOOL and not each.result)
@@ -223,9 +223,3 @@ def _refused(step: StepTrace, correction: str) -> Part:
     reason = line("note", without_addresses(correction))
     said = Box("aside", [Box("excerpt", [Text(step.text)]), reason])
     return Fold("Answer refused, and asked for again", [said], aside=True)
-
-
-def _is_subject(call: CallTrace, approval: Approval) -> bool:
-    if call.call.name == PYTHON_TOOL:
-        return call.call.parsed_or_empty().get("code") == approval.detail
-    return approval.action == f"call {call.call.name}"

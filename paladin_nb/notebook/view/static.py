@@ -39,7 +39,7 @@ def bundle(part: Part) -> Bundle:
 
 
 def figure_bundles(run: RunTrace) -> list[Bundle]:
-    images = (image for call in order.all_calls(run) for image in order.figures(call))
+    images = (image for call in run.all_calls() for image in order.figures(call))
     return [
         {image.media_type: image.data, "text/plain": f"<Figure {number}>"}
         for number, image in enumerate(images, 1)
@@ -83,13 +83,13 @@ def _brief(result: PaladinResult) -> Part:
 
 def _number_figures(run: RunTrace) -> dict[CallTrace, int]:
     first, number = {}, 1
-    for call in order.all_calls(run):
+    for call in run.all_calls():
         first[call] = number
         number += len(order.figures(call))
     return first
 
 
 def _recordings(run: RunTrace) -> list[Recording]:
-    replies = [step.reply for each in order.all_runs(run) for step in each.steps]
-    results = [call.result for call in order.all_calls(run)]
+    replies = [step.reply for each in run.walk() for step in each.steps]
+    results = [call.result for call in run.all_calls()]
     return [each.recording for each in (*replies, *results) if each and each.recording]

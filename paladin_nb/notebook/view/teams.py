@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from paladin_nb.adapters.arsenal.values import without_addresses
 from paladin_nb.battalions.commander import EDGES_LABEL, PATTERN_LABEL
 from paladin_nb.battalions.roster import Roster
-from paladin_nb.core.chart import Chart, Node
+from paladin_nb.core.chart import Chart, Node, attempt_label
 from paladin_nb.core.planning import PLANNER_LABEL
 from paladin_nb.core.trace import RunTrace
 from paladin_nb.notebook.view import order
@@ -73,7 +73,7 @@ class Inside:
             runs = by_node[label] if label in shown else []
             return box(
                 "column",
-                *(self.member(run, titles[label] + run.label.removeprefix(label)) for run in runs),
+                *(self.member(run, attempt_label(titles[label], run.attempt)) for run in runs),
             )
 
         rows: list[Part | None] = [box("row", *map(column, stage)) for stage in stages(chart)]

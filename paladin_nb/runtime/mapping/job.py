@@ -12,6 +12,7 @@ from paladin_nb.adapters.records.row_shelf import row_key
 from paladin_nb.adapters.records.shelf import topic_of
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.agent import Paladin
+from paladin_nb.core.context import RunOptions, current
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.events import Notice
 from paladin_nb.core.ports import Agent
@@ -28,9 +29,7 @@ from paladin_nb.runtime.mapping.remote import Remote
 from paladin_nb.runtime.mapping.row import RowRecords, RowRunner
 from paladin_nb.runtime.mapping.tally import SHOWN_ROWS, Tally
 from paladin_nb.runtime.mapping.template import Template
-from paladin_nb.runtime.options import RunOptions, current_options
-from paladin_nb.runtime.records import open_recorder
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.session import Session
 
 _EXCERPT = 200
 # Counting never waits, so it makes way this often for an interrupt and for other runs.
@@ -41,21 +40,22 @@ class MapJob:
     """Making one refuses bad input, before any call. `frame` is the result, however it ended."""
 
     def __init__(
-        self, reference: Agent | str, frame: Any, prompt: str, options: MapOptions
+        self, session: Session, reference: Agent | str, frame: Any, prompt: str, options: MapOptions
     ) -> None:
         self.frame: Any = None
-        self._agent = agent = _checked(reference, options.output)
+        self._session = session
+        self._agent = agent = _checked(session, reference, options.output)
         self._table = table = open_table(frame, options.limit)
         self._template = Template(prompt, table.names)
         self._columns = AnswerColumns(output_type(agent, session.find_agent))
         self._columns.check(options.prefix, table.names)
         session.settings.read_files()  # Their secrets are masked from here on.
         self._prefix, self._topic = options.prefix, topic_of(agent.name, mask(prompt))
-        self._options = RunOptions(options.model, fresh=options.fresh).inside(current_options())
-        self._recorder = open_recorder(fresh=self._options.fresh)
+        self._options = RunOptions(options.model, fresh=options.fresh).inside(current().options)
+        self._recorder = session.open_recorder(fresh=self._options.fresh)
         self._remote = None
         if options.client is not None:
-            self._remote = Remote(options.client, agent, self._columns, self._options)
+            self._remote = Remote(session, options.client, agent, self._columns, self._options)
         names = self._columns.names(options.prefix)[:-2]
         left_out, limiter = len(frame) - table.length, Limiter(int(options.concurrency))
         self._tally = Tally(agent.name, names, table.length, left_out, limiter)
@@ -66,13 +66,13 @@ class MapJob:
         return self._tally.total > 0 and self._tally.done == self._tally.failed
 
     def run(self, open_view: Callable[[Tally], View] | None = None) -> Any:
-        with self._bridge(open_view or session.workspace.open_map_view) as bridge:
+        with self._bridge(open_view or self._session.workspace.open_map_view) as bridge:
             for _ in bridge.events():
                 pass
         return self.frame
 
     async def arun(self) -> Any:
-        with self._bridge(session.workspace.open_map_view) as bridge:
+        with self._bridge(self._session.workspace.open_map_view) as bridge:
             async with aclosing(bridge.aevents()) as events:
                 async for _ in events:
                     pass
@@ -80,7 +80,7 @@ class MapJob:
 
     @contextmanager
     def _bridge(self, open_view: Callable[[Tally], View]) -> Iterator[Bridge[None]]:
-        bridge = Bridge(self._work, lambda: open_view(self._tally))
+        bridge = Bridge(self._work, lambda: open_view(self._tally), options=self._options)
         try:
             yield bridge
             bridge.result()
@@ -91,25 +91,24 @@ class MapJob:
 
     def _build(self) -> Any:
         self.frame = self._table.extended(self._columns.build(self._prefix, self._tally.in_order()))
-        session.map_frames[id(self.frame)] = self.frame
+        self._session.map_frames[id(self.frame)] = self.frame
         return self.frame
 
-    async def _work(self, bridge: Bridge[None]) -> None:
-        self._options.apply()
+    async def _work(self) -> None:
         if self._recorder is None:
-            await self._map(bridge, None)
+            await self._map(None)
             return
         files, tally = RowFiles(self._recorder.folder, self._topic), self._tally
         try:
             for fault in await asyncio.to_thread(files.load):
                 tally.remark(Notice(0, fault, warning=True))
-            await self._map(bridge, RowRecords(files, self._recorder, tally.records))
+            await self._map(RowRecords(files, self._recorder, tally.records))
         finally:
             files.close()
             self._recorder.log.used.update(tally.records)
 
-    async def _map(self, bridge: Bridge[None], records: RowRecords | None) -> None:
-        agent, columns, options, tally = self._agent, self._columns, self._options, self._tally
+    async def _map(self, records: RowRecords | None) -> None:
+        tally = self._tally
         missing = await self._survey()
         if not missing:
             return
@@ -120,7 +119,7 @@ class MapJob:
             await self._remote.run(dispatch, records)
             return
         runner = RowRunner(
-            agent, columns, options, records, tally.limiter, session, bridge, tally.remark
+            self._session, self._agent, self._columns, records, tally.limiter, tally.remark
         )
         await dispatch.each(runner.run, min(tally.limiter.places, len(missing)))
 
@@ -144,7 +143,7 @@ class MapJob:
             yield Row(position, row_key(prompt), prompt, excerpt)
 
 
-def _checked(reference: Agent | str, output: Any) -> Agent:
+def _checked(session: Session, reference: Agent | str, output: Any) -> Agent:
     agent = session.find_agent(reference) if isinstance(reference, str) else reference
     require_agent(agent).check()
     if output is not None:

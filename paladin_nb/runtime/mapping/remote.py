@@ -8,19 +8,17 @@ from paladin_nb.adapters.arsenal.tool import Tool
 from paladin_nb.adapters.cluster import Cluster, WorkersDied
 from paladin_nb.adapters.records.row_files import CarriedLines
 from paladin_nb.core.armaments import PYTHON_TOOL
+from paladin_nb.core.context import Run, RunOptions, entering, notify
 from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
 from paladin_nb.core.messages import user_message
 from paladin_nb.core.ports import Agent
-from paladin_nb.core.scope import Scope, current_scope, notify
-from paladin_nb.runtime.ledger import Ledger, UsageRow
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.dispatch import Dispatch
 from paladin_nb.runtime.mapping.members import everyone
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
 from paladin_nb.runtime.mapping.row import RowRecords
 from paladin_nb.runtime.mapping.worker import Batch, CarriedSettings, Orders, run_batch
-from paladin_nb.runtime.options import RunOptions
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.session import Session
 
 _DIED = "Every Dask worker that took this row's batch died."
 # A worker has already waited out its own 429s, so the others only need to hear of them.
@@ -31,20 +29,32 @@ class Remote:
     """Making one refuses an agent that cannot run on a worker."""
 
     def __init__(
-        self, client: Any, agent: Agent, columns: AnswerColumns, options: RunOptions
+        self,
+        session: Session,
+        client: Any,
+        agent: Agent,
+        columns: AnswerColumns,
+        options: RunOptions,
     ) -> None:
-        self._cluster = Cluster(client)
+        self._cluster, self._ledger = Cluster(client), session.ledger
         agents, named = everyone(agent, session.find_agent)
         tools = [entry for each in agents for entry in each.tools]
-        functions = {entry: function for entry in tools if (function := _named_function(entry))}
+        functions = {
+            entry: function for entry in tools if (function := _named_function(session, entry))
+        }
         names, settings = {**named, **functions}, CarriedSettings(session.settings)
         self._orders = self._cluster.pack(Orders(agent, columns, options, settings, names))
 
     async def run(self, dispatch: Dispatch, records: RowRecords | None) -> None:
         """A batch is as many rows as its worker runs at once, so little is ever unrecorded."""
-        tally, limiter = dispatch.tally, dispatch.tally.limiter
+        tally = dispatch.tally
         # No run is under way in the kernel, and `notify` needs one to reach the view.
-        current_scope.set(Scope(tally.agent, user_message(""), tally.remark))
+        with entering(run=Run(tally.agent, user_message(""), tally.remark)):
+            await self._hand_out(dispatch, records)
+        dispatch.finish()
+
+    async def _hand_out(self, dispatch: Dispatch, records: RowRecords | None) -> None:
+        limiter = dispatch.tally.limiter
         if not await self._cluster.threads():
             notify("The Dask cluster has no workers yet.")
         try:
@@ -57,25 +67,29 @@ class Remote:
                     batches.create_task(self._send(rows, size, dispatch, records))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        dispatch.finish()
 
     async def _send(
         self, rows: list[Row], places: int, dispatch: Dispatch, records: RowRecords | None
     ) -> None:
         lines = CarriedLines({r.key: records.lines.read(r.key) for r in rows}) if records else None
-        batch = Batch(rows, _budget(), lines, strict=bool(records and records.recorder.strict))
+        batch = Batch(
+            rows,
+            self._ledger.without_rows(),
+            lines,
+            strict=bool(records and records.recorder.strict),
+        )
         try:
             batch = await self._cluster.call(run_batch, self._orders, pickle.dumps(batch))
         except WorkersDied:
             batch.outcomes = [(row, Outcome(error=_DIED)) for row in rows]
-        _charge(batch.ledger)
+        self._ledger.merge(batch.ledger)
         if records:
             _record(batch, records)
         _report(batch, dispatch)
         dispatch.tally.limiter.release(places)
 
 
-def _named_function(entry: Any) -> Any:
+def _named_function(session: Session, entry: Any) -> Any:
     """The function that a name stands for. Raises for a tool that a worker cannot run."""
     tool = session.catalogue.resolve(entry)
     name = tool.armament.name if isinstance(tool, Tool) else tool.name
@@ -92,23 +106,6 @@ def _named_function(entry: Any) -> Any:
         f"The tool {name} needs {need}, so it cannot run on a Dask worker. "
         "Leave out that tool, or the client."
     )
-
-
-def _budget() -> Ledger:
-    """This kernel's totals and limits, with no rows."""
-    ledger = Ledger()
-    vars(ledger).update(vars(session.ledger), rows={})
-    return ledger
-
-
-def _charge(spending: Ledger) -> None:
-    ledger = session.ledger
-    for key, new in spending.rows.items():
-        row = ledger.rows.setdefault(key, UsageRow(*key))
-        row.calls, row.spent = row.calls + new.calls, row.spent + new.spent
-        row.replayed, row.saved = row.replayed + new.replayed, row.saved + new.saved
-        ledger.tokens += new.spent.tokens
-        ledger.dollars += new.spent.dollars or 0
 
 
 def _record(batch: Batch, records: RowRecords) -> None:

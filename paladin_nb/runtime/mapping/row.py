@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.recorder import Recorder
@@ -16,11 +15,9 @@ from paladin_nb.core.events import Event, Notice, Progress, Replied, RunEnded, S
 from paladin_nb.core.messages import user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
-from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
 from paladin_nb.runtime.models import Endpoints
-from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.task import MAX_TASK_CHARACTERS
 from paladin_nb.runtime.wiring import Wiring
@@ -47,13 +44,11 @@ class RowRecords:
 class RowRunner:
     """`remark` is given the rows' notices and waits. No trace of a row is kept."""
 
+    session: Session
     agent: Agent
     columns: AnswerColumns
-    options: RunOptions
     records: RowRecords | None
     limiter: Limiter
-    session: Session
-    bridge: Bridge[Any]
     remark: Sink
     endpoints: Endpoints = field(default_factory=dict)
 
@@ -94,13 +89,7 @@ class RowRunner:
     ) -> Outcome:
         outcome = outcome or Outcome()
         wiring = Wiring(
-            self.bridge,
-            self.options,
-            recorder,
-            self.session,
-            remembers=False,
-            limiter=self.limiter,
-            endpoints=self.endpoints,
+            self.session, recorder, remembers=False, limiter=self.limiter, endpoints=self.endpoints
         )
         task, sink = user_message(row.prompt), partial(self._note, outcome)
         try:

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.row_files import CarriedLines, Line
 from paladin_nb.adapters.records.row_shelf import RowShelf
+from paladin_nb.core.context import RunOptions
 from paladin_nb.core.errors import BudgetExceeded, PaladinError
 from paladin_nb.core.events import Event, Notice
 from paladin_nb.core.ports import Agent
@@ -18,7 +20,6 @@ from paladin_nb.runtime.ledger import Ledger
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
 from paladin_nb.runtime.mapping.row import RowRecords, RowRunner
-from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.script_view import ScriptView
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.settings import Settings
@@ -74,7 +75,9 @@ def run_batch(packed_orders: bytes, packed_batch: bytes) -> Batch:
     orders: Orders = pickle.loads(packed_orders)
     batch: Batch = pickle.loads(packed_batch)
     orders.settings.read_files()  # Their secrets are masked from here on.
-    bridge: Bridge[None] = Bridge(lambda bridge: _work(orders, batch, bridge), _Unattended)
+    bridge: Bridge[None] = Bridge(
+        partial(_work, orders, batch), _Unattended, options=orders.options
+    )
     for _ in bridge.events():
         pass
     try:
@@ -85,15 +88,13 @@ def run_batch(packed_orders: bytes, packed_batch: bytes) -> Batch:
     return batch
 
 
-async def _work(orders: Orders, batch: Batch, bridge: Bridge[None]) -> None:
+async def _work(orders: Orders, batch: Batch) -> None:
     def remark(event: Event) -> None:
         batch.notices += [event] if isinstance(event, Notice) else []
 
     session, limiter = _session(orders, batch), Limiter(len(batch.rows))
     records = _records(orders, batch, session)
-    runner = RowRunner(
-        orders.agent, orders.columns, orders.options, records, limiter, session, bridge, remark
-    )
+    runner = RowRunner(session, orders.agent, orders.columns, records, limiter, remark)
 
     async def run(row: Row) -> None:
         try:
@@ -110,8 +111,8 @@ async def _work(orders: Orders, batch: Batch, bridge: Bridge[None]) -> None:
 
 def _session(orders: Orders, batch: Batch) -> Session:
     """One of its own, because a worker may be a thread of the kernel, or serve several kernels."""
-    session = Session()
-    session.settings, session.ledger = orders.settings, batch.ledger
+    session = Session(settings=orders.settings)
+    session.ledger = batch.ledger
     session.enter(_Names(orders.names))
     return session
 

@@ -16,7 +16,7 @@ from paladin_nb.notebook.browser.parameters import parameters_of
 from paladin_nb.notebook.browser.table import MOST_ROWS, table_bundle
 from paladin_nb.notebook.browser.window import Browser
 from paladin_nb.runtime import listing
-from paladin_nb.runtime.session import session
+from paladin_nb.runtime.api import session
 from paladin_nb.testing import call
 from tests.support.kernel import Kernel
 from tests.support.mcp_servers import Run, closing_servers, plain

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.tool import NotSent
 from paladin_nb.adapters.environment import Lookup
-from paladin_nb.core.clock import clock_stopped
+from paladin_nb.core.context import clock_stopped, current, report_progress
 from paladin_nb.core.errors import ConfigurationError, TransportError
-from paladin_nb.core.scope import current_scope, report_progress
 from paladin_nb.core.user import Approval, Approver
 
 if TYPE_CHECKING:
@@ -124,6 +123,5 @@ def start_approval(server: McpServer) -> Approval:
     names = ("command", "url", "cwd", "env", "headers")
     shown = (f'  "{n}": {json.dumps(getattr(server, n))}' for n in names if getattr(server, n))
     detail = "{\n" + ",\n".join(shown) + "\n}"
-    agent = scope.name if (scope := current_scope.get()) else "You"
     action = f"{'start' if server.command else 'connect to'} the MCP server {server.name}"
-    return Approval(agent, f"{server.source} {detail}", action, detail)
+    return Approval(current().agent_name, f"{server.source} {detail}", action, detail)

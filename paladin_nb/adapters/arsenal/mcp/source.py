@@ -19,8 +19,8 @@ from paladin_nb.adapters.arsenal.tool import Replay, Tool
 from paladin_nb.adapters.environment import Lookup
 from paladin_nb.adapters.secrets import mask, masked
 from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.context import notify, report_progress
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, ToolNotFound, did_you_mean
-from paladin_nb.core.scope import notify, report_progress
 from paladin_nb.core.user import Approval, Approver
 
 if TYPE_CHECKING:

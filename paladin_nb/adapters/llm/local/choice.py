@@ -8,8 +8,8 @@ from paladin_nb.adapters.llm.local import cache, machine
 from paladin_nb.adapters.llm.local.cache import Weights
 from paladin_nb.adapters.llm.local.child import Child
 from paladin_nb.adapters.llm.local.sources import CANDIDATES, Source, parse_source
+from paladin_nb.core.context import notify, report_progress
 from paladin_nb.core.errors import ModelUnavailable
-from paladin_nb.core.scope import notify, report_progress
 
 # The package may have been imported from a folder that a new interpreter does not search.
 _PREPARER = (

@@ -11,8 +11,7 @@ from paladin_nb.adapters.llm.local import machine
 from paladin_nb.adapters.llm.local.cache import Weights
 from paladin_nb.adapters.llm.local.choice import weights_for
 from paladin_nb.adapters.llm.local.engine import Engine
-from paladin_nb.core.clock import clock_stopped
-from paladin_nb.core.scope import report_progress
+from paladin_nb.core.context import clock_stopped, report_progress
 
 # An idle engine stays beside a new one only while their weights are this small a share of memory.
 _SHARE_OF_MEMORY = 0.1

@@ -14,10 +14,9 @@ from pathlib import Path
 from paladin_nb.adapters.llm.local.engine import Engine
 from paladin_nb.adapters.llm.local.steps import Step
 from paladin_nb.adapters.llm.local.transcript import code_prefix, on_the_wire
-from paladin_nb.core.clock import clock_stopped
+from paladin_nb.core.context import clock_stopped, report_progress
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.prompts import ANALYST
-from paladin_nb.core.scope import report_progress
 
 
 @asynccontextmanager

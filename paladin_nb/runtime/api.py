@@ -1,0 +1,299 @@
+"""The functions that users call, and the one session that they all act on."""
+
+import os
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+from paladin_nb.adapters.arsenal.functions import OPTIONS_ATTRIBUTE, ToolOptions
+from paladin_nb.adapters.arsenal.mcp.config import read_servers
+from paladin_nb.adapters.arsenal.mcp.server import McpServer
+from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, Replay
+from paladin_nb.core.agent import Paladin
+from paladin_nb.core.armaments import PYTHON_TOOL
+from paladin_nb.core.chunks import Chunker
+from paladin_nb.core.context import RunOptions, current
+from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.ports import Agent, ArsenalRegistry, LlmPort
+from paladin_nb.core.results import PaladinResult, PaladinStreamChunk
+from paladin_nb.runtime import FIRST_FOLDER
+from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.frontend import View
+from paladin_nb.runtime.io_thread import wait_for
+from paladin_nb.runtime.mapping.options import DEFAULT_CONCURRENCY, MapOptions
+from paladin_nb.runtime.session import Session
+from paladin_nb.runtime.settings import checked_mode
+from paladin_nb.runtime.task import build_task, unnamed_frames
+from paladin_nb.runtime.usage import UsageReport
+from paladin_nb.runtime.wiring import Wiring
+
+F = TypeVar("F", bound=Callable[..., Any])
+Frame = TypeVar("Frame")
+
+session = Session(FIRST_FOLDER)
+
+
+def run(agent: Agent | str, task: str, *, fresh: bool = False) -> PaladinResult:
+    """Runs an agent or a team and blocks until it ends, under a running event loop too.
+
+    A limit or a stop word is returned in `stop_reason`. `fresh` records anew instead of replaying.
+    """
+    return finish(start(agent, task, RunOptions(fresh=fresh)))
+
+
+async def arun(agent: Agent | str, task: str, *, fresh: bool = False) -> PaladinResult:
+    """`run`, to be awaited. Plain functions and the `python` tool run on the caller's thread."""
+    bridge = start(agent, task, RunOptions(fresh=fresh))
+    async with aclosing(bridge.aevents()) as events:
+        async for _ in events:
+            pass
+    return bridge.result()
+
+
+def stream(
+    agent: Agent | str, task: str, *, fresh: bool = False
+) -> Generator[PaladinStreamChunk, None, None]:
+    """Yields the text as it arrives, then one final chunk. Leaving early cancels the run."""
+    bridge, chunker = start(agent, task, RunOptions(fresh=fresh), streaming=True), Chunker()
+    with closing(bridge.events()) as events:
+        for event in events:
+            yield from chunker.chunks(event)
+    yield chunker.last(bridge.result())
+
+
+async def astream(
+    agent: Agent | str, task: str, *, fresh: bool = False
+) -> AsyncGenerator[PaladinStreamChunk, None]:
+    """`stream`, for `async for`."""
+    bridge, chunker = start(agent, task, RunOptions(fresh=fresh), streaming=True), Chunker()
+    async with aclosing(bridge.aevents()) as events:
+        async for event in events:
+            for chunk in chunker.chunks(event):
+                yield chunk
+    yield chunker.last(bridge.result())
+
+
+def start(
+    reference: Agent | str,
+    text: str,
+    options: RunOptions,
+    *,
+    open_view: Callable[[], View] | None = None,
+    template: bool = False,
+    streaming: bool = False,
+) -> Bridge[PaladinResult]:
+    """A run that begins when its bridge is iterated."""
+    agent = session.find_agent(reference) if isinstance(reference, str) else reference
+    task = build_task(session, agent, text, template=template)
+    frames = unnamed_frames(session, agent, task)
+    options = options.inside(current().options)
+    recorder = session.open_recorder(fresh=options.fresh)
+
+    async def work() -> PaladinResult:
+        # A follow-up is about what the conversation already named.
+        first = (
+            frames
+            and isinstance(agent, Paladin)
+            and not await session.conversations.has_history(agent)
+        )
+        message = task.attach(frames) if first else task
+        return await Wiring(session, recorder).service.run(agent, message, sink=bridge.emit)
+
+    open_view = open_view or session.workspace.open_view
+    bridge: Bridge[PaladinResult] = Bridge(work, open_view, options=options, streaming=streaming)
+    if not bridge.is_nested:
+        session.last_trace = bridge.trace
+    return bridge
+
+
+def finish(bridge: Bridge[PaladinResult]) -> PaladinResult:
+    for _ in bridge.events():
+        pass
+    return bridge.result()
+
+
+def map_rows(
+    agent: Agent | str,
+    frame: Frame,
+    prompt: str,
+    *,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    client: Any = None,
+    output: Any = None,
+    model: str | LlmPort | None = None,
+    limit: int | None = None,
+    prefix: str = "",
+    fresh: bool = False,
+) -> Frame:
+    """Runs an agent or a team on each row, with the row's cells in the prompt's `{column}` fields.
+
+    Returns a new pandas or polars frame with the answer's fields or else `output`, then `error`
+    and `tokens`; `prefix` goes before those names. `limit` takes only the first rows. `client` is
+    a `dask.distributed.Client`. A row that fails has its reason in `error`. An error that stops
+    the whole map, or an interrupt, carries what there is so far as its `frame`.
+    """
+    from paladin_nb.runtime.mapping.job import MapJob
+
+    options = MapOptions(concurrency, client, output, model, limit, prefix, fresh)
+    mapped: Frame = MapJob(session, agent, frame, prompt, options).run()
+    return mapped
+
+
+async def amap_rows(
+    agent: Agent | str,
+    frame: Frame,
+    prompt: str,
+    *,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    client: Any = None,
+    output: Any = None,
+    model: str | LlmPort | None = None,
+    limit: int | None = None,
+    prefix: str = "",
+    fresh: bool = False,
+) -> Frame:
+    """`map_rows`, to be awaited."""
+    from paladin_nb.runtime.mapping.job import MapJob
+
+    options = MapOptions(concurrency, client, output, model, limit, prefix, fresh)
+    mapped: Frame = await MapJob(session, agent, frame, prompt, options).arun()
+    return mapped
+
+
+def usage() -> UsageReport:
+    """What this kernel or script has used so far."""
+    return UsageReport(tuple(replace(row) for _, row in sorted(session.ledger.rows.items())))
+
+
+def configure(
+    *,
+    model: str | LlmPort | None = None,
+    base_url: str | None = None,
+    approve: str | None = None,
+    replay: str | None = None,
+    records: str | os.PathLike[str] | None = None,
+    registry: str | ArsenalRegistry | None = None,
+    share: str | None = None,
+    budget_tokens: float | None = None,
+    budget_dollars: float | None = None,
+) -> None:
+    """Sets defaults for this kernel or script. What is left out stays as it was.
+
+    A budget counts all that has been spent here so far; `math.inf` lifts it.
+    """
+    budgets = {"budget_tokens": budget_tokens, "budget_dollars": budget_dollars}
+    limits = {name: _limit(name, value) for name, value in budgets.items() if value is not None}
+    folder = session.settings.records if records is None else _folder(records)
+    given = {"approve": approve, "replay": replay, "share": share}
+    modes = {name: checked_mode(name, mode) for name, mode in given.items() if mode is not None}
+    if registry is not None:
+        wait_for(session.catalogue.use_registry(registry))
+    if model is not None or base_url is not None:
+        session.settings.set_model(model, base_url)
+    for name, mode in modes.items():
+        session.settings.set_mode(name, mode)
+    if approve is not None:
+        session.approvals.forget()
+    session.settings.records = folder
+    vars(session.ledger).update(limits)
+
+
+def _limit(name: str, value: object) -> float:
+    if not isinstance(value, int | float) or not value >= 0:
+        raise ConfigurationError(f"{name} must be a number of 0 or more, not {value!r}.")
+    return value
+
+
+def _folder(name: str | os.PathLike[str]) -> Path:
+    folder = Path(name).expanduser().absolute()
+    if folder.exists() and not folder.is_dir():
+        raise ConfigurationError(f"records must be a folder, and {name} is a file.")
+    return folder
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(
+    *, timeout: float = ..., approve: bool = ..., threaded: bool = ..., replay: Replay = ...
+) -> Callable[[F], F]: ...
+def tool(
+    function: F | None = None,
+    /,
+    *,
+    timeout: float = DEFAULT_TOOL_TIMEOUT,
+    approve: bool = False,
+    threaded: bool = False,
+    replay: Replay = "run",
+) -> F | Callable[[F], F]:
+    """Sets a function's options as a tool and registers it. It stays an ordinary function.
+
+    `approve` asks before each call. `threaded` runs calls concurrently, off the caller's thread.
+    `replay="record"` makes a replay use the recorded result instead of calling the function.
+    """
+    options = ToolOptions(timeout, approve, threaded, replay)
+
+    def decorate(function: F) -> F:
+        setattr(function, OPTIONS_ATTRIBUTE, options)
+        wait_for(session.catalogue.register(function))
+        return function
+
+    return decorate if function is None else decorate(function)
+
+
+def add_mcp(
+    server: McpServer | str | None = None,
+    /,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> list[McpServer]:
+    """Makes MCP servers usable by name in any agent's `tools`, and returns them. None is started.
+
+    Give a `McpServer`; or a name and its options, as `McpServer` takes them; or `config`, a file of
+    `mcpServers` JSON, from which a name picks one and to which the options apply.
+    """
+    try:
+        servers = _defined(server, config, options)
+    except TypeError as error:
+        raise ConfigurationError(f"add_mcp {str(error).partition('() ')[2]}.") from None
+    if any(each.name == PYTHON_TOOL for each in servers):
+        raise ConfigurationError(
+            f"{PYTHON_TOOL} is the built-in tool. Give the server another name."
+        )
+    for each in servers:
+        wait_for(session.catalogue.add_server(each))
+    return servers
+
+
+def remove_mcp(name: str) -> None:
+    """Closes a server's connection, ends its process and forgets it."""
+    if name not in (known := session.catalogue.servers.visible()):
+        raise ConfigurationError(f"There is no MCP server {name!r}.{did_you_mean(name, known)}")
+    wait_for(session.catalogue.remove_server(name))
+
+
+def _defined(
+    server: McpServer | str | None, config: str | os.PathLike[str] | None, options: dict[str, Any]
+) -> list[McpServer]:
+    if isinstance(server, McpServer):
+        return [replace(server, **options)]
+    if config is None:
+        if server is None:
+            raise ConfigurationError("Give the server a name and a command or URL, or a config.")
+        return [McpServer(server, **options)]
+    servers = {each.name: each for each in read_servers(config)}
+    if server is not None and server not in servers:
+        raise ConfigurationError(f"{config} has no server {server!r}, only {', '.join(servers)}.")
+    return [_with(each, options) for name, each in servers.items() if server in (None, name)]
+
+
+def _with(server: McpServer, options: dict[str, Any]) -> McpServer:
+    """In a file with both kinds, `env` goes to the commands and `headers` to the URLs."""
+    env = {**server.env, **options.get("env", {})} if server.command else {}
+    headers = {**server.headers, **options.get("headers", {})} if server.url else {}
+    changed = replace(server, **{**options, "env": env, "headers": headers})
+    # Denying one more tool must not bring back those that the file denies.
+    return replace(changed, deny_tools=[*dict.fromkeys([*server.deny_tools, *changed.deny_tools])])
