@@ -11,11 +11,6 @@ from .battalions import (
     Phalanx as Phalanx,
 )
 from .core.agent import MaxLoops as MaxLoops, Paladin as Paladin
-from .core.armaments import (
-    Armament as Armament,
-    ArmamentCall as ArmamentCall,
-    ArmamentResult as ArmamentResult,
-)
 from .core.errors import (
     ApprovalRequired as ApprovalRequired,
     ArsenalError as ArsenalError,
@@ -41,13 +36,13 @@ from .core.llm import (
     TextDelta as TextDelta,
     Usage as Usage,
 )
-from .core.memory import GarrisonEntry as GarrisonEntry, GarrisonStats as GarrisonStats
 from .core.messages import Message as Message, ToolCall as ToolCall
-from .core.plan import Subtask as Subtask, TaskPlan as TaskPlan
 from .core.ports import (
     ArsenalPort as ArsenalPort,
     ArsenalRegistry as ArsenalRegistry,
+    GarrisonEntry as GarrisonEntry,
     GarrisonPort as GarrisonPort,
+    GarrisonStats as GarrisonStats,
     LlmPort as LlmPort,
     PaladinPort as PaladinPort,
 )
@@ -56,8 +51,15 @@ from .core.results import (
     PaladinResult as PaladinResult,
     PaladinStreamChunk as PaladinStreamChunk,
     StopReason as StopReason,
+    Subtask as Subtask,
+    TaskPlan as TaskPlan,
 )
 from .core.service import PaladinExecutionService as PaladinExecutionService
+from .core.tools import (
+    Armament as Armament,
+    ArmamentCall as ArmamentCall,
+    ArmamentResult as ArmamentResult,
+)
 from .runtime.api import (
     add_mcp as add_mcp,
     amap_rows as amap_rows,

@@ -4,12 +4,12 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from paladin_nb.battalions.roster import Agents, Roster
-from paladin_nb.core.chart import Chart
 from paladin_nb.core.context import Run
-from paladin_nb.core.crew import Crew, ErrorPolicy
+from paladin_nb.core.events import Chart
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Runner
 from paladin_nb.core.results import PaladinResult, StopReason
+from paladin_nb.core.scheduler import ErrorPolicy, Scheduler
 
 
 class Battalion(Roster):
@@ -19,33 +19,35 @@ class Battalion(Roster):
 
         def __init__(self, members: Any = (), **options: Any) -> None: ...
 
-    async def conduct(self, task: Message, scope: Run, runner: Runner) -> StopReason:
+    async def conduct(self, task: Message, run: Run, runner: Runner) -> StopReason:
         agents = self.resolved(runner)
-        await self.muster(task, scope, runner, agents, self.chart())
+        await self.muster(task, run, runner, agents, self.chart())
         return StopReason.COMPLETED
 
     async def muster(
-        self, task: Message, scope: Run, runner: Runner, agents: Agents, chart: Chart
+        self, task: Message, run: Run, runner: Runner, agents: Agents, chart: Chart
     ) -> None:
         """Does the work. However it ends, the draft has the results of the members that began."""
-        crew = Crew(scope, runner.run, chart, self._policy())
+        scheduler = Scheduler(run, runner.run, chart, self._policy())
         try:
-            with crew:
-                answer = await self._work(task, crew, agents)
+            with scheduler:
+                answer = await self._work(task, scheduler, agents)
         except BaseException:
-            answer = self._so_far(crew)
+            answer = self._so_far(scheduler)
             raise
         finally:
-            scope.draft.output, scope.draft.value = answer.output, answer.value
-            scope.draft.members = {n: each for n, each in crew.results.items() if n in agents}
+            run.draft.output, run.draft.value = answer.output, answer.value
+            run.draft.members = {n: each for n, each in scheduler.results.items() if n in agents}
 
     @abstractmethod
-    async def _work(self, task: Message, crew: Crew, agents: Agents) -> PaladinResult:
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         """Runs the members, and returns a result whose output and value are the team's."""
 
-    def _so_far(self, crew: Crew) -> PaladinResult:
+    def _so_far(self, scheduler: Scheduler) -> PaladinResult:
         """What stands for the answer if the run ends early: the last text that a member wrote."""
-        wrote = [each for n, each in crew.results.items() if each.output and n in self.references()]
+        wrote = [
+            each for n, each in scheduler.results.items() if each.output and n in self.references()
+        ]
         return PaladinResult(output=wrote[-1].output if wrote else "")
 
     def _policy(self) -> ErrorPolicy:

@@ -14,13 +14,12 @@ from paladin_nb.battalions.limits import MAX_EDGES, MAX_MEMBERS
 from paladin_nb.battalions.merging import Merge, check_merge, merged
 from paladin_nb.battalions.roster import DEFAULT_CONCURRENCY, Agents, by_name, name_of
 from paladin_nb.core import prompts
-from paladin_nb.core.briefs import brief, passed_on
-from paladin_nb.core.chart import Arrow, Chart
-from paladin_nb.core.crew import Crew
+from paladin_nb.core.delegation import passed_on, task_with_answers
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
-from paladin_nb.core.graph import find_cycle, in_order, visit_all
+from paladin_nb.core.events import Arrow, Chart
 from paladin_nb.core.messages import Message
 from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.scheduler import Scheduler, find_cycle, in_order, visit_all
 
 
 class Campaign(Battalion):
@@ -85,47 +84,53 @@ class Campaign(Battalion):
     def _graph(self) -> dict[str, list[str]]:
         return {name: [e.source for e in edges] for name, edges in self._incoming().items()}
 
-    async def _work(self, task: Message, crew: Crew, agents: Agents) -> PaladinResult:
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         incoming, slots = self._incoming(), asyncio.Semaphore(self.concurrency)
         used: set[str] = set()
 
         async def visit(name: str) -> None:
             edges = incoming[name]
-            passed = [edge for edge in edges if _passes(edge, crew)]
+            passed = [edge for edge in edges if _passes(edge, scheduler)]
             if edges and not passed:
-                crew.mark(name, "skipped", _why_skipped(edges, crew))
+                scheduler.mark(name, "skipped", _why_skipped(edges, scheduler))
                 return
             async with slots:
-                if await crew.run(name, agents[name], _task_after(task, edges, passed, crew)):
+                if await scheduler.run(
+                    name, agents[name], _task_after(task, edges, passed, scheduler)
+                ):
                     used.update(edge.source for edge in passed)
 
         await visit_all(self._graph(), visit)
-        last = {name: each for name, each in crew.succeeded().items() if name not in used}
+        last = {name: each for name, each in scheduler.succeeded().items() if name not in used}
         if not last:
-            raise crew.first_error()
+            raise scheduler.first_error()
         if len(last) == 1 and not callable(self.merge):
             return next(iter(last.values()))
         return merged(self.merge, last)
 
 
-def _passes(edge: Edge, crew: Crew) -> bool:
-    return crew.states[edge.source] == "done" and edge.passes(crew.results[edge.source].output)
+def _passes(edge: Edge, scheduler: Scheduler) -> bool:
+    return scheduler.states[edge.source] == "done" and edge.passes(
+        scheduler.results[edge.source].output
+    )
 
 
-def _why_skipped(edges: list[Edge], crew: Crew) -> str:
-    if any(crew.states[edge.source] == "done" for edge in edges):
+def _why_skipped(edges: list[Edge], scheduler: Scheduler) -> str:
+    if any(scheduler.states[edge.source] == "done" for edge in edges):
         return "Its condition was not met."
     return f"{edges[0].source} has no result."
 
 
-def _task_after(task: Message, edges: list[Edge], passed: list[Edge], crew: Crew) -> Message:
+def _task_after(
+    task: Message, edges: list[Edge], passed: list[Edge], scheduler: Scheduler
+) -> Message:
     if not edges:
         return task
-    answers: dict[str, str | None] = {e.source: crew.results[e.source].output for e in passed}
-    answers |= {e.source: None for e in edges if crew.states[e.source] == "failed"}
+    answers: dict[str, str | None] = {e.source: scheduler.results[e.source].output for e in passed}
+    answers |= {e.source: None for e in edges if scheduler.states[e.source] == "failed"}
     # An answer that only chose the branch, such as "refund", is nothing to work on by itself.
     if any(edge.when is not None for edge in passed):
-        return brief(prompts.TASK_AND_ANSWERS, task, answers)
+        return task_with_answers(prompts.TASK_AND_ANSWERS, task, answers)
     return passed_on(task, answers)
 
 

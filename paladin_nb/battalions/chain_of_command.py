@@ -8,13 +8,12 @@ from paladin_nb.battalions.roster import Agents, name_of
 from paladin_nb.battalions.routing import picker
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.briefs import Answers, brief
-from paladin_nb.core.chart import Arrow, Chart, Node
-from paladin_nb.core.crew import Crew
+from paladin_nb.core.delegation import Answers, task_with_answers
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.graph import visit_all
+from paladin_nb.core.events import Arrow, Chart, Node
 from paladin_nb.core.messages import Message
 from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.scheduler import Scheduler, visit_all
 
 PICK_LABEL = "(pick)"
 
@@ -57,33 +56,39 @@ class ChainOfCommand(Battalion):
             pairs += [(PICK_LABEL, name) for name in names]
         return Chart("ChainOfCommand", tuple(nodes), tuple(Arrow(*pair) for pair in pairs))
 
-    async def _work(self, task: Message, crew: Crew, agents: Agents) -> PaladinResult:
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         lead = agents[self._lead_name]
         asked: Agents = {name: agents[name] for name in self.members}
         if self.delegate == "pick":
-            asked = await self._pick(task, crew, lead, asked)
+            asked = await self._pick(task, scheduler, lead, asked)
         if self.delegate == "turns":
             for name, agent in asked.items():
-                before = _answers(crew, asked)
-                given = brief(prompts.TASK_AND_ANSWERS, task, before) if before else task
-                await crew.run(name, agent, given)
+                before = _answers(scheduler, asked)
+                given = (
+                    task_with_answers(prompts.TASK_AND_ANSWERS, task, before) if before else task
+                )
+                await scheduler.run(name, agent, given)
         else:
-            await visit_all(dict.fromkeys(asked, ()), lambda n: crew.run(n, asked[n], task))
-        if not asked.keys() & crew.succeeded():
-            raise crew.first_error()
-        summary = brief(prompts.SUM_UP, task, _answers(crew, asked))
-        return await crew.require(self._lead_name, lead, summary)
+            await visit_all(dict.fromkeys(asked, ()), lambda n: scheduler.run(n, asked[n], task))
+        if not asked.keys() & scheduler.succeeded():
+            raise scheduler.first_error()
+        summary = task_with_answers(prompts.SUM_UP, task, _answers(scheduler, asked))
+        return await scheduler.require(self._lead_name, lead, summary)
 
-    async def _pick(self, task: Message, crew: Crew, lead: Any, specialists: Agents) -> Agents:
+    async def _pick(
+        self, task: Message, scheduler: Scheduler, lead: Any, specialists: Agents
+    ) -> Agents:
         if not isinstance(lead, Paladin):
             raise ConfigurationError("A lead that picks must be one agent, not a team.")
-        picked = (await crew.require(PICK_LABEL, picker(lead, specialists), task)).value.specialists
+        picked = (
+            await scheduler.require(PICK_LABEL, picker(lead, specialists), task)
+        ).value.specialists
         for name in specialists:
             if name not in picked:
-                crew.mark(name, "skipped", "Not picked.")
+                scheduler.mark(name, "skipped", "Not picked.")
         return {name: agent for name, agent in specialists.items() if name in picked}
 
 
-def _answers(crew: Crew, asked: Agents) -> Answers:
-    done = crew.succeeded()
-    return {n: done[n].output if n in done else None for n in asked if n in crew.results}
+def _answers(scheduler: Scheduler, asked: Agents) -> Answers:
+    done = scheduler.succeeded()
+    return {n: done[n].output if n in done else None for n in asked if n in scheduler.results}

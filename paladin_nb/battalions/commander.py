@@ -12,10 +12,9 @@ from paladin_nb.battalions.roster import Agents, Roster
 from paladin_nb.battalions.routing import edge_chooser, pattern_chooser
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.chart import Chart
 from paladin_nb.core.context import Run
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
-from paladin_nb.core.events import Charted
+from paladin_nb.core.events import Chart, Charted
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Runner
 from paladin_nb.core.results import StopReason
@@ -47,13 +46,13 @@ class Commander(Roster):
         nodes = tuple(map(self._node, self.members))
         return Chart("Commander", nodes, remark="a model chooses the pattern for each task")
 
-    async def conduct(self, task: Message, scope: Run, runner: Runner) -> StopReason:
+    async def conduct(self, task: Message, run: Run, runner: Runner) -> StopReason:
         agents = self.resolved(runner)
-        scope.emit(Charted(scope.id, self.chart()))
+        run.emit(Charted(run.id, self.chart()))
 
         async def decide(agent: Paladin, label: str) -> Any:
             result = await runner.run(agent, task, label=label)
-            scope.draft.loop_count += result.loop_count
+            run.draft.loop_count += result.loop_count
             if result.value is None:
                 raise ExecutionError(
                     f"{self.name}'s model made no usable choice. Name a pattern yourself."
@@ -63,14 +62,14 @@ class Commander(Roster):
         chooser = self._chooser(agents)
         choice = await decide(pattern_chooser(chooser, agents), PATTERN_LABEL)
         for field, value in choice:
-            setattr(scope.draft, field, value)
+            setattr(run.draft, field, value)
         edges = []
         if choice.pattern == "campaign":
             chosen = await decide(edge_chooser(chooser, agents), EDGES_LABEL)
             edges = list(dict.fromkeys((edge.needs, edge.agent) for edge in chosen.edges))
         team = self._team(choice.pattern, agents, edges)
         chart = replace(team.chart(), remark=f"chosen by the model: {choice.reason}")
-        await team.muster(task, scope, runner, team.resolved(runner), chart)
+        await team.muster(task, run, runner, team.resolved(runner), chart)
         return StopReason.COMPLETED
 
     def _chooser(self, agents: Agents) -> Paladin:

@@ -15,7 +15,7 @@ from paladin_nb.battalions.edges import Condition, Edge, Not
 from paladin_nb.battalions.flow_tokens import Token, tokens
 from paladin_nb.battalions.limits import MAX_DEPTH, MAX_EDGES, MAX_FLOW_CHARACTERS, MAX_MEMBERS
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.graph import find_cycle
+from paladin_nb.core.scheduler import find_cycle
 
 
 @dataclass

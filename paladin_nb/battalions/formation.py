@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from paladin_nb.battalions.battalion import Battalion
 from paladin_nb.battalions.roster import Agents
-from paladin_nb.core.briefs import passed_on
-from paladin_nb.core.chart import Arrow, Chart
-from paladin_nb.core.crew import Crew
+from paladin_nb.core.delegation import passed_on
+from paladin_nb.core.events import Arrow, Chart
 from paladin_nb.core.messages import Message
 from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.scheduler import Scheduler
 
 
 class Formation(Battalion):
@@ -31,11 +31,11 @@ class Formation(Battalion):
     def answerers(self) -> list[str]:
         return [*self.members][-1:]
 
-    async def _work(self, task: Message, crew: Crew, agents: Agents) -> PaladinResult:
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         last, given = None, task
         for name, agent in agents.items():
-            if result := await crew.run(name, agent, given):
+            if result := await scheduler.run(name, agent, given):
                 last, given = result, passed_on(task, {name: result.output})
         if last is None:
-            raise crew.first_error()
+            raise scheduler.first_error()
         return last

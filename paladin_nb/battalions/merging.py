@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from paladin_nb.core.briefs import labelled
 from paladin_nb.core.context import notify
-from paladin_nb.core.crew import Crew
+from paladin_nb.core.delegation import labelled
 from paladin_nb.core.errors import ConfigurationError, ExecutionError, did_you_mean
 from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.scheduler import Scheduler
 
 Results = Mapping[str, PaladinResult]
 Merge = str | Callable[[dict[str, PaladinResult]], Any]
@@ -34,9 +34,9 @@ def merged(merge: Merge, results: Results) -> PaladinResult:
     return PaladinResult(output=output, value=values or None)
 
 
-def merged_so_far(crew: Crew) -> PaladinResult:
+def merged_so_far(scheduler: Scheduler) -> PaladinResult:
     """All that the members wrote before the run ended early."""
-    wrote = {name: each.output for name, each in crew.results.items() if each.output}
+    wrote = {name: each.output for name, each in scheduler.results.items() if each.output}
     return PaladinResult(output=labelled(wrote))
 
 

@@ -9,12 +9,11 @@ from pydantic import Field
 from paladin_nb.battalions.battalion import Battalion
 from paladin_nb.battalions.merging import Merge, check_merge, merged, merged_so_far
 from paladin_nb.battalions.roster import DEFAULT_CONCURRENCY, Agents
-from paladin_nb.core.chart import Chart
-from paladin_nb.core.crew import Crew, ErrorPolicy
 from paladin_nb.core.errors import ReplayMiss
-from paladin_nb.core.graph import visit_all
+from paladin_nb.core.events import Chart
 from paladin_nb.core.messages import Message
 from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.scheduler import ErrorPolicy, Scheduler, visit_all
 
 _REMARKS = {"first": "the first answer wins", "majority": "the most common answer wins"}
 
@@ -53,31 +52,31 @@ class Phalanx(Battalion):
         # A race is for the first success, so one failure does not end it.
         return "continue" if self.merge == "first" and self.on_error == "fail" else self.on_error
 
-    def _so_far(self, crew: Crew) -> PaladinResult:
-        return merged_so_far(crew)
+    def _so_far(self, scheduler: Scheduler) -> PaladinResult:
+        return merged_so_far(scheduler)
 
-    async def _work(self, task: Message, crew: Crew, agents: Agents) -> PaladinResult:
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         if self.merge == "first":
-            return await self._race(task, crew, agents)
+            return await self._race(task, scheduler, agents)
         slots = asyncio.Semaphore(self.concurrency)
 
         async def run(name: str) -> None:
             async with slots:
-                await crew.run(name, agents[name], task)
+                await scheduler.run(name, agents[name], task)
 
         await visit_all(dict.fromkeys(agents, ()), run)
-        if not (results := crew.succeeded()):
-            raise crew.first_error()
+        if not (results := scheduler.succeeded()):
+            raise scheduler.first_error()
         return merged(self.merge, results)
 
-    async def _race(self, task: Message, crew: Crew, agents: Agents) -> PaladinResult:
+    async def _race(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         slots = asyncio.Semaphore(self.concurrency)
         misses: dict[str, ReplayMiss] = {}
 
         async def run(name: str) -> None:
             try:
                 async with slots:
-                    if not crew.succeeded() and await crew.run(name, agents[name], task):
+                    if not scheduler.succeeded() and await scheduler.run(name, agents[name], task):
                         raise _Won
             except ReplayMiss as miss:
                 # Those who lost were cut short, so they have no record. It matters if no one has.
@@ -85,10 +84,10 @@ class Phalanx(Battalion):
 
         with suppress(_Won):
             await visit_all(dict.fromkeys(agents, ()), run)
-        winner = next(iter(crew.succeeded()), None)
+        winner = next(iter(scheduler.succeeded()), None)
         if winner is None:
-            raise next((misses[n] for n in agents if n in misses), None) or crew.first_error()
+            raise next((misses[n] for n in agents if n in misses), None) or scheduler.first_error()
         for name in agents:
             if name != winner:
-                crew.mark(name, "skipped", f"{winner} answered first.")
-        return crew.results[winner]
+                scheduler.mark(name, "skipped", f"{winner} answered first.")
+        return scheduler.results[winner]

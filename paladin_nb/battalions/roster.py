@@ -10,14 +10,14 @@ from pydantic import BeforeValidator
 
 from paladin_nb.battalions.limits import MAX_DEPTH, MAX_MEMBERS
 from paladin_nb.core.agent import DEFAULT_TIMEOUT, Definition
-from paladin_nb.core.chart import Chart, Node
 from paladin_nb.core.context import Run
-from paladin_nb.core.crew import ErrorPolicy
+from paladin_nb.core.delegation import require_agent
 from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.core.events import Chart, Node
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Agent, Runner
 from paladin_nb.core.results import StopReason
-from paladin_nb.core.roles import require_agent
+from paladin_nb.core.scheduler import ErrorPolicy
 
 Agents = Mapping[str, Agent]
 DEFAULT_CONCURRENCY = 100
@@ -86,8 +86,8 @@ class Roster(Definition):
         """The team as a diagram."""
 
     @abstractmethod
-    async def conduct(self, task: Message, scope: Run, runner: Runner) -> StopReason:
-        """Does the work, keeping `scope.draft` up to date."""
+    async def conduct(self, task: Message, run: Run, runner: Runner) -> StopReason:
+        """Does the work, keeping `run.draft` up to date."""
 
     def resolved(self, runner: Runner) -> Agents:
         """Who the names stand for now. A mistake at any depth is found before anyone runs."""

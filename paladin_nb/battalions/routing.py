@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BaseModel, Field, JsonValue, create_model
 from paladin_nb.battalions.roster import Agents
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.graph import find_cycle
-from paladin_nb.core.roles import decider, purpose
+from paladin_nb.core.delegation import decider, purpose
+from paladin_nb.core.scheduler import find_cycle
 
 
 # It has no docstring, which would be sent as part of the schema.

@@ -13,8 +13,8 @@ from pydantic import (
 )
 
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
-from paladin_nb.core.frozen import Frozen
-from paladin_nb.core.model_spec import ModelSpec
+from paladin_nb.core.llm import ModelSpec
+from paladin_nb.core.messages import Frozen
 
 NO_NAME = "paladin"
 DEFAULT_LOOPS = 10

@@ -7,11 +7,11 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from paladin_nb.core.errors import ConfigurationError, PaladinError
 from paladin_nb.core.events import Event, Notice, Position, Progress, RunEnded, RunStarted, Sink
@@ -22,6 +22,7 @@ from paladin_nb.core.results import PaladinResult, StopReason
 if TYPE_CHECKING:
     from paladin_nb.core.ports import Agent
 
+T = TypeVar("T")
 MAX_NESTING = 32
 
 _ids = itertools.count(1)
@@ -285,3 +286,15 @@ def clock_stopped(already: float = 0.0) -> Iterator[None]:
     finally:
         if clock:
             clock._count(waits=-1)
+
+
+async def all_or_none(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Runs all at once. The first error cancels the rest, and is raised as it is once they end."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(each) for each in work]
+    except BaseExceptionGroup as errors:
+        first = errors.exceptions[0]
+    else:
+        return [task.result() for task in tasks]
+    raise first

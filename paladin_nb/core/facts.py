@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.armaments import BUILT_IN, Armament
+from paladin_nb.core.tools import BUILT_IN, Armament
 
 
 def agent_facts(

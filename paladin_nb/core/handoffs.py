@@ -5,9 +5,8 @@ from bisect import bisect
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.armaments import BUILT_IN, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.context import Run, current, entering
-from paladin_nb.core.crew import limit_reached
+from paladin_nb.core.delegation import purpose
 from paladin_nb.core.errors import (
     ArsenalError,
     ConfigurationError,
@@ -20,7 +19,8 @@ from paladin_nb.core.errors import (
 from paladin_nb.core.messages import user_message
 from paladin_nb.core.ports import Agent, ArsenalPort, Runner
 from paladin_nb.core.results import HandoffRecord
-from paladin_nb.core.roles import purpose
+from paladin_nb.core.scheduler import limit_reached
+from paladin_nb.core.tools import BUILT_IN, Armament, ArmamentCall, ArmamentResult
 
 MAX_DEPTH = 5
 TOOL_PREFIX = "handoff_to_"
@@ -29,8 +29,8 @@ TOOL_PREFIX = "handoff_to_"
 class HandoffArsenal:
     """Implements `ArsenalPort` around an agent's own tools, for one run."""
 
-    def __init__(self, agent: Paladin, scope: Run, runner: Runner, own: ArsenalPort | None) -> None:
-        self._agent, self._scope, self._runner, self._own = agent, scope, runner, own
+    def __init__(self, agent: Paladin, run: Run, runner: Runner, own: ArsenalPort | None) -> None:
+        self._agent, self._run, self._runner, self._own = agent, run, runner, own
         self._specialists = _specialists(agent, runner)
 
     async def list_armaments(self) -> list[Armament]:
@@ -76,7 +76,7 @@ class HandoffArsenal:
         name = call.tool_name.removeprefix(TOOL_PREFIX)
         chain = (*current().hops, (self._agent, specialist))
         hop = HandoffRecord(from_agent=self._agent.name, to_agent=name, task=task, depth=len(chain))
-        _record(hop, self._scope)
+        _record(hop, self._run)
         try:
             with entering(hops=chain):
                 result = await self._runner.run(specialist, user_message(task), label=name)
@@ -121,13 +121,13 @@ def _identity(agent: Agent) -> tuple[str, object]:
     return agent.name, agent.system_prompt if isinstance(agent, Paladin) else id(agent)
 
 
-def _record(hop: HandoffRecord, scope: Run) -> None:
+def _record(hop: HandoffRecord, run: Run) -> None:
     """Adds a hop to the history of every run around it, before the hops that it leads to."""
     position = current().position
-    for run in scope.lineage():
-        place = bisect(run.hop_positions, position)
-        run.hop_positions.insert(place, position)
-        run.draft.handoff_history.insert(place, hop)
+    for each in run.lineage():
+        place = bisect(each.hop_positions, position)
+        each.hop_positions.insert(place, position)
+        each.draft.handoff_history.insert(place, hop)
 
 
 def _failure(call: ArmamentCall, name: str, reason: str) -> ArmamentResult:

@@ -1,15 +1,45 @@
-"""What goes into an `LlmPort` and what comes out."""
+"""A model's name, what goes into an `LlmPort`, and what comes out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import JsonValue
 
-from paladin_nb.core.armaments import Armament
-from paladin_nb.core.messages import Message
-from paladin_nb.core.recording import Recording
+from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.messages import Message, Recording
+from paladin_nb.core.tools import Armament
+
+PROVIDERS = (
+    "local",
+    "openai",
+    "anthropic",
+    "deepseek",
+    "gemini",
+    "openrouter",
+    "ollama",
+    "compatible",
+)
+
+
+class ModelSpec(NamedTuple):
+    """A provider and its model. Only "local" may leave `model` empty."""
+
+    provider: str
+    model: str
+
+    @classmethod
+    def parse(cls, spec: str) -> "ModelSpec":
+        provider, _, model = map(str.strip, spec.partition(":"))
+        if provider not in PROVIDERS:
+            raise ConfigurationError(
+                f"model {spec!r} has no known form.{did_you_mean(provider, PROVIDERS)} "
+                f"Write local or PROVIDER:ID, with one of {', '.join(PROVIDERS)}."
+            )
+        if not model and provider != "local":
+            raise ConfigurationError(f"model {spec!r} names no model. Write {provider}:ID.")
+        return cls(provider, model)
 
 
 @dataclass(frozen=True, slots=True)

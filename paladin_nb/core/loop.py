@@ -6,18 +6,23 @@ from uuid import UUID, uuid4
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.armaments import ArmamentCall, ArmamentResult
-from paladin_nb.core.context import Call, Run, entering
+from paladin_nb.core.context import Call, Run, all_or_none, entering
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
 from paladin_nb.core.events import Asked, Replied, Streamed, ToolEnded
 from paladin_nb.core.facts import agent_facts
 from paladin_nb.core.llm import LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall, user_message
+from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import ArsenalPort, LlmPort
 from paladin_nb.core.results import StopReason
-from paladin_nb.core.tasks import all_or_none
-from paladin_nb.core.tool_results import not_run, result_left, stopped, tool_message
-from paladin_nb.core.typed import answer_type
+from paladin_nb.core.tools import (
+    ArmamentCall,
+    ArmamentResult,
+    not_run,
+    result_left,
+    stopped,
+    tool_message,
+)
 
 MAX_CORRECTIONS = 2
 
@@ -28,13 +33,13 @@ class ReasoningLoop:
     def __init__(
         self,
         agent: Paladin,
-        scope: Run,
+        run: Run,
         llm: LlmPort,
         arsenal: ArsenalPort | None = None,
         history: tuple[tuple[Message, ...], ...] = (),
     ) -> None:
-        self.turn = [scope.task]
-        self._agent, self._scope, self._llm = agent, scope, llm
+        self.turn = [run.task]
+        self._agent, self._run, self._llm = agent, run, llm
         self._arsenal, self._history = arsenal, history
         self._answer_type = None if agent.output is None else answer_type(agent.output)
         self._partial: list[str] = []
@@ -44,7 +49,7 @@ class ReasoningLoop:
         answered = False
         try:
             for _ in range(self._agent.max_loops.limit):
-                self._scope.draft.loop_count += 1
+                self._run.draft.loop_count += 1
                 message = await self._ask(await self._request())
                 if word := self._stop_word_in(message):
                     return StopReason.stop_word(word)
@@ -56,7 +61,7 @@ class ReasoningLoop:
         finally:
             self._close_calls(self.turn[-1].calls, {})
             if not answered:
-                self._scope.draft.output = self._text_so_far()
+                self._run.draft.output = self._text_so_far()
 
     async def _request(self) -> LlmRequest:
         tools = tuple(await self._arsenal.list_armaments()) if self._arsenal else ()
@@ -73,7 +78,7 @@ class ReasoningLoop:
         )
 
     async def _ask(self, request: LlmRequest) -> Message:
-        run, emit = self._scope.id, self._scope.emit
+        run, emit = self._run.id, self._run.emit
         tools = tuple(tool.name for tool in request.tools)
         emit(
             Asked(run, self._llm.model_id, request.system, tools, len(self._history), self.turn[-1])
@@ -99,10 +104,10 @@ class ReasoningLoop:
                     self._partial.append(event.text)
                 elif isinstance(event, Restart):
                     self._partial = []
-                self._scope.emit(Streamed(self._scope.id, event))
+                self._run.emit(Streamed(self._run.id, event))
         if reply is None:
             raise LlmError("The model's reply was cut off before its end.", is_retryable=True)
-        self._scope.spend(reply.usage)
+        self._run.spend(reply.usage)
         if reply.finish == "length":
             self._partial = [reply.message.content]
             raise LlmError(
@@ -116,7 +121,7 @@ class ReasoningLoop:
 
     def _accept(self, answer: str) -> bool:
         """Takes the answer, or sends it back because it does not fit the output type."""
-        draft = self._scope.draft
+        draft = self._run.draft
         if self._answer_type is None:
             draft.output = answer
             return True
@@ -135,7 +140,7 @@ class ReasoningLoop:
         answers: dict[int, Message] = {}
 
         async def answer(index: int, call: ToolCall) -> None:
-            call_id, position = uuid4(), (self._scope.draft.loop_count, index + 1)
+            call_id, position = uuid4(), (self._run.draft.loop_count, index + 1)
             try:
                 with entering(call=Call(call.id, position)):
                     answers[index] = self._report(call, await self._invoke(call, call_id))
@@ -168,7 +173,7 @@ class ReasoningLoop:
 
     def _report(self, call: ToolCall, result: ArmamentResult) -> Message:
         message = tool_message(call, result)
-        self._scope.emit(ToolEnded(self._scope.id, call, result, message.content))
+        self._run.emit(ToolEnded(self._run.id, call, result, message.content))
         return message
 
     def _text_so_far(self) -> str:

@@ -1,12 +1,33 @@
 """The messages of a conversation, in a form that belongs to no provider."""
 
 import json
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import JsonValue
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 from paladin_nb.core.errors import InvalidArguments
-from paladin_nb.core.frozen import Frozen
+
+
+class Frozen(BaseModel):
+    """An immutable value. Its validator is built on first use, which keeps imports fast."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid")
+
+
+def is_empty(value: object) -> bool:
+    """For `Field(exclude_if=...)`: leaves a field out of the JSON when it holds nothing."""
+    return not value
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """A record, and whether this run read it or wrote it."""
+
+    id: str
+    recorded_at: datetime
+    replayed: bool
 
 
 class Image(Frozen):

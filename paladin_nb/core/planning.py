@@ -1,48 +1,90 @@
 """`max_loops="auto"`: ask for a plan, run its subtasks, and brief the step that answers."""
 
-from typing import Any
+from functools import cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, create_model, model_validator
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import DEFAULT_LOOPS, Paladin
-from paladin_nb.core.briefs import brief
-from paladin_nb.core.chart import Arrow, Chart, Node
 from paladin_nb.core.context import Run
-from paladin_nb.core.crew import Crew
+from paladin_nb.core.delegation import decider, task_with_answers
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
-from paladin_nb.core.events import Event, Replied
-from paladin_nb.core.graph import in_order, visit_all
+from paladin_nb.core.events import Arrow, Chart, Event, Node, Replied
 from paladin_nb.core.messages import Message
-from paladin_nb.core.plan import Subtask, TaskPlan
-from paladin_nb.core.plan_schema import plan_type
+from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Start
-from paladin_nb.core.results import StopReason
-from paladin_nb.core.roles import decider
-from paladin_nb.core.typed import answer_type
+from paladin_nb.core.results import StopReason, Subtask, TaskPlan
+from paladin_nb.core.scheduler import Scheduler, find_cycle, in_order, visit_all
 
 MAX_SUBTASKS = 100
 PLANNER_LABEL = "(plan)"
 
 
-class Planning:
-    """The planned part of one turn. The plan is kept up to date in `scope.draft`."""
+# These have no docstrings, which would be sent as part of the schema.
+class Step(BaseModel, defer_build=True):
+    id: int
+    description: str = Field(min_length=1, max_length=2000)
+    # Given free text, a small model writes a made-up result here.
+    expected_output: Literal["a number", "a list", "a table", "a figure", "text"]
+    needs: list[int]
 
-    def __init__(self, agent: Paladin, scope: Run, start: Start) -> None:
-        self._agent, self._scope, self._start = agent, scope, start
+
+class Steps(BaseModel, defer_build=True):
+    steps: list[Step]
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        ids = [step.id for step in self.steps]
+        for step in self.steps:
+            if ids.count(step.id) > 1:
+                raise ValueError(prompts.REPEATED_STEP.format(id=step.id))
+            # Small models write 0 for a step that needs only the task.
+            step.needs = [need for need in step.needs if need or 0 in ids]
+            if unknown := [need for need in step.needs if need not in ids]:
+                raise ValueError(prompts.UNKNOWN_STEP.format(id=step.id, need=unknown[0]))
+        if cycle := find_cycle(self._dependencies()):
+            raise ValueError(prompts.CYCLE.format(path=" -> ".join(cycle)))
+        return self
+
+    def _dependencies(self) -> dict[str, list[str]]:
+        return {str(s.id): [*map(str, dict.fromkeys(s.needs))] for s in self.steps if s.needs}
+
+    def to_plan(self, task: str, limit: int) -> TaskPlan:
+        plan = TaskPlan(original_task=task, dependencies=self._dependencies(), max_subtasks=limit)
+        for step in self.steps:
+            fields = step.model_dump(include={"description", "expected_output"})
+            plan.add_subtask(Subtask(id=str(step.id), **fields))
+        return plan
+
+
+@cache
+def plan_type(limit: int) -> type[Steps]:
+    """The type of a plan of at most `limit` steps."""
+    steps = Annotated[list[Step], Field(min_length=1, max_length=limit)]
+    return create_model("Plan", __base__=Steps, steps=(steps, ...))
+
+
+class Planning:
+    """The planned part of one turn. The plan is kept up to date in `run.draft`."""
+
+    def __init__(self, agent: Paladin, run: Run, start: Start) -> None:
+        self._agent, self._run, self._start = agent, run, start
         self._worker = agent.replace(
             max_loops=DEFAULT_LOOPS, output=None, memory=False, stop_words=()
         )
 
     async def prepare(self) -> Message | None:
         """Makes and runs the plan. Returns the last step's task, or None if time ran out."""
-        plan = self._scope.draft.plan = await self._ask_for_plan()
+        plan = self._run.draft.plan = await self._ask_for_plan()
         if plan is None:
             return None
         await self._carry_out(plan)
         answers = {_heading(each): each.result for each in plan.subtasks}
-        return brief(prompts.PLAN_ANSWER, self._scope.task, answers)
+        return task_with_answers(prompts.PLAN_ANSWER, self._run.task, answers)
 
     async def _ask_for_plan(self) -> TaskPlan | None:
-        limit, task = self._agent.max_loops.limit, self._scope.task
+        limit, task = self._agent.max_loops.limit, self._run.task
         replies: list[str] = []
 
         def keep(event: Event) -> None:
@@ -50,7 +92,7 @@ class Planning:
                 replies.append(event.reply.message.content)
 
         result = await self._start(_planner(self._agent), task, label=PLANNER_LABEL, sink=keep)
-        self._scope.draft.loop_count += result.loop_count
+        self._run.draft.loop_count += result.loop_count
         if result.stop_reason == StopReason.TIMEOUT:
             return None
         try:
@@ -68,31 +110,34 @@ class Planning:
         graph = {id: plan.dependencies.get(id, []) for id in subtasks}
         nodes = tuple(Node(id, subtasks[id].description) for id in in_order(graph))
         arrows = tuple(Arrow(need, id) for id, needs in graph.items() for need in needs)
-        with Crew(self._scope, self._start, Chart("Plan", nodes, arrows), "continue") as crew:
+        with Scheduler(
+            self._run, self._start, Chart("Plan", nodes, arrows), "continue"
+        ) as scheduler:
             await visit_all(
-                graph, lambda id: self._do(crew, subtasks[id], [subtasks[n] for n in graph[id]])
+                graph,
+                lambda id: self._do(scheduler, subtasks[id], [subtasks[n] for n in graph[id]]),
             )
-        if not crew.succeeded():
-            error = crew.errors[first := crew.first_failed()]
+        if not scheduler.succeeded():
+            error = scheduler.errors[first := scheduler.first_failed()]
             error.args = (f"No subtask succeeded. Subtask {first} failed: {error}",)
             raise error
 
-    async def _do(self, crew: Crew, subtask: Subtask, needs: list[Subtask]) -> None:
+    async def _do(self, scheduler: Scheduler, subtask: Subtask, needs: list[Subtask]) -> None:
         if missing := [each.id for each in needs if not each.completed]:
             subtask.error = f"Not run, because subtask {missing[0]} has no result."
-            crew.mark(subtask.id, "skipped", subtask.error)
+            scheduler.mark(subtask.id, "skipped", subtask.error)
             return
         answers = {_heading(each): each.result for each in needs}
-        task = brief(
+        task = task_with_answers(
             prompts.SUBTASK,
-            self._scope.task,
+            self._run.task,
             answers,
             step=subtask.description,
             expected=subtask.expected_output,
         )
-        if result := await crew.run(subtask.id, self._worker, task):
+        if result := await scheduler.run(subtask.id, self._worker, task):
             subtask.result, subtask.completed = result.output, True
-        elif isinstance(error := crew.errors[subtask.id], ConfigurationError):
+        elif isinstance(error := scheduler.errors[subtask.id], ConfigurationError):
             raise error
         else:
             subtask.error = str(error)

@@ -3,16 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Iterable, Sequence
+from datetime import UTC, datetime
+from itertools import groupby, takewhile
 from typing import Protocol, runtime_checkable
+from uuid import uuid4
+
+from pydantic import Field
 
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.context import Attempt, Run
 from paladin_nb.core.events import Sink
 from paladin_nb.core.llm import LlmEvent, LlmRequest
-from paladin_nb.core.memory import GarrisonEntry, GarrisonStats
-from paladin_nb.core.messages import Message
+from paladin_nb.core.messages import Frozen, Message
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk, StopReason
+from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
+
+
+class GarrisonEntry(Frozen):
+    """A message, with the turn that it belongs to. A turn is a task and all that answered it."""
+
+    message: Message
+    turn_id: str = Field(default_factory=lambda: uuid4().hex)
+    created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class GarrisonStats(Frozen):
+    """The size of a conversation. `characters` counts the messages' content."""
+
+    entry_count: int = 0
+    turn_count: int = 0
+    characters: int = 0
+
+
+def turns_before(
+    entries: Iterable[GarrisonEntry], turn_id: str | None = None
+) -> tuple[tuple[Message, ...], ...]:
+    """The whole turns that precede `turn_id`, or all of them if it is not there."""
+    earlier = takewhile(lambda entry: entry.turn_id != turn_id, entries)
+    return tuple(
+        tuple(entry.message for entry in turn)
+        for _, turn in groupby(earlier, key=lambda entry: entry.turn_id)
+    )
 
 
 @runtime_checkable
@@ -136,8 +167,8 @@ class Team(Protocol):
     def check(self) -> None:
         """Raises `ConfigurationError` if the team cannot run."""
 
-    async def conduct(self, task: Message, scope: Run, runner: Runner) -> StopReason:
-        """Does the work, keeping `scope.draft` up to date so that a timeout loses nothing."""
+    async def conduct(self, task: Message, run: Run, runner: Runner) -> StopReason:
+        """Does the work, keeping `run.draft` up to date so that a timeout loses nothing."""
 
 
 Agent = Paladin | Team

@@ -1,27 +1,33 @@
 """`PaladinExecutionService`: gives an agent its ports and runs it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from paladin_nb.core.agent import DEFAULT_LOOPS, Paladin
-from paladin_nb.core.armaments import PYTHON_TOOL
-from paladin_nb.core.chunks import Chunker
 from paladin_nb.core.context import Attempt, Run, current, notify, open_run
+from paladin_nb.core.delegation import require_agent
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.events import Event, RunEnded, Sink
+from paladin_nb.core.events import Asked, Event, Replied, RunEnded, Sink, Streamed
 from paladin_nb.core.handoffs import HandoffArsenal
+from paladin_nb.core.llm import Restart, TextDelta
 from paladin_nb.core.loop import ReasoningLoop
-from paladin_nb.core.memory import GarrisonEntry, turns_before
 from paladin_nb.core.messages import Message, user_message
+from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.planning import MAX_SUBTASKS, Planning
-from paladin_nb.core.ports import Agent, ArsenalPort, GarrisonPort, LlmPort
-from paladin_nb.core.results import PaladinResult, PaladinStreamChunk, StopReason
-from paladin_nb.core.roles import require_agent
-from paladin_nb.core.typed import answer_type
+from paladin_nb.core.ports import (
+    Agent,
+    ArsenalPort,
+    GarrisonEntry,
+    GarrisonPort,
+    LlmPort,
+    turns_before,
+)
+from paladin_nb.core.results import ChunkMetadata, PaladinResult, PaladinStreamChunk, StopReason
+from paladin_nb.core.tools import PYTHON_TOOL
 
 History = tuple[tuple[Message, ...], ...]
 
@@ -102,10 +108,10 @@ class PaladinExecutionService:
         if isinstance(agent, Paladin) and PYTHON_TOOL in agent.tools and (up := current().run):
             task = task.attach(up.attachments)
 
-        async def work(scope: Run) -> StopReason:
+        async def work(run: Run) -> StopReason:
             if isinstance(agent, Paladin):
-                return await self._take_turn(agent, scope, history)
-            return await agent.conduct(task, scope, self)
+                return await self._take_turn(agent, run, history)
+            return await agent.conduct(task, run, self)
 
         return await open_run(agent, task, work, label, sink, attempt)
 
@@ -116,55 +122,55 @@ class PaladinExecutionService:
             raise ConfigurationError(f"This service cannot look up {reference!r}. Pass resolve=.")
         return self._resolve(reference)
 
-    async def _take_turn(self, agent: Paladin, scope: Run, history: History) -> StopReason:
+    async def _take_turn(self, agent: Paladin, run: Run, history: History) -> StopReason:
         answer = self._plan if agent.max_loops.plans else self._reason
-        garrison = self._conversation(agent, scope)
-        turn = [scope.task]
+        garrison = self._conversation(agent, run)
+        turn = [run.task]
         if garrison is None:
-            return await answer(agent, scope, history, turn)
+            return await answer(agent, run, history, turn)
         turn_id = self._turn_id(garrison)
         entries = await garrison.recall_recent()
         earlier = [each.message for each in entries if each.turn_id == turn_id]
         reason = StopReason.FAILED
         try:
-            reason = await answer(agent, scope, turns_before(entries, turn_id), turn)
+            reason = await answer(agent, run, turns_before(entries, turn_id), turn)
             return reason
         finally:
             if reason.is_successful() or not _is_finished(earlier, agent):
                 await _store(garrison, turn_id, turn)
 
-    def _conversation(self, agent: Paladin, scope: Run) -> GarrisonPort | None:
+    def _conversation(self, agent: Paladin, run: Run) -> GarrisonPort | None:
         asks_for_one = agent.memory is not None or agent.conversation is not None
-        if agent.memory is False or (scope.parent and not asks_for_one):
+        if agent.memory is False or (run.parent and not asks_for_one):
             return None
         return self._garrison(agent)
 
     async def _reason(
-        self, agent: Paladin, scope: Run, history: History, turn: list[Message]
+        self, agent: Paladin, run: Run, history: History, turn: list[Message]
     ) -> StopReason:
         """Runs the loop, and leaves in `turn` what a conversation should keep."""
         llm = self._llm(agent)
         only_decides = agent.stands_for is not None and not agent.tools
         arsenal = None if only_decides else self._arsenal(agent)
         if agent.handoffs:
-            arsenal = HandoffArsenal(agent, scope, self, arsenal)
-        loop = ReasoningLoop(agent, scope, llm, arsenal, history)
+            arsenal = HandoffArsenal(agent, run, self, arsenal)
+        loop = ReasoningLoop(agent, run, llm, arsenal, history)
         try:
             return await loop.run()
         finally:
             turn[:] = loop.turn
 
     async def _plan(
-        self, agent: Paladin, scope: Run, history: History, turn: list[Message]
+        self, agent: Paladin, run: Run, history: History, turn: list[Message]
     ) -> StopReason:
         """`_reason` for an agent that plans. The last step is this run's own, so it streams."""
         for reference in agent.handoffs:
             self.resolve(reference)
-        last_task = await Planning(agent, scope, partial(self.run, history=history)).prepare()
+        last_task = await Planning(agent, run, partial(self.run, history=history)).prepare()
         if last_task is None:
             return StopReason.TIMEOUT
         writer = agent.replace(max_loops=DEFAULT_LOOPS, tools=(), handoffs=())
-        loop = ReasoningLoop(writer, scope, self._llm(agent), None, history)
+        loop = ReasoningLoop(writer, run, self._llm(agent), None, history)
         loop.turn[0] = last_task
         reason = await loop.run()
         if not loop.turn[-1].calls and loop.turn[-1].role == "assistant":
@@ -195,3 +201,78 @@ def _per_agent(port: Any, method: str) -> Callable[[Paladin], Any]:
     if port is None or hasattr(port, method):
         return lambda agent: port
     return partial(port)
+
+
+class Chunker:
+    """Passes on the outermost run's own text.
+
+    A chunk cannot be taken back, so when a reply starts again, what it repeats is skipped.
+    """
+
+    def __init__(self) -> None:
+        self._root: int | None = None
+        self._loop = 0
+        self._tokens = 0
+        self._spoke = False
+        self._sent: list[str] = []
+        self._to_skip = ""
+        self._skipped = ""
+        self._metadata: ChunkMetadata | None = None
+
+    def chunks(self, event: Event) -> Iterator[PaladinStreamChunk]:
+        """The chunks for an event. The final chunk comes from `last`."""
+        if isinstance(event, Streamed) and isinstance(event.delta, TextDelta):
+            text = self._fresh(event.delta.text) if event.run == self._root else ""
+        else:
+            text = self._follow(event)
+        if text:
+            self._spoke = True
+            if self._metadata is None:
+                self._metadata = ChunkMetadata(tokens=self._tokens, loop_count=self._loop)
+            yield PaladinStreamChunk(text=text, metadata=self._metadata)
+
+    def last(self, result: PaladinResult) -> PaladinStreamChunk:
+        metadata = ChunkMetadata(tokens=result.token_count, loop_count=result.loop_count)
+        return PaladinStreamChunk(is_final=True, metadata=metadata, result=result)
+
+    def _follow(self, event: Event) -> str:
+        """Keeps count, and gives any text that no delta has."""
+        self._metadata = None
+        if self._root is None:
+            self._root = event.run
+        if isinstance(event, Replied):
+            self._tokens += event.reply.usage.tokens
+        if event.run != self._root:
+            return ""
+        match event:
+            case Asked():
+                self._loop += 1
+                self._sent, self._to_skip, self._skipped = [], "", ""
+            case Streamed(delta=Restart()):
+                self._to_skip, self._skipped = "".join(self._sent), ""
+            case Replied(reply=reply) if not self._sent or self._to_skip:
+                # The port sent no deltas, or its second try ended sooner than its first.
+                return self._begin(reply.message.content)
+            case RunEnded(result=result) if not self._spoke:
+                return result.output
+        return ""
+
+    def _fresh(self, text: str) -> str:
+        if not self._sent:
+            return self._begin(text)
+        if self._to_skip:
+            if self._to_skip.startswith(text):
+                self._to_skip, self._skipped = self._to_skip[len(text) :], self._skipped + text
+                return ""
+            if not text.startswith(self._to_skip):
+                return self._begin(self._skipped + text)
+            text, self._to_skip = text[len(self._to_skip) :], ""
+        self._sent.append(text)
+        return text
+
+    def _begin(self, text: str) -> str:
+        """Starts a reply's text, as a new paragraph if anything was said before."""
+        if not text:
+            return ""
+        self._sent, self._to_skip = [text], ""
+        return f"\n\n{text}" if self._spoke else text

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from paladin_nb.core import events
-from paladin_nb.core.armaments import ArmamentResult
-from paladin_nb.core.chart import Chart, NodeState
+from paladin_nb.core.events import Chart, NodeState
 from paladin_nb.core.llm import CallDelta, Delta, ReasoningDelta, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.tools import ArmamentResult
 
 
 @dataclass(eq=False)

@@ -12,12 +12,12 @@ from paladin_nb.adapters.arsenal.mcp.config import read_servers
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, Replay
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.armaments import PYTHON_TOOL
-from paladin_nb.core.chunks import Chunker
 from paladin_nb.core.context import RunOptions, current
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.ports import Agent, ArsenalRegistry, LlmPort
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk
+from paladin_nb.core.service import Chunker
+from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.runtime import FIRST_FOLDER
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import View

@@ -4,8 +4,8 @@ from functools import partial
 
 from paladin_nb.core.context import current
 from paladin_nb.core.errors import ApprovalRequired
+from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import Trace
-from paladin_nb.core.user import Approval
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.settings import Settings

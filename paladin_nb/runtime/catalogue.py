@@ -16,11 +16,10 @@ from paladin_nb.adapters.arsenal.tally import Tally
 from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
 from paladin_nb.adapters.secrets import masked
 from paladin_nb.core.agent import Definition
-from paladin_nb.core.armaments import PYTHON_TOOL, Armament
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mean
 from paladin_nb.core.ports import ArsenalRegistry
-from paladin_nb.core.user import Approver
+from paladin_nb.core.tools import PYTHON_TOOL, Approver, Armament
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.io_thread import on_io_thread, wait_for
 from paladin_nb.runtime.servers import Servers

@@ -15,8 +15,7 @@ from paladin_nb.core import prompts
 from paladin_nb.core.agent import NO_NAME, Paladin
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.memory import turns_before
-from paladin_nb.core.ports import GarrisonPort
+from paladin_nb.core.ports import GarrisonPort, turns_before
 from paladin_nb.runtime.turns import OwnTurns
 
 Turn = tuple[GarrisonPort, str]

@@ -5,10 +5,9 @@ import textwrap
 from pathlib import Path
 
 from paladin_nb.adapters.secrets import mask, mask_known
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.results import PaladinResult
-from paladin_nb.core.tool_results import STOPPED, shorten
+from paladin_nb.core.tools import PYTHON_TOOL, STOPPED, shorten
 from paladin_nb.core.trace import CallTrace, Trace
 from paladin_nb.runtime.script_view import visible
 

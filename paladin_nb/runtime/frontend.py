@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
+from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import Trace
-from paladin_nb.core.user import Approval
 
 
 class View(Protocol):

@@ -11,11 +11,18 @@ from paladin_nb.adapters.arsenal.mcp.source import McpSource, OneTool
 from paladin_nb.adapters.arsenal.signatures import FUNCTION
 from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
-from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinError
-from paladin_nb.core.tool_results import not_run, result_left
+from paladin_nb.core.tools import (
+    BUILT_IN,
+    PYTHON_TOOL,
+    Approval,
+    Armament,
+    ArmamentCall,
+    ArmamentResult,
+    not_run,
+    result_left,
+)
 from paladin_nb.core.trace import Trace
-from paladin_nb.core.user import Approval
 from paladin_nb.runtime.api import session
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.io_thread import io_loop

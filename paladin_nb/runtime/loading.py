@@ -11,7 +11,7 @@ from paladin_nb.battalions import Campaign, ChainOfCommand, Formation, Phalanx
 from paladin_nb.battalions.limits import MAX_DEPTH, MAX_MEMBERS
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.model_spec import PROVIDERS
+from paladin_nb.core.llm import PROVIDERS
 from paladin_nb.core.ports import Agent
 
 T = TypeVar("T")

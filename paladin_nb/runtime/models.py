@@ -8,8 +8,7 @@ from paladin_nb.adapters.llm.access import AskSecret, find_endpoint, forget_type
 from paladin_nb.adapters.llm.diagnosis import KeyRefused
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.llm import LlmEvent, LlmRequest
-from paladin_nb.core.model_spec import ModelSpec
+from paladin_nb.core.llm import LlmEvent, LlmRequest, ModelSpec
 from paladin_nb.core.ports import LlmPort
 
 # By model and base URL.

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 
 from paladin_nb.adapters.console import say
+from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import Trace
-from paladin_nb.core.user import Approval
 
 
 class ScriptView:

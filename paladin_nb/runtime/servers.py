@@ -9,7 +9,7 @@ from contextlib import suppress
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.mcp.sharing import server_of
 from paladin_nb.adapters.arsenal.mcp.source import Host, McpSource
-from paladin_nb.core.armaments import Armament
+from paladin_nb.core.tools import Armament
 from paladin_nb.runtime.io_thread import io_loop
 
 _EXIT_SECONDS = 10

@@ -10,9 +10,9 @@ from paladin_nb.adapters.records.references import unused_records
 from paladin_nb.adapters.records.shelf import FolderShelf
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.ports import Agent
+from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.approvals import Approvals
 from paladin_nb.runtime.catalogue import Catalogue

@@ -8,7 +8,7 @@ from typing import Any
 
 from paladin_nb.adapters.environment import FromFile, from_environment, read_dotenv
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
-from paladin_nb.core.model_spec import ModelSpec
+from paladin_nb.core.llm import ModelSpec
 
 CHOICES = {
     "approve": ("ask", "auto", "deny"),

@@ -6,10 +6,10 @@ from paladin_nb.adapters.descriptions import describe
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Attachment, Message, user_message
 from paladin_nb.core.ports import Agent
+from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.runtime.mentions import fill, mentioned
 from paladin_nb.runtime.session import Session
 

@@ -17,9 +17,8 @@ from paladin_nb.adapters.garrison.queries import last, matching, measure
 from paladin_nb.adapters.llm.masking import masked_message
 from paladin_nb.adapters.records.matching import Matcher
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.memory import GarrisonEntry, GarrisonStats
 from paladin_nb.core.messages import Message
-from paladin_nb.core.ports import GarrisonPort
+from paladin_nb.core.ports import GarrisonEntry, GarrisonPort, GarrisonStats
 
 
 class _Version(NamedTuple):

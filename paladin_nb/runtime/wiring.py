@@ -16,7 +16,7 @@ from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.tools import RecordedResults, RecordedSource
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Run, current
-from paladin_nb.core.model_spec import ModelSpec
+from paladin_nb.core.llm import ModelSpec
 from paladin_nb.core.ports import ArsenalPort, LlmPort
 from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.runtime.bridge import current_bridge
@@ -94,9 +94,9 @@ async def _ask_secret(prompt: str) -> str | None:
 
 
 def _run() -> Run:
-    scope = current().run
-    assert scope is not None
-    return scope
+    run = current().run
+    assert run is not None
+    return run
 
 
 def _same_provider(one: Any, other: Any) -> bool:

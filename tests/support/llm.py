@@ -141,7 +141,7 @@ def adapter(spec, url, key=None, extra_body=None):
 async def address_and_key(provider, url=None, **variables):
     """Where a request would go, and with which key. Nothing connects."""
     from paladin_nb.adapters.llm.access import find_endpoint
-    from paladin_nb.core.model_spec import ModelSpec
+    from paladin_nb.core.llm import ModelSpec
 
     found = await find_endpoint(ModelSpec(provider, "m"), url, variables.get, nobody)
     return found.base_url, found.api_key
@@ -195,6 +195,6 @@ def described(variables, *, samples):
 
 def result_message(call, result):
     """A `pal.ArmamentResult` as the model is told of it."""
-    from paladin_nb.core.tool_results import tool_message
+    from paladin_nb.core.tools import tool_message
 
     return tool_message(call, result)

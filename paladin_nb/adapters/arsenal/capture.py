@@ -16,10 +16,9 @@ from uuid import UUID
 from paladin_nb.adapters.arsenal import prompts
 from paladin_nb.adapters.arsenal.values import without_addresses
 from paladin_nb.adapters.pictures import figure_image
-from paladin_nb.core.armaments import ArmamentResult
 from paladin_nb.core.errors import RunHalted
 from paladin_nb.core.messages import Image
-from paladin_nb.core.tool_results import leave_result, not_run, shorten, stopped
+from paladin_nb.core.tools import ArmamentResult, leave_result, not_run, shorten, stopped
 
 MAX_PRINTED = 1_000_000
 

@@ -18,9 +18,8 @@ from paladin_nb.adapters.arsenal.capture import (
 from paladin_nb.adapters.arsenal.signatures import Signature, signature_of, without_secrets
 from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, Replay, Tool
 from paladin_nb.adapters.arsenal.values import abridgement, as_json, is_drawing
-from paladin_nb.core.armaments import ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import ConfigurationError, RunHalted
-from paladin_nb.core.user import ToolRunner
+from paladin_nb.core.tools import ArmamentCall, ArmamentResult, ToolRunner
 
 OPTIONS_ATTRIBUTE = "__paladin_tool__"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from paladin_nb.adapters.arsenal import prompts
 from paladin_nb.adapters.variables import column_names, is_frame
-from paladin_nb.core.tool_results import shorten
+from paladin_nb.core.tools import shorten
 
 CODE_FILE = "<agent code>"
 

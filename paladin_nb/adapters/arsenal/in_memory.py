@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from paladin_nb.adapters.arsenal.schemas import check_armament
-from paladin_nb.core.armaments import Armament
+from paladin_nb.core.tools import Armament
 
 
 class InMemoryRegistry:

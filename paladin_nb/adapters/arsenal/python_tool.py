@@ -20,9 +20,15 @@ from paladin_nb.adapters.arsenal.capture import (
 from paladin_nb.adapters.arsenal.hints import CODE_FILE, hints_for
 from paladin_nb.adapters.arsenal.tool import Tool
 from paladin_nb.adapters.arsenal.values import abridgement, as_text, is_drawing
-from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import RunHalted
-from paladin_nb.core.user import ToolRunner
+from paladin_nb.core.tools import (
+    BUILT_IN,
+    PYTHON_TOOL,
+    Armament,
+    ArmamentCall,
+    ArmamentResult,
+    ToolRunner,
+)
 
 ARMAMENT = Armament(
     name=PYTHON_TOOL,

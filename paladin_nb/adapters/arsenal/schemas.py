@@ -5,9 +5,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.errors import InvalidArguments
-from paladin_nb.core.tool_results import shorten
+from paladin_nb.core.tools import Armament, shorten
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator

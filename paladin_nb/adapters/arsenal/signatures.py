@@ -11,9 +11,9 @@ from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, crea
 
 from paladin_nb.adapters.secrets import MASK, guard_variables, mask, secrets_of
 from paladin_nb.core.agent import unbound
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.errors import ConfigurationError, InvalidArguments
-from paladin_nb.core.typed import PlainSchema, explain
+from paladin_nb.core.output_types import PlainSchema, explain
+from paladin_nb.core.tools import Armament
 
 FUNCTION = "function"
 

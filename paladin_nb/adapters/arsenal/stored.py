@@ -7,9 +7,9 @@ from typing import Protocol
 from paladin_nb.adapters.arsenal.schemas import check_armament
 from paladin_nb.adapters.storage.encoding import encode, key
 from paladin_nb.adapters.storage.link import Link
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import InvalidArguments
+from paladin_nb.core.tools import Armament
 
 
 class Tools(Protocol):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from paladin_nb.adapters.arsenal.tool import Tool
-from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
 
 _RECENT = 101
 

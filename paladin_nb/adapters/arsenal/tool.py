@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import TransportError
+from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
 
 DEFAULT_TOOL_TIMEOUT = 60.0
 # Between a source's name and a tool's own. Unlike a dot, every provider allows it in a name.

@@ -11,7 +11,6 @@ from paladin_nb.adapters.arsenal import prompts
 from paladin_nb.adapters.arsenal.schemas import check_arguments
 from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
 from paladin_nb.adapters.secrets import mask_error, masked
-from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.context import clock_stopped, current, time_limit
 from paladin_nb.core.errors import (
     ArsenalError,
@@ -21,8 +20,19 @@ from paladin_nb.core.errors import (
     ToolTimeout,
     did_you_mean,
 )
-from paladin_nb.core.tool_results import leave_result, not_run, result_left, stopped
-from paladin_nb.core.user import Approval, Approver
+from paladin_nb.core.tools import (
+    BUILT_IN,
+    PYTHON_TOOL,
+    Approval,
+    Approver,
+    Armament,
+    ArmamentCall,
+    ArmamentResult,
+    leave_result,
+    not_run,
+    result_left,
+    stopped,
+)
 
 # Given a tool, its call, and the way to really make it with a tool: may answer in its place.
 Intercept = Callable[

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from paladin_nb.adapters.garrison.queries import last, matching, measure
-from paladin_nb.core.memory import GarrisonEntry, GarrisonStats
+from paladin_nb.core.ports import GarrisonEntry, GarrisonStats
 
 
 class InMemoryGarrison:

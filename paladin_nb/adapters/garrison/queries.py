@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from paladin_nb.core.memory import GarrisonEntry, GarrisonStats
+from paladin_nb.core.ports import GarrisonEntry, GarrisonStats
 
 T = TypeVar("T")
 

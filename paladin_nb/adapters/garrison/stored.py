@@ -8,7 +8,7 @@ from paladin_nb.adapters.garrison.queries import last, matching, measure
 from paladin_nb.adapters.storage.encoding import encode, key
 from paladin_nb.adapters.storage.link import Link
 from paladin_nb.core.errors import ExecutionError
-from paladin_nb.core.memory import GarrisonEntry, GarrisonStats
+from paladin_nb.core.ports import GarrisonEntry, GarrisonStats
 
 
 class Turns(Protocol):

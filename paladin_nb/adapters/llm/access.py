@@ -10,7 +10,7 @@ from paladin_nb.adapters.llm.endpoint import Endpoint, check_key, check_url
 from paladin_nb.adapters.llm.providers import OTHER_KEY, PROVIDERS
 from paladin_nb.core.context import clock_stopped
 from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
-from paladin_nb.core.model_spec import ModelSpec
+from paladin_nb.core.llm import ModelSpec
 
 AskSecret = Callable[[str], Awaitable[str | None]]
 

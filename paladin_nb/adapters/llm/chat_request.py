@@ -6,9 +6,9 @@ from paladin_nb.adapters.llm import wording
 from paladin_nb.adapters.llm.conversation import data_url, well_formed, wire_arguments, wire_name
 from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.schemas import system_with_schema, tool_parameters
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Image, Message
+from paladin_nb.core.tools import Armament
 
 # Gemini refuses an unsigned call in the current turn, unless it carries this in its place.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}

@@ -13,9 +13,9 @@ from paladin_nb.adapters.llm.endpoint import Endpoint
 from paladin_nb.adapters.llm.exchange import exchange
 from paladin_nb.adapters.llm.negotiation import Body, Extra, negotiate
 from paladin_nb.adapters.llm.schemas import is_closed, system_with_schema, tool_parameters
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.llm import LlmEvent, LlmRequest
 from paladin_nb.core.messages import Message
+from paladin_nb.core.tools import Armament
 
 _MAX_TOKENS = 32_000
 _CACHE = {"type": "ephemeral"}

@@ -9,9 +9,9 @@ from uuid import uuid4
 from pydantic_core import from_json
 
 from paladin_nb.adapters.llm import wording
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Image, Message, ToolCall
+from paladin_nb.core.tools import Armament
 
 _LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _RENAMED = re.compile(r"-[0-9a-f]{10}$")

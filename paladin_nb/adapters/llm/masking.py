@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from paladin_nb.adapters.secrets import MASK, known_secrets, mask, mask_known, masked
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.llm import LlmEvent, LlmRequest
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import LlmPort
+from paladin_nb.core.tools import Armament
 
 Part = TypeVar("Part", Message, Armament)
 

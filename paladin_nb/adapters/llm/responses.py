@@ -11,9 +11,9 @@ from paladin_nb.adapters.llm.exchange import exchange
 from paladin_nb.adapters.llm.negotiation import Body, Extra, negotiate
 from paladin_nb.adapters.llm.responses_reader import ResponsesReader
 from paladin_nb.adapters.llm.schemas import is_closed, strict, system_with_schema, tool_parameters
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.llm import LlmEvent, LlmRequest
 from paladin_nb.core.messages import Message, ToolCall
+from paladin_nb.core.tools import Armament
 
 _EXTRAS = (
     Extra("include", r"\binclude\b|encrypted content is not supported"),

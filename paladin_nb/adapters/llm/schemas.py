@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from paladin_nb.adapters.llm import wording
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.tools import Armament
 
 _BY_NAME = ("properties", "$defs")
 

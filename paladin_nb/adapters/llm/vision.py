@@ -9,10 +9,10 @@ from itertools import takewhile
 from paladin_nb.adapters.llm import wording
 from paladin_nb.adapters.llm.diagnosis import ImagesRefused
 from paladin_nb.adapters.llm.scaling import sendable
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
 from paladin_nb.core.messages import Image, Message
 from paladin_nb.core.ports import LlmPort
+from paladin_nb.core.tools import PYTHON_TOOL
 
 
 class VisionLlm:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from paladin_nb.adapters.llm.conversation import real_name
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.messages import ToolCall
+from paladin_nb.core.tools import Armament
 
 _WRAPPERS = ("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```")
 _WRAPPER = re.compile(rf"(?:{'|'.join(map(re.escape, _WRAPPERS))}|\s)*")

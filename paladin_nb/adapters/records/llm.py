@@ -66,10 +66,10 @@ class RecordedLlm:
         return place, wanted
 
     def _opening(self, request: LlmRequest) -> dict[str, Any]:
-        scope = current().run
+        run = current().run
         match = {
             "task": "",
-            **self._recorder.log.matcher.opening(request, scope.lane if scope else ()),
+            **self._recorder.log.matcher.opening(request, run.lane if run else ()),
         }
         occurrence = self._recorder.occurrence(digest([match, self._named and self.model_id]))
         return match if occurrence == 1 else {**match, "occurrence": occurrence}

@@ -10,12 +10,10 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field, PrivateAttr, ValidationError
 
-from paladin_nb.core.armaments import Armament, ArmamentResult
-from paladin_nb.core.frozen import Frozen
 from paladin_nb.core.llm import Reply, Usage
-from paladin_nb.core.messages import Message
-from paladin_nb.core.recording import Recording
-from paladin_nb.core.typed import explain
+from paladin_nb.core.messages import Frozen, Message, Recording
+from paladin_nb.core.output_types import explain
+from paladin_nb.core.tools import Armament, ArmamentResult
 
 FORMAT = 1
 _USAGE_FIELDS = [field.name for field in fields_of(Usage)]

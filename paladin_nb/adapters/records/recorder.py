@@ -12,7 +12,7 @@ from paladin_nb.adapters.records.shelf import Shelf
 from paladin_nb.adapters.secrets import mask, mask_known, masked
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ReplayMiss
-from paladin_nb.core.recording import Recording
+from paladin_nb.core.messages import Recording
 
 
 @dataclass

@@ -11,8 +11,8 @@ from paladin_nb.adapters.records.record import DamagedRecord, Record, digest
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.row_files import Line, Lines
 from paladin_nb.adapters.records.shelf import topic_of
-from paladin_nb.core.frozen import Frozen
 from paladin_nb.core.llm import Usage
+from paladin_nb.core.messages import Frozen
 
 # A server's tool list is the same for every row, and far longer than most replies.
 _EVERY_ROW = ""

@@ -8,9 +8,9 @@ from paladin_nb.adapters.records.llm import RecordedLlm
 from paladin_nb.adapters.records.record import Record, RecordedTools, digest
 from paladin_nb.adapters.records.recorder import Recorder, recording_of
 from paladin_nb.adapters.records.shelf import topic_of
-from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.context import Run, current
 from paladin_nb.core.errors import ReplayMiss, ToolNotFound
+from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
 
 Make = Callable[[Tool], Awaitable[ArmamentResult]]
 

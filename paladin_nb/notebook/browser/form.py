@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.errors import InvalidArguments
+from paladin_nb.core.tools import Armament
 from paladin_nb.notebook.browser.kit import Kit
 from paladin_nb.notebook.browser.parameters import Parameter, parameters_of
 from paladin_nb.notebook.browser.words import brief

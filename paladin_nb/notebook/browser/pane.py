@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from typing import Any
 
 from paladin_nb.adapters.arsenal.mcp.connection import start_approval
-from paladin_nb.core.armaments import BUILT_IN, Armament, ArmamentResult
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, PaladinError
+from paladin_nb.core.tools import BUILT_IN, Armament, ArmamentResult
 from paladin_nb.notebook.browser.form import Form
 from paladin_nb.notebook.browser.kit import Kit
 from paladin_nb.notebook.browser.rows import Row, key_of

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from paladin_nb.core.armaments import Armament
+from paladin_nb.core.tools import Armament
 
 _DEEPEST = 8
 

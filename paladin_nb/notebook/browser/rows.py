@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from paladin_nb.core.armaments import Armament
+from paladin_nb.core.tools import Armament
 from paladin_nb.notebook.browser.kit import Kit
 from paladin_nb.notebook.browser.words import brief, state_html, use_html
 from paladin_nb.notebook.view.markup import count, escape

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from paladin_nb.core.armaments import Armament
+from paladin_nb.core.tools import Armament
 from paladin_nb.runtime.listing import Group
 
 

@@ -1,6 +1,6 @@
 """The table that is saved with the notebook. It has no counts or times, so reruns give the same."""
 
-from paladin_nb.core.armaments import Armament
+from paladin_nb.core.tools import Armament
 from paladin_nb.notebook.browser.search import matching
 from paladin_nb.notebook.browser.words import brief, problems, state_html
 from paladin_nb.notebook.view.markup import count, element, escape, page

@@ -5,12 +5,10 @@ from argparse import Namespace
 
 from paladin_nb.adapters.console import say
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.memory import turns_before
 from paladin_nb.core.messages import Message, ToolCall
-from paladin_nb.core.ports import GarrisonPort
-from paladin_nb.core.tool_results import shorten
+from paladin_nb.core.ports import GarrisonPort, turns_before
+from paladin_nb.core.tools import PYTHON_TOOL, shorten
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
 from paladin_nb.notebook.commands.ask import agent_in_cell

@@ -5,10 +5,10 @@ from typing import Any
 
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
-from paladin_nb.core.model_spec import PROVIDERS, ModelSpec
+from paladin_nb.core.llm import PROVIDERS, ModelSpec
+from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Agent, LlmPort
 from paladin_nb.core.results import PaladinResult
-from paladin_nb.core.typed import answer_type
 from paladin_nb.notebook.command import Option, variable_name
 from paladin_nb.runtime.api import session
 

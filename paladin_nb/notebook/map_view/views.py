@@ -6,8 +6,8 @@ import time
 from typing import TYPE_CHECKING
 
 from paladin_nb.adapters.console import say
+from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import Trace
-from paladin_nb.core.user import Approval
 from paladin_nb.notebook.map_view.progress import headline, progress_card, status
 from paladin_nb.notebook.map_view.summary import summary_card, summary_metadata
 from paladin_nb.notebook.view.live import STOP_BUTTON

@@ -5,11 +5,10 @@ import json
 from pydantic_core import from_json
 
 from paladin_nb.adapters.arsenal.values import without_addresses
-from paladin_nb.core import tool_results
-from paladin_nb.core.armaments import PYTHON_TOOL, ArmamentResult
+from paladin_nb.core import tools
 from paladin_nb.core.events import Progress
 from paladin_nb.core.messages import Image
-from paladin_nb.core.tool_results import output_text, shorten
+from paladin_nb.core.tools import PYTHON_TOOL, ArmamentResult, output_text, shorten
 from paladin_nb.notebook.view.footer import moment
 from paladin_nb.notebook.view.markup import element, escape
 from paladin_nb.notebook.view.parts import OUTPUT, Box, Markup, Part, Text, box, line, text
@@ -23,7 +22,7 @@ NOT_RUN = ("faint", "not run")
 STOPPED = ("waiting", "■ stopped while running")
 FAILED = ("bad", "✗ failed")
 
-_CUT_SHORT = {tool_results.NOT_RUN: NOT_RUN, tool_results.STOPPED: STOPPED}
+_CUT_SHORT = {tools.NOT_RUN: NOT_RUN, tools.STOPPED: STOPPED}
 _LONGEST_RESULT = 20_000
 _LONGEST_ONE_LINE = 80
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import Trace
-from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view.live import LiveView
 from paladin_nb.notebook.view.screen import Screen
 from paladin_nb.notebook.view.static import figure_bundles, result_bundle

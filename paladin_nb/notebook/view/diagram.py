@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
 
-from paladin_nb.core.chart import Chart, Node, NodeState
+from paladin_nb.core.events import Chart, Node, NodeState
 from paladin_nb.notebook.view.markup import count, element, escape
 from paladin_nb.notebook.view.parts import Markup, Part, line
 from paladin_nb.notebook.view.shapes import Parallel, Series, Shape, Shaper

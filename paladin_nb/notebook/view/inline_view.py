@@ -6,9 +6,8 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from paladin_nb.adapters.console import say
-from paladin_nb.core.tool_results import STOPPED
+from paladin_nb.core.tools import STOPPED, Approval
 from paladin_nb.core.trace import RunTrace, Trace
-from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view import order
 from paladin_nb.notebook.view.live import LiveView
 from paladin_nb.notebook.view.markup import readable

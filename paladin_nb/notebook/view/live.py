@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any
 
+from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import RunTrace, Trace
-from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view.footer import status
 from paladin_nb.notebook.view.runs import Layout
 from paladin_nb.notebook.view.styles import RED, RULE

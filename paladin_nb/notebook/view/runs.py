@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from paladin_nb.adapters.arsenal.values import without_addresses
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.tools import PYTHON_TOOL, Approval
 from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace
-from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view import calls, order
 from paladin_nb.notebook.view.markup import count
 from paladin_nb.notebook.view.parts import (

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from paladin_nb.core.user import Approval
+from paladin_nb.core.tools import Approval
 from paladin_nb.notebook.view.highlight import code_html
 from paladin_nb.notebook.view.markup import page
 from paladin_nb.notebook.view.parts import Box, Markup, line

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Union
 
-from paladin_nb.core.chart import Chart
+from paladin_nb.core.events import Chart
 
 # A string is a node's label.
 Shape = Union[str, "Series", "Parallel"]

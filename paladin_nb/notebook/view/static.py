@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from paladin_nb.battalions.roster import Roster
-from paladin_nb.core.recording import Recording
+from paladin_nb.core.messages import Recording
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.trace import CallTrace, RunTrace, Trace
 from paladin_nb.notebook.view import order

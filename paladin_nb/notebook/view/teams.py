@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from paladin_nb.adapters.arsenal.values import without_addresses
 from paladin_nb.battalions.commander import EDGES_LABEL, PATTERN_LABEL
 from paladin_nb.battalions.roster import Roster
-from paladin_nb.core.chart import Chart, Node, attempt_label
+from paladin_nb.core.events import Chart, Node, attempt_label
 from paladin_nb.core.planning import PLANNER_LABEL
 from paladin_nb.core.trace import RunTrace
 from paladin_nb.notebook.view import order

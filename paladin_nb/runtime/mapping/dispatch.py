@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from itertools import islice
 
+from paladin_nb.core.context import all_or_none
 from paladin_nb.core.errors import BudgetExceeded, ModelUnavailable, PaladinError, ReplayMiss
-from paladin_nb.core.tasks import all_or_none
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
 from paladin_nb.runtime.mapping.summary import cause_of
 from paladin_nb.runtime.mapping.tally import Tally

@@ -13,11 +13,11 @@ from paladin_nb.adapters.records.shelf import topic_of
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import RunOptions, current
+from paladin_nb.core.delegation import require_agent
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.events import Notice
+from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Agent
-from paladin_nb.core.roles import require_agent
-from paladin_nb.core.typed import answer_type
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.mapping.columns import AnswerColumns

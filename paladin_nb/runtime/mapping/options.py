@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.model_spec import ModelSpec
+from paladin_nb.core.llm import ModelSpec
 
 DEFAULT_CONCURRENCY = 16
 

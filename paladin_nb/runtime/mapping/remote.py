@@ -7,11 +7,11 @@ from typing import Any
 from paladin_nb.adapters.arsenal.tool import Tool
 from paladin_nb.adapters.cluster import Cluster, WorkersDied
 from paladin_nb.adapters.records.row_files import CarriedLines
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.context import Run, RunOptions, entering, notify
 from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
 from paladin_nb.core.messages import user_message
 from paladin_nb.core.ports import Agent
+from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.dispatch import Dispatch
 from paladin_nb.runtime.mapping.members import everyone

@@ -10,11 +10,10 @@ from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.row_files import CarriedLines, Line
 from paladin_nb.adapters.records.row_shelf import RowShelf
-from paladin_nb.core.context import RunOptions
+from paladin_nb.core.context import RunOptions, all_or_none
 from paladin_nb.core.errors import BudgetExceeded, PaladinError
 from paladin_nb.core.events import Event, Notice
 from paladin_nb.core.ports import Agent
-from paladin_nb.core.tasks import all_or_none
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.ledger import Ledger
 from paladin_nb.runtime.mapping.columns import AnswerColumns

@@ -5,8 +5,7 @@ import pytest
 from paladin_nb.adapters.secrets import guard
 from paladin_nb.core import events
 from paladin_nb.core.llm import CallDelta, TextDelta, Usage
-from paladin_nb.core.messages import Image
-from paladin_nb.core.recording import Recording
+from paladin_nb.core.messages import Image, Recording
 from paladin_nb.core.results import StopReason
 from paladin_nb.notebook.view import result_bundle
 from paladin_nb.notebook.view.static import figure_bundles

@@ -8,7 +8,7 @@ from comm.base_comm import BaseComm
 
 from paladin_nb.core import events
 from paladin_nb.core.llm import CallDelta, ReasoningDelta, Restart, TextDelta
-from paladin_nb.core.recording import Recording
+from paladin_nb.core.messages import Recording
 from paladin_nb.notebook.view import live
 from paladin_nb.notebook.view.parts import MARKDOWN, Text
 from paladin_nb.notebook.view.pieces import LONGEST, Cutter

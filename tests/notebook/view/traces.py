@@ -6,10 +6,10 @@ from html.parser import HTMLParser
 from uuid import uuid4
 
 from paladin_nb.core import events
-from paladin_nb.core.armaments import ArmamentResult
 from paladin_nb.core.llm import Reply, Usage
 from paladin_nb.core.messages import Message, ToolCall, user_message
 from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.tools import ArmamentResult
 from paladin_nb.core.trace import Trace
 from paladin_nb.notebook.view import result_bundle
 

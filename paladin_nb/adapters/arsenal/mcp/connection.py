@@ -13,7 +13,7 @@ from paladin_nb.adapters.arsenal.tool import NotSent
 from paladin_nb.adapters.environment import Lookup
 from paladin_nb.core.context import clock_stopped, current, report_progress
 from paladin_nb.core.errors import ConfigurationError, TransportError
-from paladin_nb.core.user import Approval, Approver
+from paladin_nb.core.tools import Approval, Approver
 
 if TYPE_CHECKING:
     from paladin_nb.adapters.arsenal.mcp.link import Link

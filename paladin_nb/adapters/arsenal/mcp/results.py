@@ -7,8 +7,8 @@ import json
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from paladin_nb.core.armaments import ArmamentResult
 from paladin_nb.core.messages import Image
+from paladin_nb.core.tools import ArmamentResult
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult

@@ -7,8 +7,8 @@ from typing import Any
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX, McpServer
 from paladin_nb.adapters.arsenal.mcp.variables import LIKE_A_TOKEN, REFERENCE, reference
 from paladin_nb.adapters.secrets import mask
-from paladin_nb.core.armaments import Armament
 from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.core.tools import Armament
 
 VERSION = 1
 _FIELDS = (

@@ -18,10 +18,9 @@ from paladin_nb.adapters.arsenal.schemas import check_armament
 from paladin_nb.adapters.arsenal.tool import Replay, Tool
 from paladin_nb.adapters.environment import Lookup
 from paladin_nb.adapters.secrets import mask, masked
-from paladin_nb.core.armaments import Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.context import notify, report_progress
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, ToolNotFound, did_you_mean
-from paladin_nb.core.user import Approval, Approver
+from paladin_nb.core.tools import Approval, Approver, Armament, ArmamentCall, ArmamentResult
 
 if TYPE_CHECKING:
     from mcp import types

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from paladin_nb.adapters.llm.local.schemas import for_grammar
-from paladin_nb.core.armaments import Armament
+from paladin_nb.core.tools import Armament
 
 FENCE = "```python\n"
 CALLS_START, CALLS_END = "<tool_call>[", "]</tool_call>"

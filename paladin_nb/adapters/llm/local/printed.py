@@ -15,9 +15,9 @@ from paladin_nb.adapters.llm.local import prompts
 from paladin_nb.adapters.llm.local.brevity import result_text
 from paladin_nb.adapters.llm.local.schemas import plain_fields
 from paladin_nb.adapters.llm.local.transcript import without_figures
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Message
+from paladin_nb.core.tools import PYTHON_TOOL
 
 _NOT_ONE_VALUE = re.compile(
     r"dtype: |rows x \d+ columns|^<[\w.]+ |^shape: \(|^\w+Result\(", re.MULTILINE

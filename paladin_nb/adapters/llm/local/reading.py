@@ -6,9 +6,9 @@ from uuid import uuid4
 
 from paladin_nb.adapters.llm.local.grammars import CALLS_START, FENCE
 from paladin_nb.adapters.llm.local.imports import with_imports
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.llm import CallDelta, Delta, TextDelta
 from paladin_nb.core.messages import Message, ToolCall
+from paladin_nb.core.tools import PYTHON_TOOL
 
 
 class CodeStream:

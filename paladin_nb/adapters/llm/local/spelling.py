@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from paladin_nb.adapters.llm.local.brevity import columns_of, words_of
-from paladin_nb.core.armaments import PYTHON_TOOL
 from paladin_nb.core.messages import Attachment, Message
+from paladin_nb.core.tools import PYTHON_TOOL
 
 _NO_SUCH_COLUMN = ("KeyError: ", "ColumnNotFoundError: ")
 # Every quoted name in the code is sought in the error, which names the column near its start.

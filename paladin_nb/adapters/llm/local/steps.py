@@ -14,11 +14,11 @@ from paladin_nb.adapters.llm.local.brevity import columns_of, is_table
 from paladin_nb.adapters.llm.local.examples import examples_for, tips_for
 from paladin_nb.adapters.llm.local.schemas import plain_fields, sketch
 from paladin_nb.adapters.llm.local.transcript import Line, Turn
-from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament
 from paladin_nb.core.errors import LlmError
 from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Attachment, Message
+from paladin_nb.core.tools import BUILT_IN, PYTHON_TOOL, Armament
 
 MOST_FAILURES = 4
 MOST_ROUNDS = 4

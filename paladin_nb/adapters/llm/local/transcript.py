@@ -10,10 +10,10 @@ from paladin_nb.adapters.llm.local.brevity import result_text, task_text
 from paladin_nb.adapters.llm.local.grammars import CALLS_END, CALLS_START, FENCE
 from paladin_nb.adapters.llm.local.imports import without_imports
 from paladin_nb.adapters.llm.wording import UNSEEN_IMAGE
-from paladin_nb.core.armaments import PYTHON_TOOL, Armament
 from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.prompts import ANALYST, FIGURES, NO_OUTPUT
+from paladin_nb.core.tools import PYTHON_TOOL, Armament
 
 Line = tuple[str, str]
 Turn = Sequence[Message]

@@ -1,8 +1,11 @@
-"""The nested runs of one team or plan: their states, their results and the error policy."""
+"""Runs the nested runs of a team or a plan, in the order that their graph allows."""
 
+import asyncio
+import heapq
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from graphlib import CycleError, TopologicalSorter
 from typing import Literal, Self
 
-from paladin_nb.core.chart import Chart, NodeState, attempt_label
 from paladin_nb.core.context import Attempt, Run
 from paladin_nb.core.errors import (
     ArsenalError,
@@ -13,29 +16,31 @@ from paladin_nb.core.errors import (
     PaladinError,
     RunHalted,
 )
-from paladin_nb.core.events import Charted, NodeChanged
+from paladin_nb.core.events import Chart, Charted, NodeChanged, NodeState, attempt_label
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Agent, Start
 from paladin_nb.core.results import PaladinResult, StopReason
 
+# Maps each node to its parents.
+Graph = Mapping[str, Collection[str]]
 ErrorPolicy = Literal["fail", "continue", "retry"]
 RETRIES = 2
 _BEYOND_RETRY = (ConfigurationError, ModelUnavailable, ContextOverflow)
 
 
-class Crew:
+class Scheduler:
     """Use it in a `with` block. On leaving, the nodes that never ran are marked as skipped.
 
     `results` has every node that began, and `errors` why each failed one did.
     """
 
-    def __init__(self, scope: Run, start: Start, chart: Chart, on_error: ErrorPolicy) -> None:
+    def __init__(self, run: Run, start: Start, chart: Chart, on_error: ErrorPolicy) -> None:
         self.states: dict[str, NodeState] = {node.label: "waiting" for node in chart.nodes}
         self.results: dict[str, PaladinResult] = {}
         self.errors: dict[str, Exception] = {}
-        self._scope, self._start, self._on_error = scope, start, on_error
+        self._run, self._start, self._on_error = run, start, on_error
         self._places = {label: place for place, label in enumerate(self.states)}
-        scope.emit(Charted(scope.id, chart))
+        run.emit(Charted(run.id, chart))
 
     def __enter__(self) -> Self:
         return self
@@ -47,7 +52,7 @@ class Crew:
         self.results = {
             label: self.results[label] for label in self.states if label in self.results
         }
-        self._scope.draft.loop_count += sum(each.loop_count for each in self.results.values())
+        self._run.draft.loop_count += sum(each.loop_count for each in self.results.values())
 
     def succeeded(self) -> dict[str, PaladinResult]:
         """The results of the nodes that are done, in the chart's order."""
@@ -55,7 +60,7 @@ class Crew:
 
     def mark(self, label: str, state: NodeState, reason: str = "") -> None:
         self.states[label] = state
-        self._scope.emit(NodeChanged(self._scope.id, label, state, reason))
+        self._run.emit(NodeChanged(self._run.id, label, state, reason))
 
     def first_failed(self) -> str:
         """Of the nodes that failed, the first in the chart."""
@@ -117,3 +122,58 @@ def limit_reached(agent: Agent, result: PaladinResult) -> str:
     if result.stop_reason == StopReason.TIMEOUT:
         return f"It had no answer within its timeout of {agent.timeout:g} s."
     return "It used all its loops before it had an answer."
+
+
+def find_cycle(graph: Graph) -> list[str]:
+    """The nodes of a cycle in the arrows' direction, with the first repeated last; or none."""
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return list(error.args[1])
+    return []
+
+
+def in_order(graph: Graph) -> list[str]:
+    """The nodes as declared, except that each comes after its parents."""
+    nodes, sorter = list(graph), TopologicalSorter(graph)
+    places = {node: place for place, node in enumerate(nodes)}
+    ready: list[int] = []
+    ordered: list[str] = []
+    sorter.prepare()
+    while sorter.is_active():
+        for node in sorter.get_ready():
+            heapq.heappush(ready, places[node])
+        ordered.append(nodes[heapq.heappop(ready)])
+        sorter.done(ordered[-1])
+    return ordered
+
+
+async def visit_all(graph: Graph, visit: Callable[[str], Awaitable[object]]) -> None:
+    """Visits each node once, as soon as the visits to its parents have ended.
+
+    An error cancels the other visits, and is raised as it is once they have ended.
+    """
+    sorter = TopologicalSorter(graph)
+    sorter.prepare()
+
+    def start_ready() -> None:
+        for node in sorter.get_ready():
+            work = advance(node)
+            try:
+                group.create_task(work)
+            except RuntimeError:  # Another visit has failed, and the group takes no more.
+                work.close()
+
+    async def advance(node: str) -> None:
+        await visit(node)
+        sorter.done(node)
+        start_ready()
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            start_ready()
+    except BaseExceptionGroup as errors:
+        first = max(errors.exceptions, key=lambda error: isinstance(error, RunHalted))
+    else:
+        return
+    raise first

@@ -1,0 +1,178 @@
+"""A tool's description, a call to it, the request to approve it, and its result as a message."""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeVar
+from uuid import UUID, uuid4
+
+from pydantic import Field, JsonValue, model_validator
+
+from paladin_nb.core import prompts
+from paladin_nb.core.messages import Frozen, Image, Message, Recording, ToolCall, is_empty
+
+T = TypeVar("T")
+BUILT_IN = "built-in"
+PYTHON_TOOL = "python"
+MAX_RESULT_CHARACTERS = 20_000
+# The faults of a call whose run ended first.
+NOT_RUN, STOPPED = "NotRun", "Stopped"
+
+
+class Armament(Frozen):
+    """One tool. `source` is "built-in", "function" or "mcp:SERVER" for the tools we make."""
+
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object"})
+    required_params: list[str] = Field(default_factory=list)
+    source: str = Field(default="", exclude_if=is_empty)
+    # How another kernel can reach the tool. It never holds a secret or code.
+    origin: dict[str, Any] = Field(default_factory=dict, exclude_if=is_empty)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _required_from_schema(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(schema := data.get("parameters"), dict):
+            required = schema.get("required")
+            return {"required_params": required if isinstance(required, list) else [], **data}
+        return data
+
+
+class ArmamentCall(Frozen):
+    """A request to run a tool."""
+
+    tool_name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    call_id: UUID = Field(default_factory=uuid4)
+
+
+class ArmamentResult(Frozen):
+    """What came of a call. A tool that ran and failed is a result with `success` false."""
+
+    call_id: UUID
+    success: bool
+    output: Any = None
+    error: str | None = None
+    execution_time_ms: int = 0
+    printed: str = Field(default="", exclude_if=is_empty)
+    images: tuple[Image, ...] = Field(default=(), exclude_if=is_empty)
+    # Remarks of ours for the model and the reader. They never decide whether a record matches.
+    hints: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    # Set when `error` is wording of ours: a stable word that stands for it in a record's match.
+    fault: str = Field(default="", exclude_if=is_empty)
+    # For the `python` tool: the statements that ran to their end, which is what an export needs.
+    completed_code: str = Field(default="", exclude=True)
+    recording: Recording | None = Field(default=None, exclude=True)
+
+    @classmethod
+    def succeeded(cls, call_id: UUID, output: Any, execution_time_ms: int = 0) -> Self:
+        return cls(
+            call_id=call_id, success=True, output=output, execution_time_ms=execution_time_ms
+        )
+
+    @classmethod
+    def failed(
+        cls, call_id: UUID, error: str, execution_time_ms: int = 0, *, fault: str = ""
+    ) -> Self:
+        return cls(
+            call_id=call_id,
+            success=False,
+            error=error,
+            execution_time_ms=execution_time_ms,
+            fault=fault,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """`agent` wants to do `action`, such as "run this code". `detail` is shown in full.
+
+    An answer of "always" covers every later request with the same `subject`. `call` is the id of
+    the run and the id of its tool call, if it is a call that needs the approval.
+    """
+
+    agent: str
+    subject: str
+    action: str
+    detail: str
+    language: str = "json"
+    call: tuple[int, str] | None = None
+
+
+# True if the user allows it. Raises `ApprovalRequired` if no one can be asked.
+Approver = Callable[[Approval], Awaitable[bool]]
+
+
+class ToolRunner(Protocol):
+    """Runs a tool's code, never on the loop that waits for it. Cancelling the wait stops it."""
+
+    async def on_caller(self, function: Callable[[], T]) -> T:
+        """On the thread that started the run."""
+
+    async def on_thread(self, function: Callable[[], T]) -> T:
+        """On a thread of its own."""
+
+    async def on_loop(self, function: Callable[[], Awaitable[T]]) -> T:
+        """On the caller's event loop if the run is awaited, and else on one kept for tools."""
+
+
+def not_run(call_id: UUID) -> ArmamentResult:
+    return ArmamentResult.failed(call_id, prompts.NOT_RUN, fault=NOT_RUN)
+
+
+def stopped(call_id: UUID) -> ArmamentResult:
+    return ArmamentResult.failed(call_id, prompts.STOPPED, fault=STOPPED)
+
+
+def leave_result(error: BaseException, result: ArmamentResult) -> None:
+    """Has the error that cuts a call short carry what the call had come to."""
+    vars(error)["call_result"] = result
+
+
+def result_left(error: BaseException, call_id: UUID) -> ArmamentResult | None:
+    """What was left on the error for this call. It may have passed through others."""
+    result: ArmamentResult | None = vars(error).get("call_result")
+    return result if result and result.call_id == call_id else None
+
+
+def tool_message(call: ToolCall, result: ArmamentResult) -> Message:
+    """The result as bounded text for the model, with its uncut facts for records."""
+    returned = output_text(result)
+    error = "" if result.success else prompts.TOOL_FAILED.format(error=result.error)
+    count = len(result.images)
+    figures = prompts.FIGURES.format(
+        count="A figure was" if count == 1 else f"{count} figures were"
+    )
+    parts = (result.printed.rstrip("\n"), returned, error, figures if count else "", *result.hints)
+    facts: dict[str, JsonValue] = {
+        "printed": result.printed,
+        "returned": returned,
+        "raised": result.fault or result.error,
+    }
+    return Message(
+        role="tool",
+        content=shorten("\n".join(filter(None, parts)) or prompts.NO_OUTPUT, MAX_RESULT_CHARACTERS),
+        facts={name: fact for name, fact in facts.items() if fact},
+        images=result.images,
+        call_id=call.id,
+        tool_name=call.name,
+        failed=not result.success,
+    )
+
+
+def output_text(result: ArmamentResult) -> str:
+    """What the tool returned: text as it is, and anything else as JSON."""
+    if result.output is None or isinstance(result.output, str):
+        return result.output or ""
+    return json.dumps(result.output, ensure_ascii=False, default=str)
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters: the start, the end, and a line that says what was cut."""
+    if len(text) <= limit:
+        return text
+    room = max(limit - len(prompts.CUT.format(omitted=len(text), total=len(text))), 0)
+    tail = room // 4
+    marker = prompts.CUT.format(omitted=len(text) - room, total=len(text))
+    return text[: room - tail] + marker + text[len(text) - tail :]
