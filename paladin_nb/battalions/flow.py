@@ -6,16 +6,137 @@ item     = ( NAME | "(" sequence ")" ) [ "if" [ "not" ] ( "TEXT" | /REGEX/ ) ]
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from paladin_nb.battalions.edges import Condition, Edge, Not
-from paladin_nb.battalions.flow_tokens import Token, tokens
-from paladin_nb.battalions.limits import MAX_DEPTH, MAX_EDGES, MAX_FLOW_CHARACTERS, MAX_MEMBERS
-from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.battalions.team import MAX_DEPTH, MAX_EDGES, MAX_FLOW_CHARACTERS, MAX_MEMBERS
+from paladin_nb.core.errors import ConfigurationError, ExecutionError
 from paladin_nb.core.scheduler import find_cycle
+
+_TOKEN = re.compile(
+    r"""(?P<space>\s+|\#.*)
+      | (?P<name>[^\W\d]\w*)
+      | (?P<arrow>->|→)
+      | (?P<sign>[(),])
+      | (?P<text>"[^"]*"|'[^']*'|“[^”]*”)
+      | (?P<pattern>/(?:\\.|[^/\\])*/)""",
+    re.VERBOSE,
+)
+_SHOWN = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    """Passes when `condition` does not."""
+
+    condition: "Condition"
+
+
+# Text that the output holds in any letter case, a pattern found in it, or a function of it.
+Condition = str | re.Pattern[str] | Callable[[str], object] | Not
+
+
+class Edge(NamedTuple):
+    """From one member's name to another's. With no condition it always passes."""
+
+    source: str
+    target: str
+    when: Condition | None = None
+
+    def passes(self, output: str) -> bool:
+        try:
+            return self.when is None or _holds(self.when, output)
+        except Exception as error:
+            raise ExecutionError(
+                f"The condition on {self.source} -> {self.target} raised {error!r}."
+            ) from error
+
+    @property
+    def caption(self) -> str:
+        return "" if self.when is None else f"if {_spelled(self.when)}"
+
+
+def _holds(condition: Condition, output: str) -> bool:
+    if isinstance(condition, str):
+        return condition.casefold() in output.casefold()
+    if isinstance(condition, re.Pattern):
+        return condition.search(output) is not None
+    if isinstance(condition, Not):
+        return not _holds(condition.condition, output)
+    return bool(condition(output))
+
+
+def _spelled(condition: Condition) -> str:
+    if isinstance(condition, str):
+        return f'"{condition}"'
+    if isinstance(condition, re.Pattern):
+        return f"/{condition.pattern}/"
+    if isinstance(condition, Not):
+        return f"not {_spelled(condition.condition)}"
+    name = getattr(condition, "__name__", "")
+    return f"{name if name.isidentifier() else 'function'}()"
+
+
+class Token(NamedTuple):
+    """`kind` is name, text, pattern, end (of a line), or the sign or keyword itself."""
+
+    kind: str
+    text: str
+    line: str
+    number: int
+    column: int
+
+    def error(self, message: str) -> ConfigurationError:
+        """The message, then this token's line with a caret under it."""
+        start = max(self.column - _SHOWN, 0)
+        shown = re.sub(r"\s", " ", self.line[start : self.column + _SHOWN])
+        caret = " " * (self.column - start) + "^"
+        return ConfigurationError(f"Line {self.number}: {message}\n  {shown}\n  {caret}")
+
+
+def tokens(flow: str) -> list[Token]:
+    """A line goes on after an arrow or a comma, before an arrow, and inside parentheses."""
+    found: list[Token] = []
+    depth = 0
+    for number, line in enumerate(flow.splitlines() or [""], 1):
+        for token in _in_line(line, number):
+            if token.kind == "->" and found and found[-1].kind == "end":
+                found.pop()
+            depth += (token.kind == "(") - (token.kind == ")")
+            found.append(token)
+        if found and depth <= 0 and found[-1].kind not in ("->", ",", "end"):
+            found.append(_after(found[-1]))
+    if found and found[-1].kind != "end":
+        found.append(_after(found[-1]))
+    return found
+
+
+def _after(token: Token) -> Token:
+    return token._replace(kind="end", text="", column=token.column + len(token.text))
+
+
+def _in_line(line: str, number: int) -> Iterator[Token]:
+    column = 0
+    while column < len(line):
+        match = _TOKEN.match(line, column)
+        if match is None:
+            raise Token("", "", line, number, column).error(_explain(line[column]))
+        kind, text = str(match.lastgroup), match[0]
+        if kind != "space":
+            kind = "->" if kind == "arrow" else kind
+            is_own_kind = kind == "sign" or text in ("if", "not")
+            yield Token(text if is_own_kind else kind, text, line, number, column)
+        column = match.end()
+
+
+def _explain(character: str) -> str:
+    if character in "\"'“/":
+        return f"this {character} is never closed."
+    if character in "-=<>":
+        return "write an arrow as ->."
+    return f"{character!r} has no meaning here. Use -> for a sequence and a comma for parallel."
 
 
 @dataclass

@@ -1,15 +1,174 @@
-"""The questions about a team that a model answers: who is needed, and in which pattern."""
+"""The teams that a model directs, and the questions that it is asked about them."""
 
+from dataclasses import replace
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, JsonValue, create_model
 
-from paladin_nb.battalions.roster import Agents
+from paladin_nb.battalions.patterns import Campaign, Formation, Phalanx
+from paladin_nb.battalions.team import Agents, BaseTeam, Battalion, name_of
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.delegation import decider, purpose
-from paladin_nb.core.scheduler import find_cycle
+from paladin_nb.core.context import Run
+from paladin_nb.core.delegation import Answers, decider, purpose, task_with_answers
+from paladin_nb.core.errors import ConfigurationError, ExecutionError
+from paladin_nb.core.events import Arrow, Chart, Charted, Node
+from paladin_nb.core.messages import Message
+from paladin_nb.core.ports import Runner
+from paladin_nb.core.results import PaladinResult, StopReason
+from paladin_nb.core.scheduler import Scheduler, find_cycle, visit_all
+
+PICK_LABEL = "(pick)"
+PATTERN_LABEL, EDGES_LABEL = "(pattern)", "(edges)"
+
+
+class ChainOfCommand(Battalion):
+    """The task goes to specialists, and `lead` sums up their answers.
+
+    With `delegate="pick"` the lead chooses who is asked. "broadcast" asks all of them at once.
+    "turns" asks one after another, and each sees the answers before its own.
+    """
+
+    name: str = "chain_of_command"
+    lead: Any
+    delegate: Literal["pick", "broadcast", "turns"] = "pick"
+
+    def __init__(self, lead: Any = None, members: Any = (), **options: Any) -> None:
+        if lead is None or isinstance(lead, list | tuple):
+            raise ConfigurationError("Give the lead first: ChainOfCommand(lead, [specialists]).")
+        super().__init__(members, lead=lead, **options)
+
+    @property
+    def _lead_name(self) -> str:
+        name = name_of(self.lead)
+        return f"{name} (lead)" if name in self.members else name
+
+    def references(self) -> dict[str, Any]:
+        return {**self.members, self._lead_name: self.lead}
+
+    def answerers(self) -> list[str]:
+        return [self._lead_name]
+
+    def chart(self) -> Chart:
+        names, lead, title = list(self.members), self._lead_name, name_of(self.lead)
+        nodes = [*map(self._node, names), Node(lead, title, "sums up")]
+        pairs = [(name, lead) for name in names]
+        if self.delegate == "turns":
+            pairs = list(pairwise([*names, lead]))
+        elif self.delegate == "pick":
+            nodes.insert(0, Node(PICK_LABEL, title, "picks"))
+            pairs += [(PICK_LABEL, name) for name in names]
+        return Chart("ChainOfCommand", tuple(nodes), tuple(Arrow(*pair) for pair in pairs))
+
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
+        lead = agents[self._lead_name]
+        asked: Agents = {name: agents[name] for name in self.members}
+        if self.delegate == "pick":
+            asked = await self._pick(task, scheduler, lead, asked)
+        if self.delegate == "turns":
+            for name, agent in asked.items():
+                before = _answers(scheduler, asked)
+                given = (
+                    task_with_answers(prompts.TASK_AND_ANSWERS, task, before) if before else task
+                )
+                await scheduler.run(name, agent, given)
+        else:
+            await visit_all(dict.fromkeys(asked, ()), lambda n: scheduler.run(n, asked[n], task))
+        if not asked.keys() & scheduler.succeeded():
+            raise scheduler.first_error()
+        summary = task_with_answers(prompts.SUM_UP, task, _answers(scheduler, asked))
+        return await scheduler.require(self._lead_name, lead, summary)
+
+    async def _pick(
+        self, task: Message, scheduler: Scheduler, lead: Any, specialists: Agents
+    ) -> Agents:
+        if not isinstance(lead, Paladin):
+            raise ConfigurationError("A lead that picks must be one agent, not a team.")
+        picked = (
+            await scheduler.require(PICK_LABEL, picker(lead, specialists), task)
+        ).value.specialists
+        for name in specialists:
+            if name not in picked:
+                scheduler.mark(name, "skipped", "Not picked.")
+        return {name: agent for name, agent in specialists.items() if name in picked}
+
+
+def _answers(scheduler: Scheduler, asked: Agents) -> Answers:
+    done = scheduler.succeeded()
+    return {n: done[n].output if n in done else None for n in asked if n in scheduler.results}
+
+
+class Commander(BaseTeam):
+    """Has a model choose one of the four patterns for the task, and runs the members in it.
+
+    The result has the choice in `pattern` and `reason`. A Formation keeps the members' order, and
+    in a ChainOfCommand the first one leads. `model` chooses; by default, the first member's does.
+    """
+
+    name: str = "commander"
+    model: Any = None
+
+    if TYPE_CHECKING:  # Or a type checker would make one from the fields.
+
+        def __init__(self, members: Any = (), **options: Any) -> None: ...
+
+    def check(self) -> None:
+        super().check()
+        if len(self.members) < 2:
+            raise ConfigurationError(f"{self.name} needs at least two members to choose a pattern.")
+        Paladin(system_prompt=prompts.COMMANDER, model=self.model).check()
+
+    def chart(self) -> Chart:
+        nodes = tuple(map(self._node, self.members))
+        return Chart("Commander", nodes, remark="a model chooses the pattern for each task")
+
+    async def conduct(self, task: Message, run: Run, runner: Runner) -> StopReason:
+        agents = self.resolved(runner)
+        run.emit(Charted(run.id, self.chart()))
+
+        async def decide(agent: Paladin, label: str) -> Any:
+            result = await runner.run(agent, task, label=label)
+            run.draft.loop_count += result.loop_count
+            if result.value is None:
+                raise ExecutionError(
+                    f"{self.name}'s model made no usable choice. Name a pattern yourself."
+                )
+            return result.value
+
+        chooser = self._chooser(agents)
+        choice = await decide(pattern_chooser(chooser, agents), PATTERN_LABEL)
+        for field, value in choice:
+            setattr(run.draft, field, value)
+        edges = []
+        if choice.pattern == "campaign":
+            chosen = await decide(edge_chooser(chooser, agents), EDGES_LABEL)
+            edges = list(dict.fromkeys((edge.needs, edge.agent) for edge in chosen.edges))
+        team = self._team(choice.pattern, agents, edges)
+        chart = replace(team.chart(), remark=f"chosen by the model: {choice.reason}")
+        await team.muster(task, run, runner, team.resolved(runner), chart)
+        return StopReason.COMPLETED
+
+    def _chooser(self, agents: Agents) -> Paladin:
+        chooser = Paladin(
+            name=self.name, system_prompt=prompts.COMMANDER, model=self.model, timeout=self.timeout
+        )
+        first = next((each for each in agents.values() if isinstance(each, Paladin)), None)
+        if self.model is None and first:
+            return chooser.replace(model=first.model, base_url=first.base_url)
+        return chooser
+
+    def _team(self, pattern: str, agents: Agents, edges: list[tuple[str, str]]) -> Battalion:
+        options: dict[str, Any] = {"name": self.name, "on_error": self.on_error}
+        if pattern == "campaign":
+            return Campaign(dict(agents), edges, **options)
+        if pattern == "chain_of_command":
+            (name, lead), *rest = agents.items()
+            delegate = "pick" if isinstance(lead, Paladin) else "broadcast"
+            named = lead if lead.name == name else self.members[name]
+            return ChainOfCommand(named, dict(rest), delegate=delegate, **options)
+        return (Formation if pattern == "formation" else Phalanx)(agents, **options)
 
 
 # It has no docstring, which would be sent as part of the schema.

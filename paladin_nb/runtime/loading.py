@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from paladin_nb.adapters.definition_files import Section, read_definition
 from paladin_nb.battalions import Campaign, ChainOfCommand, Formation, Phalanx
-from paladin_nb.battalions.limits import MAX_DEPTH, MAX_MEMBERS
+from paladin_nb.battalions.team import MAX_DEPTH, MAX_MEMBERS
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.llm import PROVIDERS

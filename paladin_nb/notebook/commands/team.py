@@ -7,8 +7,8 @@ from IPython.display import display
 
 from paladin_nb.battalions import ChainOfCommand, Commander
 from paladin_nb.battalions.flow import Flow, parse_flow
-from paladin_nb.battalions.from_flow import listed_names, team_from_flow
-from paladin_nb.battalions.roster import Roster
+from paladin_nb.battalions.patterns import listed_names, team_from_flow
+from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.notebook.command import Command, Option, variable_name
 from paladin_nb.notebook.commands import shared_options as shared
@@ -31,7 +31,7 @@ def _team(options: Namespace) -> None:
     display(team)
 
 
-def _build(flow: Flow, options: Namespace) -> Roster:
+def _build(flow: Flow, options: Namespace) -> BaseTeam:
     shapes = [f"--{name}" for name in ("lead", "pattern", "merge") if getattr(options, name)]
     if len(shapes) > 1:
         raise ConfigurationError(f"{shapes[0]} and {shapes[1]} do not go together. Choose one.")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from paladin_nb.battalions.roster import Roster
+from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.messages import Recording
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.trace import CallTrace, RunTrace, Trace
@@ -62,11 +62,11 @@ def register_formatters(shell: InteractiveShell) -> None:
     formatters = shell.display_formatter.formatters
     formatters["text/html"].for_type(PaladinResult, lambda result: page(_brief(result).html()))
     formatters["text/plain"].for_type(PaladinResult, _print_result)
-    formatters["text/html"].for_type(Roster, lambda team: page(team_card(team).html()))
-    formatters["text/plain"].for_type(Roster, _print_team)
+    formatters["text/html"].for_type(BaseTeam, lambda team: page(team_card(team).html()))
+    formatters["text/plain"].for_type(BaseTeam, _print_team)
 
 
-def _print_team(team: Roster, printer: Any, cycle: bool) -> None:
+def _print_team(team: BaseTeam, printer: Any, cycle: bool) -> None:
     is_inside_another_value = len(printer.stack) > 1
     printer.text(repr(team) if is_inside_another_value else team_card(team).plain())
 

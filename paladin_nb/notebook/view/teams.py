@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from paladin_nb.adapters.arsenal.values import without_addresses
-from paladin_nb.battalions.commander import EDGES_LABEL, PATTERN_LABEL
-from paladin_nb.battalions.roster import Roster
+from paladin_nb.battalions.routing import EDGES_LABEL, PATTERN_LABEL
+from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.events import Chart, Node, attempt_label
 from paladin_nb.core.planning import PLANNER_LABEL
 from paladin_nb.core.trace import RunTrace
@@ -20,7 +20,7 @@ _MOST_OPEN = 5
 _MOST_LIVE, _MOST_SAVED = 12, 100
 
 
-def team_card(team: Roster) -> Part:
+def team_card(team: BaseTeam) -> Part:
     """A team that is not running."""
     chart = team.chart()
     heading = line("heading", ("agent", team.name), ("faint", chart.kind), ("faint", chart.remark))

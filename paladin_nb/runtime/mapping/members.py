@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from paladin_nb.battalions.roster import Roster
+from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.ports import Agent
 
@@ -21,7 +21,7 @@ def everyone(agent: Agent, find: Find) -> tuple[list[Paladin], dict[str, Agent]]
             each = named.setdefault(each, find(each))
         if id(each) not in seen:
             seen[id(each)] = each
-            waiting += each.references().values() if isinstance(each, Roster) else ()
+            waiting += each.references().values() if isinstance(each, BaseTeam) else ()
             waiting += each.handoffs if isinstance(each, Paladin) else ()
     return [each for each in seen.values() if isinstance(each, Paladin)], named
 
@@ -30,7 +30,7 @@ def output_type(agent: Agent, find: Find, outer: tuple[Agent, ...] = ()) -> Any:
     """A team's is that of the members who can have the last word, if they agree. None is text."""
     if isinstance(agent, Paladin):
         return agent.output
-    if not isinstance(agent, Roster) or any(agent is each for each in outer):
+    if not isinstance(agent, BaseTeam) or any(agent is each for each in outer):
         return None
     members = [agent.references()[name] for name in agent.answerers()]
     agents = [find(each) if isinstance(each, str) else each for each in members]

@@ -1,25 +1,141 @@
-"""Members in a graph."""
+"""The teams with a fixed order: in a line, side by side, or in a graph."""
 
 import asyncio
 import re
 from collections.abc import Iterable
-from typing import Any
+from contextlib import suppress
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from paladin_nb.battalions.battalion import Battalion
-from paladin_nb.battalions.edges import Edge, Not
-from paladin_nb.battalions.flow import parse_flow, spell_cycle
-from paladin_nb.battalions.limits import MAX_EDGES, MAX_MEMBERS
-from paladin_nb.battalions.merging import Merge, check_merge, merged
-from paladin_nb.battalions.roster import DEFAULT_CONCURRENCY, Agents, by_name, name_of
+from paladin_nb.battalions.flow import Edge, Flow, Not, parse_flow, spell_cycle
+from paladin_nb.battalions.team import (
+    DEFAULT_CONCURRENCY,
+    MAX_EDGES,
+    MAX_MEMBERS,
+    Agents,
+    Battalion,
+    Merge,
+    by_name,
+    check_merge,
+    merged,
+    merged_so_far,
+    name_of,
+)
 from paladin_nb.core import prompts
 from paladin_nb.core.delegation import passed_on, task_with_answers
-from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.errors import ConfigurationError, ReplayMiss, did_you_mean
 from paladin_nb.core.events import Arrow, Chart
 from paladin_nb.core.messages import Message
 from paladin_nb.core.results import PaladinResult
-from paladin_nb.core.scheduler import Scheduler, find_cycle, in_order, visit_all
+from paladin_nb.core.scheduler import ErrorPolicy, Scheduler, find_cycle, in_order, visit_all
+
+_REMARKS = {"first": "the first answer wins", "majority": "the most common answer wins"}
+
+
+class Formation(Battalion):
+    """Runs its members in order. Each one's output is the next one's task.
+
+    If the error policy lets the run go on, the next member gets what the failed one was given.
+    """
+
+    name: str = "formation"
+
+    if TYPE_CHECKING:  # Or a type checker would make one from the fields.
+
+        def __init__(self, members: Any = (), **options: Any) -> None: ...
+
+    def chart(self) -> Chart:
+        arrows = tuple(Arrow(*pair) for pair in pairwise(self.members))
+        return Chart("Formation", tuple(map(self._node, self.members)), arrows)
+
+    def answerers(self) -> list[str]:
+        return [*self.members][-1:]
+
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
+        last, given = None, task
+        for name, agent in agents.items():
+            if result := await scheduler.run(name, agent, given):
+                last, given = result, passed_on(task, {name: result.output})
+        if last is None:
+            raise scheduler.first_error()
+        return last
+
+
+class _Won(Exception):
+    """Ends a race, which cancels the members that are still running."""
+
+
+class Phalanx(Battalion):
+    """Gives the same task to all its members, at most `concurrency` at once.
+
+    `merge` is "all" (each answer under its name), "first" (the first success, which cancels the
+    rest), "majority", or a function of the successful results by name.
+    """
+
+    name: str = "phalanx"
+    merge: Merge = "all"
+    concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1)
+
+    if TYPE_CHECKING:  # Or a type checker would make one from the fields.
+
+        def __init__(self, members: Any = (), **options: Any) -> None: ...
+
+    def check(self) -> None:
+        super().check()
+        check_merge(self.merge, "all", "first", "majority")
+
+    def chart(self) -> Chart:
+        remark = _REMARKS.get(self.merge, "") if isinstance(self.merge, str) else ""
+        return Chart("Phalanx", tuple(map(self._node, self.members)), remark=remark)
+
+    def answerers(self) -> list[str]:
+        return [*self.members] if self.merge in ("first", "majority") else []
+
+    def _policy(self) -> ErrorPolicy:
+        # A race is for the first success, so one failure does not end it.
+        return "continue" if self.merge == "first" and self.on_error == "fail" else self.on_error
+
+    def _so_far(self, scheduler: Scheduler) -> PaladinResult:
+        return merged_so_far(scheduler)
+
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
+        if self.merge == "first":
+            return await self._race(task, scheduler, agents)
+        slots = asyncio.Semaphore(self.concurrency)
+
+        async def run(name: str) -> None:
+            async with slots:
+                await scheduler.run(name, agents[name], task)
+
+        await visit_all(dict.fromkeys(agents, ()), run)
+        if not (results := scheduler.succeeded()):
+            raise scheduler.first_error()
+        return merged(self.merge, results)
+
+    async def _race(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
+        slots = asyncio.Semaphore(self.concurrency)
+        misses: dict[str, ReplayMiss] = {}
+
+        async def run(name: str) -> None:
+            try:
+                async with slots:
+                    if not scheduler.succeeded() and await scheduler.run(name, agents[name], task):
+                        raise _Won
+            except ReplayMiss as miss:
+                # Those who lost were cut short, so they have no record. It matters if no one has.
+                misses[name] = miss
+
+        with suppress(_Won):
+            await visit_all(dict.fromkeys(agents, ()), run)
+        winner = next(iter(scheduler.succeeded()), None)
+        if winner is None:
+            raise next((misses[n] for n in agents if n in misses), None) or scheduler.first_error()
+        for name in agents:
+            if name != winner:
+                scheduler.mark(name, "skipped", f"{winner} answered first.")
+        return scheduler.results[winner]
 
 
 class Campaign(Battalion):
@@ -174,3 +290,26 @@ def _key(members: Any, end: Any) -> str:
 def _require_member(name: str, members: Iterable[str]) -> None:
     if name not in members:
         raise ConfigurationError(f"{name!r} is not a member.{did_you_mean(name, members)}")
+
+
+def team_from_flow(flow: Flow, **options: Any) -> Battalion:
+    """A Phalanx if there is no arrow, a Formation for a plain sequence, and else a Campaign."""
+    if not flow.edges and len(flow.mentions) > 1:
+        return Phalanx([token.text for token in flow.mentions], **options)
+    if merge := options.get("merge"):
+        if len(set(flow.names) - {edge.source for edge in flow.edges}) == 1:
+            raise ConfigurationError("--merge needs a flow that ends in several members, as a, b.")
+        if merge == "first":
+            raise ConfigurationError(
+                "--merge first needs a flow with no arrows. Make the race a team of its own."
+            )
+    if flow.edges.keys() == {Edge(*pair) for pair in pairwise(flow.names)}:
+        return Formation(flow.names, **options)
+    return Campaign(flow.names, list(flow.edges), **options)
+
+
+def listed_names(flow: Flow, option: str) -> list[str]:
+    """The names of a flow that must be a plain list."""
+    for place in flow.edges.values():
+        raise place.error(f"with {option}, list the members with commas and no arrows.")
+    return flow.names
