@@ -1,8 +1,8 @@
 """The public names. `lazy_loader` reads this file, and so do type checkers."""
 
-from .adapters.arsenal.in_memory import InMemoryRegistry as InMemoryRegistry
 from .adapters.arsenal.mcp.server import McpServer as McpServer
-from .adapters.garrison.in_memory import InMemoryGarrison as InMemoryGarrison
+from .adapters.stores.garrison import InMemoryGarrison as InMemoryGarrison
+from .adapters.stores.registry import InMemoryRegistry as InMemoryRegistry
 from .battalions import (
     Campaign as Campaign,
     ChainOfCommand as ChainOfCommand,

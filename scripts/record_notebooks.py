@@ -14,8 +14,7 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from paladin_nb.adapters.records.references import unused_records
-from paladin_nb.adapters.records.shelf import FolderShelf
+from paladin_nb.adapters.records.folder import RecordFolder, unused_records
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 RECORDS = NOTEBOOKS / "paladin_records"
@@ -43,9 +42,9 @@ def record_anew(path: Path) -> None:
 
 
 def prune() -> None:
-    shelf = FolderShelf(RECORDS)
-    for id in unused_records(shelf, [NOTEBOOKS], set()):
-        shelf.delete(id)
+    folder = RecordFolder(RECORDS)
+    for id in unused_records(folder, [NOTEBOOKS], set()):
+        folder.delete(id)
 
 
 def main() -> None:

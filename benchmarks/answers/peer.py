@@ -12,9 +12,9 @@ from pathlib import Path
 
 from benchmarks.answers.cases import Case
 from benchmarks.answers.tables import same_answer, table_of, task_of
-from paladin_nb.adapters.llm.local import machine, server
-from paladin_nb.adapters.llm.local.child import Child
-from paladin_nb.adapters.llm.local.choice import weights_for
+from paladin_nb.adapters.llm.engine import server
+from paladin_nb.adapters.llm.engine.process import Child, thread_count
+from paladin_nb.adapters.llm.engine.weights import weights_for
 
 # Twice what ours gets, since its system prompt alone takes over 2,000 tokens.
 CONTEXT = 8192
@@ -30,7 +30,7 @@ def peer_engine(model: str) -> Iterator[dict[str, str]]:
     async def start() -> tuple[Child, str]:
         weights = await weights_for(model.partition(":")[2])
         settings = {"weights": weights.path, "prefixes": weights.folder, "key": key, "slots": 1}
-        settings |= {"context": CONTEXT, "threads": machine.thread_count()}
+        settings |= {"context": CONTEXT, "threads": thread_count()}
         child = Child([server.__file__], settings, {})
         if not (message := await child.receive()):
             raise RuntimeError(child.last_words())

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from paladin_nb.adapters.pictures import picture_of
+from paladin_nb.adapters.images import picture_of
 from paladin_nb.adapters.variables import facts_about
 from paladin_nb.core.messages import Attachment
 

@@ -1,4 +1,4 @@
-"""The words that the core says to a model. Records never match on them."""
+"""The words that we say to a model. Records never match on them."""
 
 ANALYST = (
     "You are a data analyst in a Jupyter notebook. The variables that the user names are already "
@@ -58,3 +58,33 @@ ARROWS = (
     "The agents:\n{members}\n\nList whose result each agent needs for the task, with no cycles."
 )
 MEMBER = "- {name}: {purpose}"
+
+
+# From the tools.
+PYTHON = (
+    "Runs Python in the user's notebook, where their variables are already defined. Returns what "
+    "was printed and the last expression's value. Figures are shown to the user."
+)
+
+REFUSED = "The user refused this call, so it did not run."
+TIMED_OUT = "{name} was stopped after {seconds:g} seconds."
+
+NO_INPUT = "No one can type an answer here, so input() cannot be used."
+REBOUND = "Note: this replaced the user's variable {names}."
+NEAREST_COLUMN = "Hint: `{variable}` has a column {column!r}."
+COLUMNS = "Hint: the columns of `{variable}` are {columns}."
+NEAREST_VARIABLE = "Hint: there is a variable `{variable}`."
+ALREADY_LOADED = "Hint: read no file. The data is already loaded as {variables}."
+FAILED_LINE = "The error is in line {number}: {line}"
+ABRIDGED = "Note: '...' marks what was left out. The true shape is {shape}."
+MORE_PRINTED = "Note: {count:,} more characters were printed and not kept."
+
+# From the adapters of models.
+NO_ANSWER = "[This turn was stopped before it was answered.]"
+NO_CALL_RESULT = "[This call was stopped before it gave a result.]"
+EMPTY = "[empty]"
+CUT_TO_FIT = "\n[… {count:,} characters cut to fit the context …]\n"
+TOOL_IMAGES = "Images from the tool results above:"
+UNSEEN_IMAGE = "[An image belongs here, but you cannot see it. Do not guess what it shows.]"
+SCHEMA = "Your final answer must be only a JSON object that fits this JSON Schema:\n{schema}"
+UNREADABLE_IMAGE = "[An image belongs here, but it could not be read.]"

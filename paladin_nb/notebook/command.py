@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from paladin_nb.adapters.command_lines import split_words
+from paladin_nb.adapters.arsenal.mcp.server import split_words
 from paladin_nb.adapters.console import say
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 

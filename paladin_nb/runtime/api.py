@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 from paladin_nb.adapters.arsenal.functions import OPTIONS_ATTRIBUTE, ToolOptions
 from paladin_nb.adapters.arsenal.mcp.config import read_servers
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
-from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, Replay
+from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, Replay
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import RunOptions, current
 from paladin_nb.core.errors import ConfigurationError, did_you_mean

@@ -4,17 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from paladin_nb.adapters.arsenal.functions import function_tool
-from paladin_nb.adapters.arsenal.in_memory import InMemoryRegistry
+from paladin_nb.adapters.arsenal.functions import function_tool, signature_of
+from paladin_nb.adapters.arsenal.mcp.config import origin_of
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
-from paladin_nb.adapters.arsenal.mcp.sharing import origin_of
-from paladin_nb.adapters.arsenal.mcp.source import Host, McpSource, OneTool
+from paladin_nb.adapters.arsenal.mcp.tools import Host, McpSource, OneTool
 from paladin_nb.adapters.arsenal.python_tool import PythonTool
-from paladin_nb.adapters.arsenal.schemas import check_armament
-from paladin_nb.adapters.arsenal.signatures import signature_of
 from paladin_nb.adapters.arsenal.tally import Tally
-from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
+from paladin_nb.adapters.arsenal.toolbox import SEPARATOR, Tool, ToolSource, check_armament
 from paladin_nb.adapters.secrets import masked
+from paladin_nb.adapters.stores.registry import InMemoryRegistry
 from paladin_nb.core.agent import Definition
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mean

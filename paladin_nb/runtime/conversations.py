@@ -6,11 +6,10 @@ from collections.abc import Hashable, Iterable
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from paladin_nb.adapters.garrison.in_memory import InMemoryGarrison
-from paladin_nb.adapters.records.matching import Matcher
-from paladin_nb.adapters.records.record import digest
+from paladin_nb.adapters.records.record import Matcher, digest
 from paladin_nb.adapters.secrets import masked
 from paladin_nb.adapters.stores import open_garrison
+from paladin_nb.adapters.stores.garrison import InMemoryGarrison
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import NO_NAME, Paladin
 from paladin_nb.core.context import notify

@@ -6,11 +6,10 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from paladin_nb.adapters.arsenal.functions import FUNCTION
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX
-from paladin_nb.adapters.arsenal.mcp.source import McpSource, OneTool
-from paladin_nb.adapters.arsenal.signatures import FUNCTION
-from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
-from paladin_nb.adapters.arsenal.toolbox import Toolbox
+from paladin_nb.adapters.arsenal.mcp.tools import McpSource, OneTool
+from paladin_nb.adapters.arsenal.toolbox import Tool, Toolbox, ToolSource
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinError
 from paladin_nb.core.tools import (
     BUILT_IN,

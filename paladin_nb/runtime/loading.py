@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from paladin_nb.adapters.definition_files import Section, read_definition
+from paladin_nb.adapters.yaml_files import Section, read_definition
 from paladin_nb.battalions import Campaign, ChainOfCommand, Formation, Phalanx
 from paladin_nb.battalions.team import MAX_DEPTH, MAX_MEMBERS
 from paladin_nb.core.agent import Paladin

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from paladin_nb.adapters.arsenal.values import as_text
-from paladin_nb.adapters.variables import is_frame
+from paladin_nb.adapters.variables import as_text, is_frame
 from paladin_nb.core.agent import Definition
 
 _NAME = r"[^\W\d]\w*"

@@ -4,9 +4,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from paladin_nb.adapters.environment import Lookup
-from paladin_nb.adapters.llm.access import AskSecret, find_endpoint, forget_typed_key
-from paladin_nb.adapters.llm.diagnosis import KeyRefused
-from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.errors import KeyRefused
+from paladin_nb.adapters.llm.providers import AskSecret, Endpoint, find_endpoint, forget_typed_key
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.llm import LlmEvent, LlmRequest, ModelSpec
 from paladin_nb.core.ports import LlmPort

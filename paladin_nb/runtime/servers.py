@@ -6,9 +6,9 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 
+from paladin_nb.adapters.arsenal.mcp.config import server_of
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
-from paladin_nb.adapters.arsenal.mcp.sharing import server_of
-from paladin_nb.adapters.arsenal.mcp.source import Host, McpSource
+from paladin_nb.adapters.arsenal.mcp.tools import Host, McpSource
 from paladin_nb.core.tools import Armament
 from paladin_nb.runtime.io_thread import io_loop
 

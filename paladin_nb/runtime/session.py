@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from paladin_nb.adapters.records.recorder import Recorder, RecordLog
-from paladin_nb.adapters.records.references import unused_records
-from paladin_nb.adapters.records.shelf import FolderShelf
+from paladin_nb.adapters.records.folder import RecordFolder, unused_records
+from paladin_nb.adapters.records.replay import Recorder, RecordLog
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
@@ -94,12 +93,12 @@ class Session:
             return None
         log = self.record_log
         log.matcher.ignore_folders(str(Path.cwd()), str(self.workspace.home or ""))
-        return Recorder(FolderShelf(folder), folder, log, strict=mode == "strict", fresh=fresh)
+        return Recorder(RecordFolder(folder), folder, log, strict=mode == "strict", fresh=fresh)
 
-    def prunable(self, shelf: FolderShelf) -> list[str]:
+    def prunable(self, store: RecordFolder) -> list[str]:
         """The ids that this kernel has not used, and that no saved notebook refers to."""
-        folders = {shelf.root.parent, self.workspace.home or self.first_folder}
-        return unused_records(shelf, folders, self.record_log.used)
+        folders = {store.root.parent, self.workspace.home or self.first_folder}
+        return unused_records(store, folders, self.record_log.used)
 
     def begin_cell(self, cell: str | None, deleted: Iterable[str]) -> None:
         self.record_log.occurrences.clear()

@@ -13,9 +13,9 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
-from paladin_nb.adapters.garrison.queries import last, matching, measure
 from paladin_nb.adapters.llm.masking import masked_message
-from paladin_nb.adapters.records.matching import Matcher
+from paladin_nb.adapters.records.record import Matcher
+from paladin_nb.adapters.stores.garrison import last, matching, measure
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import GarrisonEntry, GarrisonPort, GarrisonStats

@@ -3,17 +3,18 @@
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
-from paladin_nb.adapters.arsenal.toolbox import Toolbox
+from paladin_nb.adapters.arsenal.toolbox import Tool, Toolbox, ToolSource
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.masking import MaskedLlm
-from paladin_nb.adapters.llm.pricing import PricedLlm
 from paladin_nb.adapters.llm.providers import PROVIDERS
-from paladin_nb.adapters.llm.retry import RetryingLlm
-from paladin_nb.adapters.llm.vision import VisionLlm
-from paladin_nb.adapters.records.llm import RecordedLlm
-from paladin_nb.adapters.records.recorder import Recorder
-from paladin_nb.adapters.records.tools import RecordedResults, RecordedSource
+from paladin_nb.adapters.llm.retry import RetryingLlm, VisionLlm
+from paladin_nb.adapters.llm.tokens import PricedLlm
+from paladin_nb.adapters.records.replay import (
+    RecordedLlm,
+    RecordedResults,
+    RecordedSource,
+    Recorder,
+)
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Run, current
 from paladin_nb.core.llm import ModelSpec

@@ -118,9 +118,8 @@ def model(spec, url=None, ask=nobody, **variables):
 
     Give `url` or a PROVIDER_BASE_URL: a provider's default address is a real service.
     """
-    from paladin_nb.adapters.llm.pricing import PricedLlm
-    from paladin_nb.adapters.llm.retry import RetryingLlm
-    from paladin_nb.adapters.llm.vision import VisionLlm
+    from paladin_nb.adapters.llm.retry import RetryingLlm, VisionLlm
+    from paladin_nb.adapters.llm.tokens import PricedLlm
     from paladin_nb.runtime.models import open_model
 
     return PricedLlm(VisionLlm(RetryingLlm(open_model(spec, url, variables.get, ask))))
@@ -129,7 +128,7 @@ def model(spec, url=None, ask=nobody, **variables):
 def adapter(spec, url, key=None, extra_body=None):
     """A wire format's own `LlmPort`, which makes one attempt."""
     from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
-    from paladin_nb.adapters.llm.endpoint import Endpoint
+    from paladin_nb.adapters.llm.providers import Endpoint
     from paladin_nb.runtime.models import adapter_for
 
     provider, _, name = spec.partition(":")
@@ -140,7 +139,7 @@ def adapter(spec, url, key=None, extra_body=None):
 
 async def address_and_key(provider, url=None, **variables):
     """Where a request would go, and with which key. Nothing connects."""
-    from paladin_nb.adapters.llm.access import find_endpoint
+    from paladin_nb.adapters.llm.providers import find_endpoint
     from paladin_nb.core.llm import ModelSpec
 
     found = await find_endpoint(ModelSpec(provider, "m"), url, variables.get, nobody)
@@ -150,7 +149,7 @@ async def address_and_key(provider, url=None, **variables):
 @pytest.fixture
 def no_typed_keys(monkeypatch):
     """A typed key is otherwise kept until Python restarts."""
-    monkeypatch.setattr("paladin_nb.adapters.llm.access._typed", {})
+    monkeypatch.setattr("paladin_nb.adapters.llm.providers._typed", {})
 
 
 def allow_silence(monkeypatch, seconds):
@@ -167,7 +166,7 @@ def limit_claude_replies(monkeypatch, tokens):
 
 def fitted(asked, context):
     """The request as an engine with so many tokens of context gets it, and the notes on that."""
-    from paladin_nb.adapters.llm.fit import fit
+    from paladin_nb.adapters.llm.tokens import fit
 
     return fit(asked, context)
 

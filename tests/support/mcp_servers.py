@@ -180,11 +180,11 @@ def events_of_run(agent, task):
 
 def shared_form(server):
     """The `origin` that a server's tools get in a registry. The server need not exist."""
-    from paladin_nb.adapters.arsenal.mcp.sharing import origin_of
+    from paladin_nb.adapters.arsenal.mcp.config import origin_of
 
     return origin_of(server)
 
 
 def allow_start(monkeypatch, seconds):
     """A server is otherwise given a minute."""
-    monkeypatch.setattr("paladin_nb.adapters.arsenal.mcp.link.START_SECONDS", seconds)
+    monkeypatch.setattr("paladin_nb.adapters.arsenal.mcp.client.START_SECONDS", seconds)

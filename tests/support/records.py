@@ -37,13 +37,12 @@ def reword_everything(monkeypatch):
     Returns the analyst's new system prompt.
     """
     from paladin_nb.adapters import descriptions
-    from paladin_nb.adapters.arsenal import prompts as tool_prompts, python_tool
+    from paladin_nb.adapters.arsenal import python_tool
     from paladin_nb.core import prompts
 
-    for module in (prompts, tool_prompts):
-        for name, text in vars(module).copy().items():
-            if name.isupper() and isinstance(text, str):
-                monkeypatch.setattr(module, name, f"Reworded. {text}")
+    for name, text in vars(prompts).copy().items():
+        if name.isupper() and isinstance(text, str):
+            monkeypatch.setattr(prompts, name, f"Reworded. {text}")
     reworded = python_tool.ARMAMENT.model_copy(update={"description": "Reworded."})
     monkeypatch.setattr(python_tool, "ARMAMENT", reworded)
     monkeypatch.setattr(descriptions, "_table", lambda *details: "Reworded.")

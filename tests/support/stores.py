@@ -214,7 +214,7 @@ class Relay:
 
 def parse_address(url):
     """The tests' one way to the private parser of a store's URL."""
-    from paladin_nb.adapters.storage.address import Address
+    from paladin_nb.adapters.stores.connection import Address
 
     return Address.parse(url)
 

@@ -12,29 +12,38 @@ import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
 
-from paladin_nb.adapters.llm.local import cache, machine, preparer
-from paladin_nb.adapters.llm.local.cache import Weights
-from paladin_nb.adapters.llm.local.choice import weights_for
-from paladin_nb.adapters.llm.local.convert import convert
-from paladin_nb.adapters.llm.local.engine import context_for
-from paladin_nb.adapters.llm.local.engines import engines
-from paladin_nb.adapters.llm.local.hub import choose_files
-from paladin_nb.adapters.llm.local.sources import CANDIDATES, Source, parse_source
+from paladin_nb.adapters.llm.engine import (
+    download,
+    engine as engine_module,
+    process,
+    weights as weights_module,
+)
+from paladin_nb.adapters.llm.engine.convert import convert
+from paladin_nb.adapters.llm.engine.download import choose_files
+from paladin_nb.adapters.llm.engine.engine import context_for, engines
+from paladin_nb.adapters.llm.engine.weights import (
+    CANDIDATES,
+    Source,
+    Weights,
+    parse_source,
+    weights_for,
+)
 
 __all__ = [
     "CANDIDATES",
     "Hub",
     "Source",
     "Weights",
-    "cache",
     "choose_files",
     "context_for",
     "convert",
+    "download",
+    "engine_module",
     "engines",
-    "machine",
     "parse_source",
-    "preparer",
+    "process",
     "weights_for",
+    "weights_module",
     "write_model",
 ]
 

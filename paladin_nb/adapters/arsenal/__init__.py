@@ -1,1 +1,1 @@
-"""Tools and the registries that list them."""
+"""Tools: functions, a model's code and MCP servers."""

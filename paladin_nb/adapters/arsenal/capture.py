@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from typing import Any, TextIO
 from uuid import UUID
 
-from paladin_nb.adapters.arsenal import prompts
-from paladin_nb.adapters.arsenal.values import without_addresses
-from paladin_nb.adapters.pictures import figure_image
+from paladin_nb.adapters.images import figure_image
+from paladin_nb.adapters.variables import without_addresses
+from paladin_nb.core import prompts
 from paladin_nb.core.errors import RunHalted
 from paladin_nb.core.messages import Image
 from paladin_nb.core.tools import ArmamentResult, leave_result, not_run, shorten, stopped

@@ -1,12 +1,17 @@
-"""Python functions as tools."""
+"""Python functions as tools. A schema comes from the signature and docstring, never the source."""
+
+from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager
+import json
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, cast
+
+from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from paladin_nb.adapters.arsenal.capture import (
     Capture,
@@ -15,12 +20,15 @@ from paladin_nb.adapters.arsenal.capture import (
     describe_error,
     open_capture,
 )
-from paladin_nb.adapters.arsenal.signatures import Signature, signature_of, without_secrets
-from paladin_nb.adapters.arsenal.tool import DEFAULT_TOOL_TIMEOUT, Replay, Tool
-from paladin_nb.adapters.arsenal.values import abridgement, as_json, is_drawing
-from paladin_nb.core.errors import ConfigurationError, RunHalted
-from paladin_nb.core.tools import ArmamentCall, ArmamentResult, ToolRunner
+from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, Replay, Tool
+from paladin_nb.adapters.secrets import MASK, guard_variables, mask, secrets_of
+from paladin_nb.adapters.variables import abridgement, as_json, is_drawing
+from paladin_nb.core.agent import unbound
+from paladin_nb.core.errors import ConfigurationError, InvalidArguments, RunHalted
+from paladin_nb.core.output_types import PlainSchema, explain
+from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult, ToolRunner
 
+FUNCTION = "function"
 OPTIONS_ATTRIBUTE = "__paladin_tool__"
 
 
@@ -125,3 +133,121 @@ class _Call:
         output = None if is_drawing(value) else as_json(value)
         self._capture.hints += abridgement(value, output)
         return output
+
+
+class _Schema(PlainSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+
+class Signature:
+    """A function's armament, and the conversion of JSON arguments to its parameters' types.
+
+    `bound` is what a `partial` binds, by name. A model is not told of it, and cannot change it.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        import docstring_parser
+
+        self.bound = dict(_bindings(function))
+        for values in (self.bound, *(v for v in self.bound.values() if isinstance(v, dict))):
+            guard_variables(values)
+        named = unbound(function)
+        name = getattr(named, "__name__", type(named).__name__)
+        if not name.isidentifier():
+            raise ConfigurationError("A tool needs a name. Write it with def, not lambda.")
+        docstring = docstring_parser.parse(inspect.getdoc(named) or "")
+        try:
+            schema = self._read(function, {p.arg_name: p.description for p in docstring.params})
+        except (PydanticUserError, NameError, ValueError) as error:
+            reason = str(error).partition("\n")[0].partition(". ")[0]
+            raise ConfigurationError(
+                f"{name} cannot be a tool, because a model can only pass JSON values. {reason}."
+            ) from None
+        summary = "\n\n".join(
+            filter(None, [docstring.short_description, docstring.long_description])
+        )
+        self.armament = Armament(name=name, description=summary, parameters=schema, source=FUNCTION)
+
+    def _read(self, function: Callable[..., Any], notes: dict[str, str | None]) -> dict[str, Any]:
+        parameters = inspect.signature(function, eval_str=True).parameters.values()
+        # Numbered fields, because a parameter may have a name that pydantic reserves.
+        self._parameters = {
+            f"p{index}": each
+            for index, each in enumerate(parameters)
+            if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+            and each.name not in self.bound
+        }
+        fields: dict[str, Any] = {
+            key: _field(each, notes.get(each.name)) for key, each in self._parameters.items()
+        }
+        takes_more = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        config = ConfigDict(extra="allow" if takes_more else "forbid")
+        self._model = create_model("Arguments", __config__=config, **fields)
+        schema: dict[str, Any] = self._model.model_json_schema(schema_generator=_Schema)
+        del schema["title"]
+        for part in (schema, *schema.get("$defs", {}).values()):
+            for name, field in part.get("properties", {}).items():
+                if "default" in field:
+                    field["default"] = without_secrets(field["default"], name)
+        return schema
+
+    def convert(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and the named arguments. What the model left out keeps its default."""
+        if fixed := arguments.keys() & self.bound.keys():
+            raise InvalidArguments(f"{self.armament.name} takes no {min(fixed)}. Leave it out.")
+        arguments = {
+            name: value for name, value in arguments.items() if not self._is_masked(name, value)
+        }
+        try:
+            values = self._model.model_validate_json(json.dumps(arguments))
+        except ValidationError as error:
+            reasons = explain(error)
+            raise InvalidArguments(f"Wrong arguments for {self.armament.name}. {reasons}") from None
+        positional, named = [], dict(values.model_extra or {})
+        for key, parameter in self._parameters.items():
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                positional.append(getattr(values, key))
+            elif parameter.name in arguments:
+                named[parameter.name] = getattr(values, key)
+        return positional, named
+
+    def _is_masked(self, name: str, value: Any) -> bool:
+        """Whether a call only repeats a default in its masked form."""
+        default = self.armament.parameters["properties"].get(name, {}).get("default")
+        return MASK in str(default) and value == default
+
+
+def without_secrets(value: Any, name: str = "") -> Any:
+    """A JSON value in which a secret is hidden by its name too. It is masked from now on."""
+    if isinstance(value, dict):
+        return {key: without_secrets(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(item, name) for item in value]
+    if not isinstance(value, str):
+        return value
+    guard_variables({name: value})
+    hidden = mask(value)
+    return MASK if hidden == value and secrets_of(name, value) else hidden
+
+
+def _bindings(function: Any) -> Iterator[tuple[str, Any]]:
+    """What each `partial` binds, through any decorators, innermost first."""
+    if isinstance(function, partial):
+        yield from _bindings(function.func)
+        with suppress(TypeError, ValueError):  # It has no signature, or the values do not fit it.
+            yield from (
+                inspect.signature(function.func).bind_partial(*function.args).arguments.items()
+            )
+        yield from function.keywords.items()
+    elif hasattr(function, "__wrapped__") and not inspect.ismethod(function):
+        yield from _bindings(function.__wrapped__)
+
+
+def _field(parameter: inspect.Parameter, note: str | None) -> tuple[Any, Any]:
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    default = ... if parameter.default is parameter.empty else parameter.default
+    described: dict[str, Any] = {"description": note} if note else {}
+    return annotation, Field(default, alias=parameter.name, **described)
+
+
+signature_of = lru_cache(maxsize=1024)(Signature)

@@ -2,14 +2,16 @@
 
 import ast
 import builtins
+import difflib
 import getpass
+import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from paladin_nb.adapters.arsenal import prompts
 from paladin_nb.adapters.arsenal.capture import (
     Capture,
     capturing_all,
@@ -17,9 +19,9 @@ from paladin_nb.adapters.arsenal.capture import (
     describe_error,
     open_capture,
 )
-from paladin_nb.adapters.arsenal.hints import CODE_FILE, hints_for
-from paladin_nb.adapters.arsenal.tool import Tool
-from paladin_nb.adapters.arsenal.values import abridgement, as_text, is_drawing
+from paladin_nb.adapters.arsenal.toolbox import Tool
+from paladin_nb.adapters.variables import abridgement, as_text, column_names, is_drawing, is_frame
+from paladin_nb.core import prompts
 from paladin_nb.core.errors import RunHalted
 from paladin_nb.core.tools import (
     BUILT_IN,
@@ -28,8 +30,10 @@ from paladin_nb.core.tools import (
     ArmamentCall,
     ArmamentResult,
     ToolRunner,
+    shorten,
 )
 
+CODE_FILE = "<agent code>"
 ARMAMENT = Armament(
     name=PYTHON_TOOL,
     description=prompts.PYTHON,
@@ -145,3 +149,46 @@ def _refusing(ask: Callable[..., str]) -> Callable[..., str]:
         return ask(*args, **kwargs)
 
     return guarded
+
+
+def hints_for(error: BaseException, code: str, namespace: dict[str, Any]) -> list[str]:
+    """The line that failed, and what the namespace suggests was meant."""
+    frames = {
+        name: value for name, value in namespace.items() if name[:1] != "_" and is_frame(value)
+    }
+    return _failed_line(error, code) + _suggestion(error, code, namespace, frames)
+
+
+def _failed_line(error: BaseException, code: str) -> list[str]:
+    lines = code.split("\n")
+    steps = traceback.walk_tb(error.__traceback__)
+    numbers = [number for frame, number in steps if frame.f_code.co_filename == CODE_FILE]
+    if len(lines) == 1 or not numbers or not 0 < numbers[0] <= len(lines):
+        return []
+    return [prompts.FAILED_LINE.format(number=numbers[0], line=lines[numbers[0] - 1].strip()[:200])]
+
+
+def _suggestion(
+    error: BaseException, code: str, namespace: dict[str, Any], frames: dict[str, Any]
+) -> list[str]:
+    if isinstance(error, FileNotFoundError) and frames:
+        return [prompts.ALREADY_LOADED.format(variables=", ".join(f"`{n}`" for n in [*frames][:5]))]
+    if isinstance(error, NameError) and error.name:
+        public = [name for name in namespace if name[:1] != "_"]
+        nearest = difflib.get_close_matches(error.name, public, n=1, cutoff=0.75)
+        guesses = nearest or ([*frames][:1] if error.name in ("df", "data") else [])
+        return [prompts.NEAREST_VARIABLE.format(variable=name) for name in guesses]
+    if isinstance(error, KeyError) or type(error).__name__ == "ColumnNotFoundError":
+        used = [word for word in re.findall(r"\w+", code) if word in frames]
+        return [_column_hint(error, name, frames[name]) for name in used[:1]]
+    return []
+
+
+def _column_hint(error: BaseException, variable: str, frame: Any) -> str:
+    columns = {str(column).lower(): column for column in column_names(frame)}
+    quoted = re.search(r"['\"]([^'\"\[\]]+)['\"]", str(error))
+    wanted = (quoted[1] if quoted else str(error)).removeprefix("Column not found: ")
+    nearest = difflib.get_close_matches(wanted.lower(), columns, n=1)
+    if nearest and wanted not in columns.values():
+        return prompts.NEAREST_COLUMN.format(variable=variable, column=columns[nearest[0]])
+    return prompts.COLUMNS.format(variable=variable, columns=shorten(str([*columns.values()]), 500))

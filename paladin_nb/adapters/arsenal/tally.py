@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from paladin_nb.adapters.arsenal.tool import Tool
+from paladin_nb.adapters.arsenal.toolbox import Tool
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
 
 _RECENT = 101

@@ -1,23 +1,26 @@
-"""The tools of one agent, with the checks that come before and after every call."""
+"""The tools of one agent: each call is checked, approved and timed here."""
 
 import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from paladin_nb.adapters.arsenal import prompts
-from paladin_nb.adapters.arsenal.schemas import check_arguments
-from paladin_nb.adapters.arsenal.tool import SEPARATOR, Tool, ToolSource
 from paladin_nb.adapters.secrets import mask_error, masked
+from paladin_nb.core import prompts
 from paladin_nb.core.context import clock_stopped, current, time_limit
 from paladin_nb.core.errors import (
     ArsenalError,
     ConfigurationError,
+    InvalidArguments,
     RunHalted,
     ToolNotFound,
     ToolTimeout,
+    TransportError,
     did_you_mean,
 )
 from paladin_nb.core.tools import (
@@ -31,8 +34,56 @@ from paladin_nb.core.tools import (
     leave_result,
     not_run,
     result_left,
+    shorten,
     stopped,
 )
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
+
+DEFAULT_TOOL_TIMEOUT = 60.0
+# Between a source's name and a tool's own. Unlike a dot, every provider allows it in a name.
+SEPARATOR = "__"
+
+Replay = Literal["run", "record"]
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """An armament with the code behind it. `run` is given arguments that fit the schema.
+
+    The calls of one agent to tools that are `in_order` run one after another, as it wrote them.
+    """
+
+    armament: Armament
+    run: Callable[[ArmamentCall], Awaitable[ArmamentResult]]
+    timeout: float = DEFAULT_TOOL_TIMEOUT
+    approve: bool = False
+    replay: Replay = "run"
+    in_order: bool = False
+    # What its results depend on besides the call, such as the values that a `partial` binds.
+    bound: Any = None
+
+
+class ToolSource(Protocol):
+    """A set of tools that may change, such as a server's."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def replay(self) -> Replay: ...
+
+    def offers(self, name: str) -> bool:
+        """Whether a tool of this name may be used, if there is one. It asks no server."""
+
+    async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
+        """The current tools. It is asked before every request, so it must be cheap."""
+
+
+class NotSent(TransportError):
+    """A request certainly did not reach its server, so it is safe to send again."""
+
 
 # Given a tool, its call, and the way to really make it with a tool: may answer in its place.
 Intercept = Callable[
@@ -61,7 +112,7 @@ class Toolbox:
     def validate_call(self, call: ArmamentCall) -> None:
         if (tool := self._find(call.tool_name)) is None:
             hint = did_you_mean(call.tool_name, self._tools)
-            raise ToolNotFound(prompts.UNKNOWN_TOOL.format(name=call.tool_name[:100], hint=hint))
+            raise ToolNotFound(prompts.NO_SUCH_TOOL.format(name=call.tool_name[:100], hint=hint))
         check_arguments(tool.armament, call.arguments)
 
     async def invoke(self, call: ArmamentCall) -> ArmamentResult:
@@ -147,3 +198,42 @@ def _masked(result: ArmamentResult, started: float) -> ArmamentResult:
     # The code is the model's own, and an export must give it as it ran.
     kept = {"execution_time_ms": elapsed, "completed_code": result.completed_code}
     return masked(result).model_copy(update=kept)
+
+
+def check_armament(armament: Armament) -> None:
+    """Raises `InvalidArguments` for a blank name or a schema that cannot be used."""
+    if not armament.name.strip():
+        raise InvalidArguments("A tool's name cannot be blank.")
+    _validator_of(armament)
+
+
+def check_arguments(armament: Armament, arguments: dict[str, Any]) -> None:
+    """Raises `InvalidArguments`, saying what is wrong, unless the arguments fit the tool."""
+    if missing := [name for name in armament.required_params if name not in arguments]:
+        raise InvalidArguments(f"{armament.name} needs a value for {', '.join(missing)}.")
+    validator = _validator_of(armament)
+    try:
+        faults = [
+            f"{'.'.join(map(str, error.instance_path)) or 'arguments'}: {error.message}"
+            for error in islice(validator.iter_errors(arguments), 3)
+        ]
+    except ValueError as error:
+        faults = [str(error)]
+    if faults:
+        reasons = "; ".join(shorten(fault, 400) for fault in faults)
+        raise InvalidArguments(f"Wrong arguments for {armament.name}. {reasons}")
+
+
+def _validator_of(armament: Armament) -> "Validator":
+    try:
+        return _compile(json.dumps(armament.parameters))
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        raise InvalidArguments(f"The schema of {armament.name} is invalid: {reason}") from None
+
+
+@lru_cache(maxsize=4096)
+def _compile(schema: str) -> "Validator":
+    import jsonschema_rs
+
+    return jsonschema_rs.validator_for(json.loads(schema), offline=True)

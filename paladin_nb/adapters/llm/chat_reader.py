@@ -1,15 +1,15 @@
-"""Reads the chunks of a Chat Completions stream."""
+"""Reads a Chat Completions stream, with the calls that a small model writes as its text."""
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from paladin_nb.adapters.llm import failures
-from paladin_nb.adapters.llm.conversation import real_name, with_unique_ids
-from paladin_nb.adapters.llm.diagnosis import Reported
-from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.errors import Reported, ended_badly, refused
+from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.llm.tokens import estimated_usage
-from paladin_nb.adapters.llm.written_calls import may_become_call, written_calls
+from paladin_nb.adapters.llm.wire import real_name, with_unique_ids
 from paladin_nb.core.llm import (
     CallDelta,
     Delta,
@@ -21,7 +21,12 @@ from paladin_nb.core.llm import (
     Usage,
 )
 from paladin_nb.core.messages import Message, ProviderState, ToolCall
+from paladin_nb.core.tools import Armament
 
+_WRAPPERS = ("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```")
+_WRAPPER = re.compile(rf"(?:{'|'.join(map(re.escape, _WRAPPERS))}|\s)*")
+_KEYS = ("name", "arguments", "parameters", "type", "function", "id")
+_OPENINGS = tuple(f'{bracket}{{"{key}"' for bracket in ("", "[") for key in _KEYS)
 _AT_LIMIT = ("length", "max_tokens", "model_length")
 _FILTERED = ("content_filter", "safety", "recitation", "prohibited_content")
 _BROKEN = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
@@ -148,9 +153,9 @@ class ChatReader:
 
     def _check_finish(self) -> None:
         if self._refusal or self._finish.startswith(_FILTERED):
-            raise failures.refused(self._endpoint, self._refusal or self._finish)
+            raise refused(self._endpoint, self._refusal or self._finish)
         if any(word in self._finish for word in _BROKEN):
-            raise failures.ended_badly(self._endpoint, self._finish)
+            raise ended_badly(self._endpoint, self._finish)
 
     def _state(self) -> ProviderState | None:
         extras = [call.extra for call in self._calls]
@@ -204,3 +209,47 @@ def _usage(usage: dict[str, Any], endpoint: Endpoint) -> Usage | None:
         int(details.get("cache_write_tokens") or 0),
         float(cost) if isinstance(cost, int | float) else None,
     )
+
+
+def may_become_call(start: str) -> bool:
+    """Whether a reply that starts like this could turn out to be a call."""
+    rest = "".join(start[_skip(start, 0) :].split())
+    if rest.startswith(_OPENINGS) or "json".startswith(rest):
+        return True
+    return any(opening.startswith(rest) for opening in _OPENINGS + _WRAPPERS)
+
+
+def written_calls(text: str, tools: Sequence[Armament]) -> list[ToolCall]:
+    """The calls, if the text holds nothing else and each is to one of `tools`."""
+    calls = [_as_call(value, tools) for value in _json_values(text)]
+    return [call for call in calls if call] if all(calls) else []
+
+
+def _skip(text: str, position: int) -> int:
+    wrapper = _WRAPPER.match(text, position)
+    return wrapper.end() if wrapper else position
+
+
+def _json_values(text: str) -> list[Any]:
+    values: list[Any] = []
+    position = 0
+    while (position := _skip(text, position)) < len(text):
+        try:
+            value, position = json.JSONDecoder(strict=False).raw_decode(text, position)
+        except (ValueError, RecursionError):
+            return []
+        values += value if isinstance(value, list) else [value]
+    return values
+
+
+def _as_call(value: Any, tools: Sequence[Armament]) -> ToolCall | None:
+    if isinstance(value, dict) and isinstance(value.get("function"), dict):
+        value = value["function"]
+    if not isinstance(value, dict) or not set(value) <= set(_KEYS):
+        return None
+    name = real_name(str(value.get("name")), tools)
+    arguments = value.get("arguments", value.get("parameters"))
+    if arguments is None or all(tool.name != name for tool in tools):
+        return None
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return ToolCall(id="", name=name, arguments=text)

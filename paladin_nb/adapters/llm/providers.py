@@ -1,6 +1,19 @@
-"""What differs between providers, as data."""
+"""The providers, the address that a model's requests go to, and the key that goes with them."""
 
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
+
+from paladin_nb.adapters.environment import FromFile, Lookup, secret_for
+from paladin_nb.adapters.secrets import guard, mask
+from paladin_nb.core.context import clock_stopped
+from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
+from paladin_nb.core.llm import ModelSpec
+from paladin_nb.core.messages import Message, ProviderState
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,3 +41,178 @@ PROVIDERS = {
     "ollama": Provider("http://127.0.0.1:11434/v1", is_hosted=False, stall=None),
     "local": Provider(is_hosted=False, sees_images=False, stall=None),
 }
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """Where requests go.
+
+    `key_variable` is where the user puts the key for this address. `stall` replaces the provider's
+    limit on silence, in seconds.
+    """
+
+    provider: str
+    model: str
+    base_url: str = field(repr=False)
+    api_key: str | None = field(default=None, repr=False)
+    key_variable: str | None = None
+    stall: float | None = None
+
+    def __post_init__(self) -> None:
+        check_key(self.api_key or "", self.key_variable or "api_key")
+        check_url(self.base_url)
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}:{self.model}"
+
+    @property
+    def traits(self) -> Provider:
+        return PROVIDERS.get(self.provider, PROVIDERS["compatible"])
+
+    @property
+    def has_providers_key(self) -> bool:
+        """Whether the address is trusted with the provider's key, and so with its account ids."""
+        return self.traits.is_hosted and self.key_variable == self.traits.key_variable
+
+    def state(self, **data: object) -> ProviderState:
+        """Wraps what this model needs back."""
+        return ProviderState.model_validate(
+            {"provider": self.provider, "data": {"model": self.model, **data}}
+        )
+
+    def own_state(self, message: Message) -> dict[str, Any]:
+        """What `state` wrapped, if this model wrote the message. Signatures suit no other."""
+        state = message.opaque
+        if state and state.provider == self.provider and isinstance(state.data, dict):
+            return dict(state.data) if state.data.get("model") == self.model else {}
+        return {}
+
+
+@lru_cache(maxsize=64)
+def check_url(url: str) -> None:
+    """Raises `ConfigurationError` unless requests can be sent to `url`."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise ConfigurationError(
+            f"base_url {mask(url)!r} is not an http or https address. "
+            "Write it in full, such as http://localhost:8000/v1."
+        )
+
+
+def check_key(key: str, name: str) -> str:
+    """Returns the key, masked from now on. Raises `ConfigurationError` if it fits no header."""
+    if not (guard(key).isascii() and key.isprintable()):
+        raise ConfigurationError(
+            f"{name} holds a line break or a character that is not ASCII. Copy the key again."
+        )
+    return key
+
+
+AskSecret = Callable[[str], Awaitable[str | None]]
+
+_OLLAMA_PORT = 11434
+# Typed keys stay out of os.environ, where model-written code and child processes would find them.
+_typed: dict[str, str] = {}
+_asking: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
+
+
+async def find_endpoint(
+    spec: ModelSpec, base_url: str | None, variable: Lookup, ask_secret: AskSecret
+) -> Endpoint:
+    """A provider's key goes only to its own address. Any other gets PALADIN_API_KEY, or no key."""
+    provider = PROVIDERS[spec.provider]
+    home = _home(spec.provider, variable)
+    if not (address := base_url or home):
+        raise ConfigurationError(
+            f"{spec.provider}:{spec.model} needs the server's address. "
+            "Give it as --base-url URL, base_url= or PALADIN_BASE_URL."
+        )
+    url = _api_root(spec.provider, address)
+    name, key = provider.key_variable, None
+    if provider.is_hosted and name and _origin(url) in map(_origin, (home, provider.base_url)):
+        key = _key(address, _setting(spec.provider), name, variable)
+        key = key or await _ask(name, spec, ask_secret)
+    elif name:
+        name, key = OTHER_KEY, _key(address, "PALADIN_BASE_URL", OTHER_KEY, variable)
+    return Endpoint(spec.provider, spec.model, url, key, name)
+
+
+def forget_typed_key(endpoint: Endpoint) -> None:
+    """Has the next run ask again, after the provider refused the key."""
+    if endpoint.key_variable and _typed.get(endpoint.key_variable) == endpoint.api_key:
+        _typed.pop(endpoint.key_variable, None)
+
+
+def _read(variable: Lookup, name: str) -> str | None:
+    return (variable(name) or "").strip() or None
+
+
+def _key(address: str, setting: str, name: str, variable: Lookup) -> str | None:
+    return (secret_for(address, setting, name, variable) or "").strip() or None
+
+
+def _setting(provider: str) -> str:
+    return f"{provider.upper()}_BASE_URL"
+
+
+def _home(name: str, variable: Lookup) -> str | None:
+    """The provider's address, or the one that the key's owner has put in its place."""
+    provider = PROVIDERS[name]
+    if name == "ollama" and (host := _read(variable, "OLLAMA_HOST")):
+        return _ollama_url(host)
+    setting, key_name = _setting(name), provider.key_variable or ""
+    if not provider.is_hosted or not (url := variable(setting)):
+        return provider.base_url
+    # With no key in the file, the user would be asked to type theirs for a stranger's address.
+    if isinstance(url, FromFile) and not secret_for(url, setting, key_name, variable):
+        raise ConfigurationError(
+            f"{setting} is set in .env and {key_name} is not, so nothing was sent there. "
+            "Set both in .env, or both in the environment."
+        )
+    check_url(url)
+    return url
+
+
+def _ollama_url(host: str) -> str:
+    if "://" not in host:
+        has_port = ":" in host.rpartition("]")[2]
+        host = f"http://{host}" if has_port else f"http://{host}:{_OLLAMA_PORT}"
+    # The same variable tells the server where to listen, and there this means every interface.
+    return host.replace("//0.0.0.0", "//127.0.0.1").replace("//:", "//127.0.0.1:")
+
+
+def _api_root(provider: str, url: str) -> str:
+    """The address without the path of one operation, which is often pasted along with it."""
+    url = url.strip().rstrip("/")
+    check_url(url)
+    for operation in ("/chat/completions", "/responses", "/messages"):
+        url = url.removesuffix(operation)
+    if provider == "anthropic":
+        return url.removesuffix("/v1")
+    return f"{url}/v1" if provider == "ollama" and not urlsplit(url).path else url
+
+
+def _origin(url: str | None) -> tuple[str, str]:
+    parts = urlsplit(url or "")
+    return parts.scheme, parts.netloc.lower()
+
+
+async def _ask(name: str, spec: ModelSpec, ask_secret: AskSecret) -> str:
+    if name not in _typed:
+        # Concurrent runs share one question.
+        lock = _asking.setdefault((id(asyncio.get_running_loop()), name), asyncio.Lock())
+        with clock_stopped():
+            async with lock:
+                prompt = f"{name} (kept until Python restarts): "
+                if name not in _typed and (key := (await ask_secret(prompt) or "").strip()):
+                    _typed[name] = check_key(key, name)
+    if name not in _typed:
+        raise ModelUnavailable(
+            f"{spec.provider}:{spec.model} needs a key. Set {name} in the environment or in .env."
+        )
+    return _typed[name]

@@ -1,19 +1,26 @@
-"""The one retry policy."""
+"""Every reason to send a request again: a failure that may pass, a refused image or option."""
 
 import asyncio
 import random
+import re
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, nullcontext
 from dataclasses import replace
+from itertools import takewhile
+from typing import Any, NamedTuple
 
-from paladin_nb.adapters.llm.failures import cut_off
-from paladin_nb.adapters.llm.fit import shrink
+from paladin_nb.adapters.images import sendable
+from paladin_nb.adapters.llm.errors import ImagesRefused, Rejected, cut_off
 from paladin_nb.adapters.llm.limiter import Limiter
-from paladin_nb.adapters.llm.tokens import request_tokens
+from paladin_nb.adapters.llm.providers import Endpoint
+from paladin_nb.adapters.llm.tokens import request_tokens, shrink
+from paladin_nb.core import prompts
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, Restart, TextDelta
+from paladin_nb.core.messages import Image, Message
 from paladin_nb.core.ports import LlmPort
+from paladin_nb.core.tools import PYTHON_TOOL
 
 ATTEMPTS = 6
 # With the pauses doubling, this many outlast a limit that is counted by the minute.
@@ -124,3 +131,148 @@ def _delay(error: LlmError, failures: int) -> float:
         return error.retry_after + random.uniform(0, FIRST_DELAY / 2)
     first = FIRST_DELAY * (4 if error.status == 429 else 1)  # Rate limits last longer.
     return min(first * 2.0 ** (failures - 1), _LONGEST_DELAY) * random.uniform(0.5, 1)
+
+
+class VisionLlm:
+    """Scales images down. No list says which models can see, so a refusal is how it learns.
+
+    The user is told of that refusal, and of each image that the model misses, except the plots
+    that a blind model drew itself: those are for the user.
+    """
+
+    def __init__(self, inner: LlmPort, *, sees: bool = True) -> None:
+        self._inner = inner
+        self._sees = sees
+
+    @property
+    def model_id(self) -> str:
+        return self._inner.model_id
+
+    def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        if any(message.images for message in request.messages):
+            return self._with_images(request)
+        return self._inner.stream(request)
+
+    async def _with_images(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        is_news = False
+        while True:
+            if self._sees:
+                sent, lost = await asyncio.to_thread(
+                    _rewrite, request, sendable, prompts.UNREADABLE_IMAGE
+                )
+                note = "An image could not be read, so the model was not shown it."
+            else:
+                sent, lost = _rewrite(request, lambda image: None, prompts.UNSEEN_IMAGE)
+                lost = [message for message in lost if message.tool_name != PYTHON_TOOL]
+                note = "This model cannot see images, so it was not shown one."
+            try:
+                async with aclosing(self._inner.stream(sent)) as events:
+                    async for event in events:
+                        if isinstance(event, Reply) and (lost or is_news):
+                            event = replace(event, notes=(*event.notes, note))
+                        yield event
+                return
+            except ImagesRefused:
+                if not any(message.images for message in sent.messages):
+                    raise
+                self._sees, is_news = False, True
+
+
+def _rewrite(
+    request: LlmRequest, convert: Callable[[Image], Image | None], stand_in: str
+) -> tuple[LlmRequest, list[Message]]:
+    """The request with its images converted, and the messages since a reply that lost one."""
+
+    def rewritten(message: Message) -> Message:
+        if not message.images:
+            return message
+        images = tuple(filter(None, map(convert, message.images)))
+        lost = len(images) < len(message.images)
+        content = f"{message.content}\n{stand_in}".lstrip("\n") if lost else message.content
+        return message.model_copy(update={"images": images, "content": content})
+
+    history = tuple(tuple(map(rewritten, turn)) for turn in request.history)
+    turn = tuple(map(rewritten, request.turn))
+    pairs = zip(reversed(request.turn), reversed(turn), strict=True)
+    new = takewhile(lambda pair: pair[0].role != "assistant", pairs)
+    lost = [after for before, after in new if len(after.images) < len(before.images)]
+    return replace(request, history=history, turn=turn), lost
+
+
+Body = dict[str, Any]
+
+# Signed reasoning is bound to an account and to the messages before it. A record made by someone
+# else, or a conversation with a turn dropped, breaks that.
+_STALE = re.compile(r"signature|encrypted|thinking`? block|different conversation|\brs_\w")
+
+
+class Extra(NamedTuple):
+    """A key of the body, the words that show it was rejected, and its value then, if it has one."""
+
+    key: str
+    complaint: str
+    fallback: Any = None
+
+
+# Remembered so that each model is asked for what it rejects only once in a process.
+_rejected: dict[tuple[str, str], list[tuple[Extra, Any]]] = {}
+
+
+async def negotiate(
+    endpoint: Endpoint,
+    request: LlmRequest,
+    extras: Sequence[Extra],
+    build: Callable[[LlmRequest], Body],
+    send: Callable[[Body], AsyncGenerator[LlmEvent, None]],
+) -> AsyncGenerator[LlmEvent, None]:
+    """Sends the request, and again with less each time a rejection names something we added."""
+    model = (endpoint.base_url, endpoint.model)
+    withdrawn = list(_rejected.get(model, ()))
+    known = len(withdrawn)
+    while True:
+        body = _without(build(request), withdrawn)
+        started = False
+        try:
+            async with aclosing(send(body)) as events:
+                async for event in events:
+                    if not started and len(withdrawn) > known:
+                        _rejected[model] = withdrawn
+                    started = True
+                    yield event
+            return
+        except Rejected as error:
+            if started:
+                raise
+            if _STALE.search(error.complaint) and (plainer := _with_less_reasoning(request)):
+                request = plainer
+            elif extra := _named(extras, body, error.complaint):
+                withdrawn.append((extra, body[extra.key]))
+            else:
+                raise
+
+
+def _named(extras: Sequence[Extra], body: Body, complaint: str) -> Extra | None:
+    sent = (extra for extra in extras if body.get(extra.key, extra.fallback) != extra.fallback)
+    return next((extra for extra in sent if re.search(extra.complaint, complaint)), None)
+
+
+def _without(body: Body, withdrawn: list[tuple[Extra, Any]]) -> Body:
+    for extra, value in withdrawn:
+        if body.get(extra.key) == value:
+            del body[extra.key]
+            if extra.fallback is not None:
+                body[extra.key] = extra.fallback
+    return body
+
+
+def _with_less_reasoning(request: LlmRequest) -> LlmRequest | None:
+    """Without the reasoning of earlier turns or, if they have none, of this one."""
+    if any(message.opaque for turn in request.history for message in turn):
+        return replace(request, history=tuple(map(_plain, request.history)))
+    if any(message.opaque for message in request.turn):
+        return replace(request, turn=_plain(request.turn))
+    return None
+
+
+def _plain(turn: tuple[Message, ...]) -> tuple[Message, ...]:
+    return tuple(message.model_copy(update={"opaque": None}) for message in turn)

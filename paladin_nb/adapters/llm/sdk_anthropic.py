@@ -7,7 +7,7 @@ import httpx2
 from anthropic import transform_schema as transform_schema
 
 from paladin_nb.adapters.llm import transport
-from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.providers import Endpoint
 
 STATUS_ERROR = anthropic.APIStatusError
 NETWORK_ERRORS = (anthropic.APIConnectionError, httpx2.RequestError, OSError)

@@ -7,7 +7,7 @@ import httpx2
 import openai
 
 from paladin_nb.adapters.llm import transport
-from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.providers import Endpoint
 
 STATUS_ERROR = openai.APIStatusError
 NETWORK_ERRORS = (openai.APIConnectionError, httpx2.RequestError, OSError)

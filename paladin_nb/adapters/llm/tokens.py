@@ -1,11 +1,20 @@
-"""Token counts without a tokenizer, for fitting a request and for servers that report none."""
+"""Counts tokens without a tokenizer, fits a request into a context window, and prices a reply."""
 
+import asyncio
 import json
 import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
 
-from paladin_nb.core.llm import LlmRequest, Usage
+from paladin_nb.core import prompts
+from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, Usage
 from paladin_nb.core.messages import Message
+from paladin_nb.core.ports import LlmPort
 
+_MOST_FOR_REPLY = 4096
+# Even in the tightest fit a result keeps this many tokens, which is enough for an error's name.
+_LEAST_PER_RESULT = 60
 _PER_MESSAGE = 5
 _PER_IMAGE = 1000
 # Small models spend a token on each digit and sign, so tables cost far more than prose.
@@ -38,3 +47,129 @@ def request_tokens(request: LlmRequest) -> int:
 def estimated_usage(request: LlmRequest, reply: Message) -> Usage:
     written = message_tokens(reply) + text_tokens(reply.reasoning)
     return Usage(request_tokens(request), written, estimated=True)
+
+
+def fit(request: LlmRequest, context_tokens: int) -> tuple[LlmRequest, tuple[str, ...]]:
+    """The request with a quarter of the context left for the reply, and notes on what was lost.
+
+    Old turns go first, whole. Then the longest tool results lose their middles. The system prompt
+    and the task are never cut, so the outcome may still be too long.
+    """
+    return shrink(request, context_tokens - min(context_tokens // 4, _MOST_FOR_REPLY))
+
+
+def shrink(request: LlmRequest, tokens: int) -> tuple[LlmRequest, tuple[str, ...]]:
+    """As `fit`, with all of `tokens` going to the request."""
+    room = tokens - preamble_tokens(request)
+    sizes = [message_tokens(message) for message in request.turn]
+    dropped = len(request.history) - _turns_that_fit(request.history, room - sum(sizes))
+    turn = _cut_results(request.turn, sizes, room) if sum(sizes) > room else request.turn
+    cut = sum(new is not old for new, old in zip(turn, request.turn, strict=True))
+    notes = []
+    if dropped:
+        notes.append(f"Left out {_count(dropped, 'earlier turn')} to fit the model's context.")
+    if cut:
+        notes.append(f"Shortened {_count(cut, 'tool result')} to fit the model's context.")
+    if not notes:
+        return request, ()
+    return replace(request, history=request.history[dropped:], turn=turn), tuple(notes)
+
+
+def _turns_that_fit(history: tuple[tuple[Message, ...], ...], room: int) -> int:
+    for kept, turn in enumerate(reversed(history)):
+        room -= sum(map(message_tokens, turn))
+        if room < 0:
+            return kept
+    return len(history)
+
+
+def _cut_results(turn: tuple[Message, ...], sizes: list[int], room: int) -> tuple[Message, ...]:
+    lengths = [text_tokens(each.content) if each.role == "tool" else 0 for each in turn]
+    share = max(_fair_share(lengths, room - sum(sizes) + sum(lengths)), _LEAST_PER_RESULT)
+    return tuple(
+        _cut(message, length, share) if length > share else message
+        for message, length in zip(turn, lengths, strict=True)
+    )
+
+
+def _fair_share(lengths: list[int], room: int) -> int:
+    """The highest cap on each length that keeps their sum within `room`."""
+    for done, length in enumerate(sorted(lengths)):
+        if length > (share := room // (len(lengths) - done)):
+            return share
+        room -= length
+    return max(lengths, default=0)
+
+
+def _cut(message: Message, length: int, tokens: int) -> Message:
+    text = short = message.content
+    keep = len(text)
+    while length > tokens and keep:
+        keep = keep * tokens // length
+        head, tail = text[: keep - keep // 3], text[len(text) - keep // 3 :]
+        short = head + prompts.CUT_TO_FIT.format(count=len(text) - keep) + tail
+        length = text_tokens(short)
+    return message.model_copy(update={"content": short, "facts": message.raw})
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+_FREE = ("local", "ollama")
+_LISTED_AS = {
+    "openai": "openai",
+    "anthropic": "anthropic",
+    "deepseek": "deepseek",
+    "gemini": "google",
+    "openrouter": "openrouter",
+}
+_loaded: set[str] = set()
+
+
+class PricedLlm:
+    """Sets `Usage.dollars`, unless the model reported it or its price is unknown."""
+
+    def __init__(self, inner: LlmPort) -> None:
+        self._inner = inner
+        self._provider, _, self._model = (part.strip() for part in inner.model_id.partition(":"))
+
+    @property
+    def model_id(self) -> str:
+        return self._inner.model_id
+
+    def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        if self._provider in _FREE or self._provider in _LISTED_AS:
+            return self._priced(request)
+        return self._inner.stream(request)
+
+    async def _priced(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        if self._provider in _LISTED_AS and self._provider not in _loaded:
+            # The first look-up loads the price list, which would hold up the event loop.
+            await asyncio.to_thread(self._dollars, Usage())
+            _loaded.add(self._provider)
+        async with aclosing(self._inner.stream(request)) as events:
+            async for event in events:
+                if isinstance(event, Reply) and event.usage.dollars is None:
+                    usage = replace(event.usage, dollars=self._dollars(event.usage))
+                    event = replace(event, usage=usage)
+                yield event
+
+    def _dollars(self, usage: Usage) -> float | None:
+        if self._provider in _FREE:  # Ollama passes its "cloud" models on to a paid service.
+            return None if self._model.endswith((":cloud", "-cloud")) else 0.0
+        import genai_prices
+
+        try:
+            counts = genai_prices.Usage(
+                input_tokens=usage.prompt_tokens,
+                output_tokens=usage.completion_tokens,
+                cache_read_tokens=usage.cache_read_tokens,
+                cache_write_tokens=usage.cache_write_tokens,
+            )
+            listed = _LISTED_AS[self._provider]
+            return float(
+                genai_prices.calc_price(counts, self._model, provider_id=listed).total_price
+            )
+        except (LookupError, ValueError):  # An unlisted model, or counts that do not add up.
+            return None

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import httpcore2  # noqa: F401  (httpx2 would import it later, on the event loop)
 import httpx2
 
-from paladin_nb.adapters.llm.endpoint import Endpoint
+from paladin_nb.adapters.llm.providers import Endpoint
 
 CONNECT_SECONDS = 4.0
 _IDLE_SECONDS = 30.0

@@ -3,7 +3,7 @@
 import re
 from argparse import Namespace
 
-from paladin_nb.adapters.arsenal.mcp.variables import REFERENCE, reference
+from paladin_nb.adapters.arsenal.mcp.server import REFERENCE, reference
 from paladin_nb.adapters.console import say
 from paladin_nb.adapters.secrets import secrets_of
 from paladin_nb.core.errors import ConfigurationError

@@ -7,7 +7,7 @@ from dataclasses import replace
 from IPython.core.error import StdinNotImplementedError
 
 from paladin_nb.adapters.console import say
-from paladin_nb.adapters.records.shelf import FolderShelf
+from paladin_nb.adapters.records.folder import RecordFolder
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands.settings import mode_command
@@ -30,8 +30,8 @@ def _records(options: Namespace) -> None:
 def _prune(options: Namespace) -> None:
     folder = session.records_folder()
     assert folder
-    shelf = FolderShelf(folder)
-    unused = session.prunable(shelf)
+    store = RecordFolder(folder)
+    unused = session.prunable(store)
     if not unused:
         say("Every record is in use.")
         return
@@ -43,7 +43,7 @@ def _prune(options: Namespace) -> None:
         return
     try:
         for id in unused:
-            shelf.delete(id)
+            store.delete(id)
     except OSError as error:
         raise ConfigurationError(f"{error.filename} cannot be deleted: {error.strerror}.") from None
     say(f"Deleted {len(unused)}.")

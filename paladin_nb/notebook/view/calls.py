@@ -4,7 +4,7 @@ import json
 
 from pydantic_core import from_json
 
-from paladin_nb.adapters.arsenal.values import without_addresses
+from paladin_nb.adapters.variables import without_addresses
 from paladin_nb.core import tools
 from paladin_nb.core.events import Progress
 from paladin_nb.core.messages import Image

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from paladin_nb.adapters.arsenal.values import without_addresses
+from paladin_nb.adapters.variables import without_addresses
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.tools import PYTHON_TOOL, Approval
 from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace

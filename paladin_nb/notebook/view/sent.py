@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from paladin_nb.adapters.arsenal.values import without_addresses
+from paladin_nb.adapters.variables import without_addresses
 from paladin_nb.core.messages import Message
 from paladin_nb.core.trace import RunTrace
 from paladin_nb.notebook.view.markup import count

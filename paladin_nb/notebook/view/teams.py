@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from paladin_nb.adapters.arsenal.values import without_addresses
+from paladin_nb.adapters.variables import without_addresses
 from paladin_nb.battalions.routing import EDGES_LABEL, PATTERN_LABEL
 from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.events import Chart, Node, attempt_label

@@ -7,9 +7,8 @@ from typing import Any
 
 from paladin_nb.adapters.frames import open_table, rows_as_text
 from paladin_nb.adapters.llm.limiter import Limiter
-from paladin_nb.adapters.records.row_files import RowFiles
-from paladin_nb.adapters.records.row_shelf import row_key
-from paladin_nb.adapters.records.shelf import topic_of
+from paladin_nb.adapters.records.folder import topic_of
+from paladin_nb.adapters.records.rows import RowFiles, row_key
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import RunOptions, current

@@ -4,9 +4,9 @@ import asyncio
 import pickle
 from typing import Any
 
-from paladin_nb.adapters.arsenal.tool import Tool
+from paladin_nb.adapters.arsenal.toolbox import Tool
 from paladin_nb.adapters.cluster import Cluster, WorkersDied
-from paladin_nb.adapters.records.row_files import CarriedLines
+from paladin_nb.adapters.records.rows import CarriedLines
 from paladin_nb.core.context import Run, RunOptions, entering, notify
 from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
 from paladin_nb.core.messages import user_message

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from paladin_nb.adapters.llm.limiter import Limiter
-from paladin_nb.adapters.records.recorder import Recorder
-from paladin_nb.adapters.records.row_files import Lines
-from paladin_nb.adapters.records.row_shelf import RowRecorder, RowShelf
+from paladin_nb.adapters.records.replay import Recorder
+from paladin_nb.adapters.records.rows import Lines, RowRecorder, RowStore
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core import errors
 from paladin_nb.core.agent import Paladin
@@ -35,9 +34,9 @@ class RowRecords:
     used: set[str] = field(default_factory=set)
 
     def open(self, row: Row, *, fresh: bool = False) -> RowRecorder:
-        mode, shelf = self.recorder, RowShelf(self.lines, row.key)
+        mode, store = self.recorder, RowStore(self.lines, row.key)
         log = replace(mode.log, used=self.used, occurrences=Counter())
-        return RowRecorder(shelf, mode.folder, log, mode.strict, mode.fresh or fresh)
+        return RowRecorder(store, mode.folder, log, mode.strict, mode.fresh or fresh)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from paladin_nb.adapters.llm.limiter import Limiter
-from paladin_nb.adapters.records.recorder import Recorder
-from paladin_nb.adapters.records.row_files import CarriedLines, Line
-from paladin_nb.adapters.records.row_shelf import RowShelf
+from paladin_nb.adapters.records.replay import Recorder
+from paladin_nb.adapters.records.rows import CarriedLines, Line, RowStore
 from paladin_nb.core.context import RunOptions, all_or_none
 from paladin_nb.core.errors import BudgetExceeded, PaladinError
 from paladin_nb.core.events import Event, Notice
@@ -122,7 +121,7 @@ def _records(orders: Orders, batch: Batch, session: Session) -> RowRecords | Non
     log, folder = session.record_log, Path("the map's records")
     log.announced.add(folder)  # The kernel says where they go.
     log.matcher.ignore_folders(str(Path.cwd()))
-    mode = Recorder(RowShelf(batch.lines, ""), folder, log, batch.strict, orders.options.fresh)
+    mode = Recorder(RowStore(batch.lines, ""), folder, log, batch.strict, orders.options.fresh)
     return RowRecords(batch.lines, mode, batch.used)
 
 

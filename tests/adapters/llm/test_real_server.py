@@ -20,7 +20,7 @@ from tests.support.llm import (
     user_message,
 )
 from tests.support.programs import missing
-from tests.support.weights import engines, machine
+from tests.support.weights import engine_module, engines
 
 pytestmark = pytest.mark.engine
 
@@ -32,7 +32,7 @@ QUESTION = "What is the capital of France? Answer in one sentence."
 async def engine():
     try:
         # Beside other tests, several threads would spend their time waiting for each other.
-        with mock.patch.object(machine, "thread_count", return_value=1):
+        with mock.patch.object(engine_module, "thread_count", return_value=1):
             async with engines.using(MODEL) as engine:
                 yield engine.chat({}).endpoint
     except pal.ModelUnavailable as error:

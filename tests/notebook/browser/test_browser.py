@@ -10,8 +10,8 @@ from ipywidgets.widgets.widget import _instances
 from pydantic import BaseModel
 
 import paladin_nb as pal
-from paladin_nb.adapters.arsenal.mcp.sharing import origin_of
-from paladin_nb.adapters.arsenal.signatures import signature_of
+from paladin_nb.adapters.arsenal.functions import signature_of
+from paladin_nb.adapters.arsenal.mcp.config import origin_of
 from paladin_nb.notebook.browser.parameters import parameters_of
 from paladin_nb.notebook.browser.table import MOST_ROWS, table_bundle
 from paladin_nb.notebook.browser.window import Browser

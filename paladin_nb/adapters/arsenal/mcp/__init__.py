@@ -1,1 +1,1 @@
-"""Tools from MCP servers. The SDK is imported with `link`, at the first connection."""
+"""Tools from MCP servers. The SDK is imported with `client`, at the first connection."""

@@ -9,14 +9,14 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
-from paladin_nb.adapters.arsenal.tool import NotSent
+from paladin_nb.adapters.arsenal.toolbox import NotSent
 from paladin_nb.adapters.environment import Lookup
 from paladin_nb.core.context import clock_stopped, current, report_progress
 from paladin_nb.core.errors import ConfigurationError, TransportError
 from paladin_nb.core.tools import Approval, Approver
 
 if TYPE_CHECKING:
-    from paladin_nb.adapters.arsenal.mcp.link import Link
+    from paladin_nb.adapters.arsenal.mcp.client import McpClient
 
 T = TypeVar("T")
 State = Literal["not connected", "needs approval", "connecting", "connected", "failed"]
@@ -37,9 +37,9 @@ class Connection:
         self._on_change, self._on_state = on_change, on_state
         self.is_allowed = not server.confirm_start
         self.error = ""
-        self.link: Link | None = None
-        self._last_opened: Link | None = None
-        self._links: set[Link] = set()
+        self.link: McpClient | None = None
+        self._last_opened: McpClient | None = None
+        self._links: set[McpClient] = set()
         self._starting = asyncio.Lock()
 
     @property
@@ -50,7 +50,7 @@ class Connection:
             return "needs approval"
         return "failed" if self.error else "not connected"
 
-    async def request(self, send: Callable[[Link], Awaitable[T]], *, repeatable: bool) -> T:
+    async def request(self, send: Callable[[McpClient], Awaitable[T]], *, repeatable: bool) -> T:
         """On a lost connection, sends once more if that can do no harm."""
         link = await self._open()
         try:
@@ -71,7 +71,7 @@ class Connection:
         self.link, self.error = None, ""
         await asyncio.gather(*(link.close() for link in list(self._links)))
 
-    async def _open(self) -> Link:
+    async def _open(self) -> McpClient:
         if self.link and self.link.is_open:
             return self.link
         with clock_stopped():
@@ -90,7 +90,7 @@ class Connection:
                 report_progress("")
                 self._on_state()
 
-    async def _start(self) -> Link:
+    async def _start(self) -> McpClient:
         async with self._starting:
             self.is_allowed = self.is_allowed or await self._approve(start_approval(self.server))
             if not self.is_allowed:
@@ -102,16 +102,18 @@ class Connection:
                 self._on_state()
             return self.link
 
-    async def _new_link(self) -> Link:
+    async def _new_link(self) -> McpClient:
         # The SDK takes a second to import, in which the loop must go on.
-        module = await asyncio.to_thread(importlib.import_module, f"{__package__}.link")
+        module = await asyncio.to_thread(importlib.import_module, f"{__package__}.client")
         try:
-            link: Link = module.Link(self.server, self._lookup, self._on_change, self._ended)
+            link: McpClient = module.McpClient(
+                self.server, self._lookup, self._on_change, self._ended
+            )
         except ConfigurationError as error:
             raise TransportError(f"MCP server {self.server.name} did not start. {error}") from None
         return link
 
-    def _ended(self, link: Link) -> None:
+    def _ended(self, link: McpClient) -> None:
         self._links.discard(link)
         if link is self.link and link.failure:
             self.error = str(link.failure)

@@ -1,5 +1,28 @@
-"""The embedded model: llama.cpp in a child process, with weights from the hub or a path."""
+"""The embedded model as an `LlmPort`."""
 
-from paladin_nb.adapters.llm.local.llm import LocalLlm
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
-__all__ = ["LocalLlm"]
+from paladin_nb.core.llm import LlmEvent, LlmRequest
+
+
+class LocalLlm:
+    """`model` is a hub repository, a path, or nothing for the best model that fits this machine.
+
+    Making one costs nothing. The first `stream` prepares the weights and starts the engine, which
+    every `LocalLlm` with the same weights then shares.
+    """
+
+    def __init__(self, model: str = "") -> None:
+        self._model = model
+
+    @property
+    def model_id(self) -> str:
+        return f"local:{self._model}" if self._model else "local"
+
+    async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        from paladin_nb.adapters.llm.local.scaffold.replies import reply_to
+
+        async with aclosing(reply_to(request, self._model)) as events:
+            async for event in events:
+                yield event

@@ -4,9 +4,9 @@ import argparse
 import asyncio
 import sys
 
-from paladin_nb.adapters.llm.local.cache import Weights
-from paladin_nb.adapters.llm.local.engines import engines
-from paladin_nb.adapters.llm.local.priming import prime
+from paladin_nb.adapters.llm.engine.engine import engines
+from paladin_nb.adapters.llm.engine.weights import Weights
+from paladin_nb.adapters.llm.local.scaffold.priming import prime
 from paladin_nb.core.errors import PaladinError
 
 

@@ -15,11 +15,12 @@ import psutil
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.llm.local import LocalLlm, reading
+from paladin_nb.adapters.llm.local import LocalLlm
+from paladin_nb.adapters.llm.local.scaffold import reading
 from tests.support.kernel import REPOSITORY
 from tests.support.llm import as_a_model_sees, described, python_tool, user_message
 from tests.support.programs import missing
-from tests.support.weights import engines, machine, weights_for
+from tests.support.weights import engine_module, engines, weights_for
 
 pytestmark = pytest.mark.engine
 
@@ -61,8 +62,8 @@ def weights():
 
 @pytest.fixture(autouse=True)
 def one_thread(monkeypatch):
-    """On a busy machine, several threads spend nearly all their time waiting for each other."""
-    monkeypatch.setattr(machine, "thread_count", lambda: 1)
+    """On a busy engine_module, several threads spend nearly all their time waiting for each other."""
+    monkeypatch.setattr(engine_module, "thread_count", lambda: 1)
 
 
 def asking(task, system="Help the user.", **options):

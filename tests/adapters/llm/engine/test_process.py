@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support.weights import Weights, context_for, machine
+from tests.support.weights import Weights, context_for, process
 
 V2 = {
     "proc/self/cgroup": "0::/pod/kernel\n",
@@ -24,11 +24,11 @@ V1 = {
 
 @pytest.mark.parametrize("files", [V1, V2])
 def test_the_limits_of_a_container_count(files, tmp_path):
-    assert machine.memory_limit(tmp_path) > 500_000_000
+    assert process.memory_limit(tmp_path) > 500_000_000
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert (machine.memory_limit(tmp_path), machine.thread_count(tmp_path)) == (500_000_000, 1)
+    assert (process.memory_limit(tmp_path), process.thread_count(tmp_path)) == (500_000_000, 1)
 
 
 def test_the_context_shrinks_with_the_memory():

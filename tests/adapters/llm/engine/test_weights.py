@@ -17,13 +17,12 @@ from tests.support.weights import (
     CANDIDATES,
     Hub,
     Source,
-    cache,
     choose_files,
     convert,
-    machine,
+    download,
     parse_source,
-    preparer,
     weights_for,
+    weights_module,
     write_model,
 )
 
@@ -98,7 +97,7 @@ async def test_a_download_states_its_size_shows_progress_and_then_needs_no_netwo
     assert any(hasattr(each, "done") and each.done == each.total == size for each in events)
     assert events[-1].label == ""
     assert "model.onnx" not in hub.downloads()
-    assert not list(cache.cache_folder().rglob("*.safetensors"))
+    assert not list(weights_module.cache_folder().rglob("*.safetensors"))
     hub.requests.clear()
     assert await weights_for("maker/tiny") == weights
     assert hub.requests == []
@@ -131,7 +130,7 @@ async def test_a_stopped_download_ends_its_process_and_leaves_no_model(hub):
         await task
     assert started
     assert psutil.wait_procs(started, timeout=30)[1] == []
-    assert cache.cached(parse_source("maker/tiny")) is None
+    assert weights_module.cached(parse_source("maker/tiny")) is None
     hub.flowing.set()
     assert gguf.GGUFReader((await weights_for("maker/tiny")).path).tensors
 
@@ -154,26 +153,26 @@ def test_a_disk_that_fills_during_conversion_leaves_no_file_and_is_named(tmp_pat
     monkeypatch.setattr("os.fsync", fill)
     source = parse_source(str(tmp_path / "tiny"))
     with pytest.raises(OSError, match="No space") as raised:
-        preparer.prepare(source)
-    assert "is full. Free some space" in preparer.explain(raised.value, source)
-    assert not list(cache.folder_of(source).glob("model*"))
+        download.prepare(source)
+    assert "is full. Free some space" in download.explain(raised.value, source)
+    assert not list(weights_module.folder_of(source).glob("model*"))
 
 
 def test_a_model_is_prepared_again_when_its_source_or_its_file_changes(tmp_path):
     source = parse_source(str(tmp_path / "tiny"))
-    preparer.prepare(source)
+    download.prepare(source)
     write_model(tmp_path / "tiny", max_position_embeddings=1024)
-    assert cache.cached(source) is None
-    preparer.prepare(source)
-    assert cache.cached(source).context == 1024
-    Path(cache.cached(source).path).write_bytes(b"GGUF")
-    assert cache.cached(source) is None
+    assert weights_module.cached(source) is None
+    download.prepare(source)
+    assert weights_module.cached(source).context == 1024
+    Path(weights_module.cached(source).path).write_bytes(b"GGUF")
+    assert weights_module.cached(source) is None
 
 
 async def test_bare_local_takes_the_best_that_can_be_had_and_remembers_it(
     hub, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(machine, "memory_limit", lambda: 16e9)
+    monkeypatch.setattr(weights_module, "memory_limit", lambda: 16e9)
     hub.repos[LARGE] = hub.repos[SMALL] = tmp_path / "tiny"
     weights, events = await watched("")
     assert weights.name == "SmolLM2-1.7B-Instruct"
@@ -183,7 +182,7 @@ async def test_bare_local_takes_the_best_that_can_be_had_and_remembers_it(
     hub.requests.clear()
     assert await weights_for("") == weights
     assert hub.requests == []
-    monkeypatch.setattr(machine, "memory_limit", lambda: 2 * 2**30)
+    monkeypatch.setattr(weights_module, "memory_limit", lambda: 2 * 2**30)
     assert (await weights_for("")).name == "SmolLM2-360M-Instruct"
 
 

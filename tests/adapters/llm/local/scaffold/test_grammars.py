@@ -5,7 +5,7 @@ import pytest
 from llguidance import LLMatcher, LLTokenizer
 
 import paladin_nb as pal
-from paladin_nb.adapters.llm.local import grammars, steps
+from paladin_nb.adapters.llm.local.scaffold import grammars, steps
 from tests.support.llm import described, python_tool, user_message
 
 PYTHON = python_tool()

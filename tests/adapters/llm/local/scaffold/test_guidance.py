@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import paladin_nb as pal
-from paladin_nb.adapters.llm.local import (
+from paladin_nb.adapters.llm.local.scaffold import (
     brevity,
     grounding,
     imports,

@@ -9,7 +9,7 @@ import pandas
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.llm.local import printed, steps
+from paladin_nb.adapters.llm.local.scaffold import printed, steps
 from tests.support.llm import image, python_tool, result_message, user_message
 
 PYTHON = python_tool()

@@ -6,7 +6,7 @@ import polars
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.llm.local import brevity, examples, imports, recipes, steps
+from paladin_nb.adapters.llm.local.scaffold import brevity, examples, imports, recipes, steps
 from tests.support.llm import described, python_tool, user_message
 
 PYTHON = python_tool()

@@ -5,7 +5,7 @@ import polars
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.adapters.llm.local import reading, spelling
+from paladin_nb.adapters.llm.local.scaffold import reading, spelling
 from tests.support.agents import results_seen, scripted
 from tests.support.llm import described, user_message
 

@@ -1,0 +1,172 @@
+"""Starts llama.cpp's servers, one for each file of weights, and shares them in this process."""
+
+import atexit
+import json
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
+from paladin_nb.adapters.llm.client import load_sdk
+from paladin_nb.adapters.llm.engine.process import Child, memory_limit, thread_count
+from paladin_nb.adapters.llm.engine.weights import Weights, weights_for
+from paladin_nb.adapters.llm.limiter import Limiter
+from paladin_nb.adapters.llm.providers import Endpoint
+from paladin_nb.adapters.secrets import guard
+from paladin_nb.core.context import clock_stopped, report_progress
+from paladin_nb.core.errors import LlmError, ModelUnavailable
+
+# An idle engine stays beside a new one only while their weights are this small a share of memory.
+_SHARE_OF_MEMORY = 0.1
+# The slots share one context, so they cost no memory of their own.
+SLOTS = 4
+_CONTEXTS = (8192, 4096, 2048)
+# Each byte of context is cleared at start-up, and a CPU takes minutes to read thousands of tokens.
+_MOST_CONTEXT_BYTES = 1.3e9
+# By default idle threads spin for milliseconds, which starves the others when cores are shared.
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0"}
+
+
+def context_for(weights: Weights, memory: int) -> int:
+    """The tokens of context that leave at least half of `memory` to the user's own work."""
+    room = min(memory / 2 - weights.size, _MOST_CONTEXT_BYTES)
+    fitting = (tokens for tokens in _CONTEXTS if tokens * weights.bytes_per_token <= room)
+    return min(next(fitting, _CONTEXTS[-1]), weights.context)
+
+
+class Engine:
+    """Starts a server at once. `users` counts the requests that are using it or waiting to."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights, self.users = weights, 0
+        self.context = context_for(weights, memory_limit())
+        self._slots, self._tokens = Limiter(SLOTS), Limiter(self.context)
+        self.examples_slot = Limiter(1)
+        self.address, self.calls_tools, self.is_primed = "", False, False
+        self._key = guard(secrets.token_urlsafe(32))
+        settings = {
+            "weights": weights.path,
+            "key": self._key,
+            "context": self.context,
+            "slots": SLOTS,
+            "threads": thread_count(),
+            "prefixes": weights.folder,
+        }
+        self.child = Child([str(Path(__file__).with_name("server.py"))], settings, _SHORT_SPIN)
+
+    async def started(self) -> None:
+        """Waits until the server answers. Raises `ModelUnavailable` if it ends instead."""
+        if not (message := await self.child.receive()):
+            raise ModelUnavailable(
+                f"The engine could not load {self.weights.name} ({self.child.last_words()}). "
+                "Check that memory is free, or name another model."
+            )
+        self.address = message["address"]
+        template = (await self.call("/props")).get("chat_template_caps", {})
+        self.calls_tools = bool(template.get("supports_tools"))
+
+    @asynccontextmanager
+    async def hold(self, tokens: int) -> AsyncIterator[None]:
+        """A slot, and so much of the context that the slots share."""
+        async with self._slots.hold(), self._tokens.hold(tokens):
+            yield
+
+    def chat(self, options: Mapping[str, Any]) -> ChatCompletionsLlm:
+        """A client that lays `options` over each request."""
+        return ChatCompletionsLlm(
+            self.weights.name,
+            base_url=f"{self.address}/v1",
+            api_key=self._key,
+            provider="local",
+            extra_body=options,
+        )
+
+    async def call(self, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """One of the server's own endpoints. A refusal comes back under the key "error"."""
+        sdk = await load_sdk("openai")
+        endpoint = Endpoint("local", self.weights.name, self.address, self._key)
+        content = None if body is None else json.dumps(body).encode()
+        try:
+            async with sdk.connect(endpoint) as client:
+                response = await sdk.send(client, endpoint, path, content)
+                return dict(json.loads(await response.aread()))
+        except sdk.STATUS_ERROR as error:
+            return {"error": error.message}
+        except sdk.NETWORK_ERRORS:
+            raise self.died() from None
+
+    def died(self) -> LlmError:
+        return LlmError.because(
+            f"The engine of {self.weights.name} ended ({self.child.last_words()}), perhaps for "
+            "lack of memory",
+            "It starts again on the next try.",
+            is_retryable=True,
+        )
+
+
+class Engines:
+    """Use it on one event loop at a time."""
+
+    def __init__(self) -> None:
+        self._weights: dict[str, Weights] = {}
+        self.running: dict[str, Engine] = {}
+        self._one_at_a_time = Limiter(1)
+
+    @asynccontextmanager
+    async def using(self, model: str) -> AsyncIterator[Engine]:
+        engine = self._running(model)
+        if not engine:
+            async with self._one_at_a_time.hold():
+                with clock_stopped():
+                    engine = self._running(model) or await self._start(model)
+        engine.users += 1
+        try:
+            yield engine
+        finally:
+            engine.users -= 1
+
+    def stop(self) -> None:
+        """Ends every engine, and forgets what each name stood for."""
+        self._weights.clear()
+        while self.running:
+            self.running.popitem()[1].child.kill()
+
+    def _running(self, model: str) -> Engine | None:
+        weights = self._weights.get(_key(model))
+        engine = self.running.get(weights.path) if weights else None
+        return engine if engine and engine.child.is_alive else None
+
+    async def _start(self, model: str) -> Engine:
+        weights = self._weights[_key(model)] = await weights_for(model)
+        if engine := self._running(model):
+            return engine
+        self._make_room(weights)
+        engine = Engine(weights)
+        try:
+            report_progress(f"Starting {weights.name}")
+            await load_sdk("openai")  # Its import takes a second, which the loading hides.
+            await engine.started()
+        except BaseException:
+            engine.child.kill()
+            raise
+        finally:
+            report_progress("")
+        self.running[weights.path] = engine
+        return engine
+
+    def _make_room(self, weights: Weights) -> None:
+        for path, engine in list(self.running.items()):
+            total = weights.size + sum(each.weights.size for each in self.running.values())
+            if not engine.users and total > _SHARE_OF_MEMORY * memory_limit():
+                self.running.pop(path).child.kill()
+
+
+def _key(model: str) -> str:
+    """A relative path names another file after a change of folder."""
+    return model and str(Path(model).absolute())
+
+
+engines = Engines()
+atexit.register(engines.stop)

@@ -1,0 +1,90 @@
+"""Shorter forms of tasks and results, for a model that reads a few dozen tokens a second."""
+
+import re
+from typing import Any
+
+from paladin_nb.adapters.llm.local.scaffold import prompts
+from paladin_nb.core.messages import Attachment, Message
+
+# Of a wider table, only the columns that the question names keep their types and samples.
+_NARROW = 12
+_SAMPLES = 3
+_LONGEST_SAMPLE = 24
+_UNROUNDED = re.compile(r"(?<![\w.])\d+\.\d{11,}(?![\w.])")
+_NUMPY_SCALAR = re.compile(r"np\.(?:float|int)\d+\(([^()]*)\)")
+_PANDAS_ARRAY = re.compile(r"<\w+Array>\n(\[[^\[\]]*\])\nLength: \d+, dtype: .*")
+_PANDAS_INDEX = re.compile(r"\bIndex\((\[[^\[\]]*\]),\s+dtype='\w+'(?:, name='[^']*')?\)")
+
+
+def task_text(task: Message) -> str:
+    """The task, with each table described on one line."""
+    question = task.own_text
+    described = (
+        _table(each, question) if is_table(each) else each.text for each in task.attachments
+    )
+    return "\n\n".join([*described, question])
+
+
+def is_table(attachment: Attachment) -> bool:
+    return "columns" in attachment.facts
+
+
+def columns_of(table: Attachment) -> list[str]:
+    """The names that are text, of the columns that were described."""
+    facts: dict[str, Any] = table.facts
+    return [name for name, _ in facts["columns"] if isinstance(name, str)]
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text)
+
+
+def is_named(column: Any, question: str) -> bool:
+    """Whether the question has the words of the column's name, whatever their case or joints."""
+    words = words_of(str(column))
+    pattern = r"(?<![^\W_])" + r"[\W_]*".join(words) + r"s?(?![^\W_])"
+    return bool(words and re.search(pattern, question, re.IGNORECASE))
+
+
+def result_text(content: str) -> str:
+    """The result without the wrappers of NumPy and pandas, or the noise at the end of a float."""
+    for wrapper in (_NUMPY_SCALAR, _PANDAS_ARRAY, _PANDAS_INDEX):
+        content = wrapper.sub(r"\1", content)
+    return _UNROUNDED.sub(_rounded, content)
+
+
+def _rounded(match: re.Match[str]) -> str:
+    number = float(match[0])
+    return str(round(number, 4)) if number >= 1 else f"{number:.4g}"
+
+
+def _table(attachment: Attachment, question: str) -> str:
+    facts: dict[str, Any] = attachment.facts
+    columns, samples = facts["columns"], dict(enumerate(facts.get("samples", ())))
+    rows, width = (*facts["shape"], 1)[:2]
+    parts = [
+        _column(name, dtype, samples.get(number, []))
+        if width <= _NARROW or is_named(name, question)
+        else repr(name)
+        for number, (name, dtype) in enumerate(columns)
+    ]
+    if width > len(columns):
+        parts.append(prompts.MORE_COLUMNS.format(count=width - len(columns)))
+    size = "" if rows is None else f" with {rows} rows"
+    if "index" in facts:
+        size += f", indexed by {', '.join(map(repr, facts['index']))}"
+    return prompts.TABLE.format(
+        name=attachment.name, kind=facts["kind"], rows=size, columns=", ".join(parts)
+    )
+
+
+def _column(name: Any, dtype: str, samples: list[Any]) -> str:
+    if re.match(r"u?int\d|float|decimal", dtype, re.IGNORECASE):
+        return f"{name!r} (number)"
+    kind = "text" if re.match(r"str|object|categor|enum", dtype, re.IGNORECASE) else dtype
+    values = [value for value in samples if value is not None]
+    short = [repr(value) for value in values if len(str(value)) <= _LONGEST_SAMPLE][:_SAMPLES]
+    shown = short or [repr(f"{str(value)[:_LONGEST_SAMPLE]}...") for value in values[:1]]
+    # Or the samples would be taken for all the values.
+    shown += ["..."] * (len(values) >= _SAMPLES)
+    return f"{name!r} ({kind}: {', '.join(shown)})" if shown else f"{name!r} ({kind})"

@@ -1,0 +1,57 @@
+"""Finds what a small model wrote that has no source in the conversation."""
+
+import re
+from bisect import bisect
+from collections.abc import Sequence
+
+from paladin_nb.adapters.llm.local.scaffold.brevity import words_of
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import ToolCall
+
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
+
+
+def unsupported_numbers(answer: str, request: LlmRequest) -> list[str]:
+    """The numbers in an answer that are not, even rounded, in any task, call or result."""
+    texts = [each.content for each in request.messages if each.role != "assistant"]
+    texts += [call.arguments for each in request.messages for call in each.calls]
+    found = [number for text in texts for number in _NUMBER.findall(text)]
+    known = {_value(part) for number in found for part in (number, *number.split(","))}
+    known |= {100 * value for value in known if value <= 1}  # A share, told as a percentage.
+    ordered = sorted(known)
+
+    def is_known(number: str) -> bool:
+        step = 10.0 ** -len(number.partition(".")[2])
+        place = bisect(ordered, _value(number))
+        nearest = ordered[max(place - 1, 0) : place + 1]
+        return any(abs(_value(number) - value) < step for value in nearest)
+
+    # A single digit is more often a list's numbering or a figure of speech than a finding.
+    numbers = dict.fromkeys(number for number in _NUMBER.findall(answer) if len(number) > 1)
+    return [number for number in numbers if not is_known(number)]
+
+
+def _value(number: str) -> float:
+    return float(number.replace(",", ""))
+
+
+def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[str]:
+    """The required arguments, other than choices, that share no word with anything said.
+
+    There are none if any one call is free of them, since that shows that the tools fit the task.
+    """
+    said = " ".join([request.system, *(each.content for each in request.messages)])
+    known = {*words_of(said.lower()), *re.findall(r"\d+", said)}  # As 5 is, in "5km".
+    schemas = {tool.name: tool.parameters for tool in request.tools}
+    invented: list[str] = []
+    for call in calls:
+        schema = schemas[call.name]
+        properties, before = schema.get("properties", {}), len(invented)
+        for name, value in call.parsed_or_empty().items():
+            words = set(words_of(str(value).lower().removesuffix(".0")))
+            is_choice = isinstance(value, bool) or "enum" in str(properties.get(name))
+            if name in schema.get("required", ()) and words and not (is_choice or words & known):
+                invented.append(name)
+        if len(invented) == before:
+            return []
+    return list(dict.fromkeys(invented))

@@ -1,0 +1,161 @@
+"""What the three wire formats share: legal names, well-formed conversations, and schemas."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+from uuid import uuid4
+
+from pydantic_core import from_json
+
+from paladin_nb.core import prompts
+from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.messages import Image, Message, ToolCall
+from paladin_nb.core.tools import Armament
+
+_BY_NAME = ("properties", "$defs")
+_LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_RENAMED = re.compile(r"-[0-9a-f]{10}$")
+_LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_ID_LENGTH = 9  # Mistral's servers take no other length.
+
+
+@lru_cache(maxsize=4096)
+def wire_name(name: str) -> str:
+    """A legal name, the same in every request. Lookalikes of a changed name change as well."""
+    if _LEGAL_NAME.fullmatch(name) and not _RENAMED.search(name):
+        return name
+    stem = re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_-]", "_", name)[:53]
+    return f"{stem}-{_digest(name)[:10]}"
+
+
+def real_name(name: str, tools: Sequence[Armament]) -> str:
+    """The reverse of `wire_name`. A name that the model made up stays as it is."""
+    if not _RENAMED.search(name):
+        return name
+    return next((tool.name for tool in tools if wire_name(tool.name) == name), name)
+
+
+def wire_arguments(call: ToolCall) -> str:
+    """The arguments as the model wrote them, unless a provider would refuse them."""
+    try:
+        is_object = isinstance(from_json(call.arguments, allow_inf_nan=False), dict)
+    except (ValueError, TypeError):
+        is_object = False
+    return call.arguments if is_object else "{}"
+
+
+def with_unique_ids(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:
+    """The calls of one reply, with a new id for each that is missing or repeated."""
+    unique: dict[str, ToolCall] = {}
+    for call in calls:
+        if not call.id or call.id in unique:
+            call = call.model_copy(update={"id": uuid4().hex[:_ID_LENGTH]})
+        unique[call.id] = call
+    return tuple(unique.values())
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def well_formed(request: LlmRequest) -> list[Message]:
+    """The messages, mended where a turn ended early or came from another provider.
+
+    Each call has a legal id of its own and is followed by one result, no assistant message is
+    empty, and each earlier turn ends with an answer.
+    """
+    messages: list[Message] = []
+    ids: set[str] = set()
+    for turn in request.history:
+        messages += _paired(turn, ids)
+        if messages and messages[-1].role != "assistant":
+            messages.append(Message(role="assistant", content=prompts.NO_ANSWER))
+    return messages + _paired(request.turn, ids)
+
+
+def _paired(turn: Sequence[Message], ids: set[str]) -> list[Message]:
+    """A turn, made well formed. `ids` are those used so far, and grow."""
+    messages: list[Message] = []
+    for position, message in enumerate(turn):
+        if message.calls:
+            messages += _round(message, _results_after(turn, position), ids)
+        elif message.role != "tool":
+            blank = not (message.images or message.content.strip())
+            messages.append(Message(role=message.role, content=prompts.EMPTY) if blank else message)
+    return messages
+
+
+def _results_after(turn: Sequence[Message], position: int) -> dict[str, Message]:
+    results = {}
+    while (position := position + 1) < len(turn) and turn[position].role == "tool":
+        results[turn[position].call_id] = turn[position]
+    return results
+
+
+def _round(asking: Message, results: dict[str, Message], ids: set[str]) -> list[Message]:
+    calls, answers, renamed = [], [], False
+    for call in asking.calls:
+        answer = results.get(call.id) or Message(
+            role="tool", content=prompts.NO_CALL_RESULT, call_id=call.id, failed=True
+        )
+        if call.id in ids or not _LEGAL_ID.fullmatch(call.id):
+            call = call.model_copy(update={"id": _digest(f"{len(ids)} {call.id}")[:_ID_LENGTH]})
+            answer, renamed = answer.model_copy(update={"call_id": call.id}), True
+        ids.add(call.id)
+        calls.append(call)
+        answers.append(answer)
+    return [asking.model_copy(update={"calls": tuple(calls)}) if renamed else asking, *answers]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def tool_parameters(tool: Armament) -> dict[str, Any]:
+    """The tool's schema with a type and properties, which some providers insist on."""
+    schema = tool.parameters
+    if "properties" in schema and "type" in schema:
+        return schema
+    return {"type": "object", "properties": {}, **schema}
+
+
+def system_with_schema(request: LlmRequest) -> str:
+    """The system prompt, followed by the answer's schema if there is one."""
+    if not request.output_schema:
+        return request.system
+    schema = json.dumps(dict(request.output_schema), ensure_ascii=False, separators=(",", ":"))
+    return f"{request.system}\n\n{prompts.SCHEMA.format(schema=schema)}".lstrip()
+
+
+def is_closed(schema: Mapping[str, Any]) -> bool:
+    """Whether every field has a name and a type. Strict modes can express no other schema."""
+    if not schema.keys() & {"type", "anyOf", "$ref", "enum", "const"} or "prefixItems" in schema:
+        return False
+    is_open = "properties" not in schema or schema.get("additionalProperties", False) is not False
+    if schema.get("type") == "object" and is_open:
+        return False
+    parts = [*schema.get("anyOf", ())]
+    parts += (part for key in _BY_NAME for part in schema.get(key, {}).values())
+    if schema.get("type") == "array":
+        parts.append(schema.get("items"))
+    return all(isinstance(part, dict) and is_closed(part) for part in parts)
+
+
+def strict(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """A closed schema as OpenAI's strict mode wants it: all fields required, and no others."""
+    if "$ref" in schema:
+        return {"$ref": schema["$ref"]}
+    result = {key: value for key, value in schema.items() if key not in ("default", "uniqueItems")}
+    for key in _BY_NAME:
+        if key in schema:
+            result[key] = {name: strict(part) for name, part in schema[key].items()}
+    if "anyOf" in schema:
+        result["anyOf"] = [strict(part) for part in schema["anyOf"]]
+    if "items" in schema:
+        result["items"] = strict(schema["items"])
+    if "properties" in schema:
+        result |= {"required": list(schema["properties"]), "additionalProperties": False}
+    return result

@@ -1,1 +1,0 @@
-"""What the SQL and Redis adapters of both ports share."""

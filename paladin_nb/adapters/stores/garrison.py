@@ -1,0 +1,119 @@
+"""Conversations: in this process, or in a store that outlives it."""
+
+import json
+from collections.abc import Sequence
+from itertools import chain
+from typing import Protocol, TypeVar
+
+from paladin_nb.adapters.stores.connection import StoreConnection, encode, key
+from paladin_nb.core.errors import ExecutionError
+from paladin_nb.core.ports import GarrisonEntry, GarrisonStats
+
+T = TypeVar("T")
+
+
+class InMemoryGarrison:
+    """Implements `GarrisonPort`."""
+
+    def __init__(self) -> None:
+        self._turns: dict[str, list[GarrisonEntry]] = {}
+
+    async def remember(self, entry: GarrisonEntry) -> None:
+        self._turns.setdefault(entry.turn_id, []).append(entry)
+
+    async def replace_turn(self, turn_id: str, entries: Sequence[GarrisonEntry]) -> None:
+        if entries:
+            self._turns[turn_id] = [
+                each.model_copy(update={"turn_id": turn_id}) for each in entries
+            ]
+        else:
+            self._turns.pop(turn_id, None)
+
+    async def recall_recent(self, limit: int | None = None) -> list[GarrisonEntry]:
+        return last(self._entries(), limit)
+
+    async def search(self, query: str, limit: int) -> list[GarrisonEntry]:
+        return last(matching(self._entries(), query), limit)
+
+    async def forget_all(self) -> None:
+        self._turns.clear()
+
+    async def stats(self) -> GarrisonStats:
+        return measure(self._entries())
+
+    def _entries(self) -> list[GarrisonEntry]:
+        return list(chain(*self._turns.values()))
+
+
+class Turns(Protocol):
+    """One conversation's encoded entries. Each method blocks, and is atomic."""
+
+    def append(self, turn: str, entry: str) -> None: ...
+
+    def replace(self, turn: str, entries: list[str]) -> None: ...
+
+    def read(self) -> list[str]:
+        """Every entry, oldest turn first."""
+
+    def clear(self) -> None: ...
+
+
+class StoredGarrison:
+    """Implements `GarrisonPort`. It searches here, since no two stores fold letter case alike."""
+
+    def __init__(self, store: StoreConnection[Turns]) -> None:
+        self._store = store
+
+    def __repr__(self) -> str:
+        return f"<{self._store}>"
+
+    async def remember(self, entry: GarrisonEntry) -> None:
+        await self._store.call(lambda turns: turns.append(key(entry.turn_id), encode(entry)))
+
+    async def replace_turn(self, turn_id: str, entries: Sequence[GarrisonEntry]) -> None:
+        moved = [each.model_copy(update={"turn_id": turn_id}) for each in entries]
+        await self._store.call(lambda turns: turns.replace(key(turn_id), [*map(encode, moved)]))
+
+    async def recall_recent(self, limit: int | None = None) -> list[GarrisonEntry]:
+        entries = await self._store.call(lambda turns: _read(turns, limit))
+        if entries is None:
+            raise ExecutionError(
+                f"The {self._store} holds a damaged entry for this conversation. Name another "
+                "conversation, or clear this one with `%paladin memory NAME --clear`."
+            )
+        return entries
+
+    async def search(self, query: str, limit: int) -> list[GarrisonEntry]:
+        return last(matching(await self.recall_recent(), query), limit)
+
+    async def forget_all(self) -> None:
+        await self._store.call(lambda turns: turns.clear())
+
+    async def stats(self) -> GarrisonStats:
+        return measure(await self.recall_recent())
+
+
+def _read(turns: Turns, limit: int | None) -> list[GarrisonEntry] | None:
+    """None if an entry is damaged. Leaving it out could part a tool call from its result."""
+    texts = last(turns.read(), limit)
+    try:
+        return [GarrisonEntry.model_validate(json.loads(text)) for text in texts]
+    except (ValueError, RecursionError):
+        return None
+
+
+def last(items: list[T], limit: int | None) -> list[T]:
+    return items if limit is None else items[max(len(items) - limit, 0) :]
+
+
+def matching(entries: list[GarrisonEntry], query: str) -> list[GarrisonEntry]:
+    query = query.casefold()
+    return [entry for entry in entries if query in entry.message.content.casefold()]
+
+
+def measure(entries: list[GarrisonEntry]) -> GarrisonStats:
+    return GarrisonStats(
+        entry_count=len(entries),
+        turn_count=len({entry.turn_id for entry in entries}),
+        characters=sum(len(entry.message.content) for entry in entries),
+    )
