@@ -21,7 +21,7 @@ from mcp.server.mcpserver import MCPServer
 import paladin_nb as pal
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
 from paladin_nb.runtime.api import session
-from paladin_nb.runtime.io_thread import wait_for
+from paladin_nb.runtime.threads import wait_for
 
 CALLS, TOOLS = 1000, 2000
 SERVER = [sys.executable, __file__, "serve"]

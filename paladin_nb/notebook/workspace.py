@@ -17,7 +17,7 @@ from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.workspace import Workspace
 
 if TYPE_CHECKING:
-    from paladin_nb.runtime.mapping.tally import Tally
+    from paladin_nb.runtime.mapping.progress import MapProgress
 
 
 class ShellWorkspace(Workspace):
@@ -50,7 +50,7 @@ class ShellWorkspace(Workspace):
     def open_view(self) -> View:
         return open_view(self._shell, whole_cell=False)
 
-    def open_map_view(self, tally: "Tally") -> View:
+    def open_map_view(self, tally: "MapProgress") -> View:
         return open_map_view(self._shell, tally, whole_cell=False)
 
     @contextmanager

@@ -21,11 +21,11 @@ from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.runtime import FIRST_FOLDER
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import View
-from paladin_nb.runtime.io_thread import wait_for
-from paladin_nb.runtime.mapping.options import DEFAULT_CONCURRENCY, MapOptions
+from paladin_nb.runtime.mapping.inputs import DEFAULT_CONCURRENCY, MapOptions
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.settings import checked_mode
 from paladin_nb.runtime.task import build_task, unnamed_frames
+from paladin_nb.runtime.threads import wait_for
 from paladin_nb.runtime.usage import UsageReport
 from paladin_nb.runtime.wiring import Wiring
 

@@ -26,8 +26,16 @@ from paladin_nb.core.events import Event
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.interrupts import Interrupted, interruptible
-from paladin_nb.runtime.io_thread import POLL_SECONDS, io_loop, on_io_thread, would_deadlock
-from paladin_nb.runtime.jobs import AsyncJob, Job, on_tool_loop, on_tool_thread
+from paladin_nb.runtime.threads import (
+    POLL_SECONDS,
+    AsyncJob,
+    Job,
+    io_loop,
+    on_io_thread,
+    on_tool_loop,
+    on_tool_thread,
+    would_deadlock,
+)
 
 T = TypeVar("T")
 R = TypeVar("R")

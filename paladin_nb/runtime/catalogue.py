@@ -1,15 +1,20 @@
-"""The tools that this process can run, and the registry that lists them."""
+"""The tools and MCP servers that this process knows, and the registry that lists them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import atexit
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from paladin_nb.adapters.arsenal.functions import function_tool, signature_of
-from paladin_nb.adapters.arsenal.mcp.config import origin_of
+from paladin_nb.adapters.arsenal.mcp.config import origin_of, server_of
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.mcp.tools import Host, McpSource, OneTool
 from paladin_nb.adapters.arsenal.python_tool import PythonTool
-from paladin_nb.adapters.arsenal.tally import Tally
 from paladin_nb.adapters.arsenal.toolbox import SEPARATOR, Tool, ToolSource, check_armament
 from paladin_nb.adapters.secrets import masked
 from paladin_nb.adapters.stores.registry import InMemoryRegistry
@@ -17,13 +22,14 @@ from paladin_nb.core.agent import Definition
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mean
 from paladin_nb.core.ports import ArsenalRegistry
-from paladin_nb.core.tools import PYTHON_TOOL, Approver, Armament
+from paladin_nb.core.tools import PYTHON_TOOL, Approver, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.runtime.bridge import current_bridge
-from paladin_nb.runtime.io_thread import on_io_thread, wait_for
-from paladin_nb.runtime.servers import Servers
 from paladin_nb.runtime.settings import Settings
+from paladin_nb.runtime.threads import io_loop, on_io_thread, wait_for
 from paladin_nb.runtime.workspace import Workspace
 
+_EXIT_SECONDS = 10
+_RECENT = 101
 T = TypeVar("T")
 
 
@@ -41,8 +47,8 @@ class Catalogue:
         self.revision = 0
         self.stored: dict[str, Armament] = {}
         self.functions: dict[str, tuple[Callable[..., Any], Armament]] = {}
-        self.tally = Tally(self.touch)
-        host = Host(settings.variable, approve, self.tally.counted, self._publish, self.touch)
+        self.stats = ToolStats(self.touch)
+        host = Host(settings.variable, approve, self.stats.counted, self._publish, self.touch)
         self.servers = Servers(host)
         self._published: dict[str, list[Armament]] = {}
         self.enter(workspace)
@@ -63,7 +69,7 @@ class Catalogue:
         registered function, else a server that was added or shared, else one of its tools.
         """
         if isinstance(entry, str) and entry == PYTHON_TOOL:
-            return self.tally.counted(self.python.tool(self._runner))
+            return self.stats.counted(self.python.tool(self._runner))
         found = self._look_up(entry) if isinstance(entry, str) else entry
         if isinstance(found, McpSource | OneTool):
             return found
@@ -73,7 +79,7 @@ class Catalogue:
             raise ConfigurationError("An agent is not a tool. Put it in handoffs.")
         if not callable(found):
             raise ConfigurationError(f"A tool must be a function, not a {type(found).__name__}.")
-        return self.tally.counted(function_tool(found, self._runner))
+        return self.stats.counted(function_tool(found, self._runner))
 
     async def register(self, function: Callable[..., Any]) -> None:
         """A registry that is down raises, but the function can be used here all the same."""
@@ -206,3 +212,102 @@ class _Runner:
 
     async def on_loop(self, function: Callable[[], Awaitable[T]]) -> T:
         return await current_bridge().on_loop(function)
+
+
+class Servers:
+    """`added` are the user's, and `shared` those read from the registry. Both go by name.
+
+    A server that is given to an agent as an object has a connection too, but no name to be
+    looked up by, so it never changes what another agent's `tools` mean.
+    """
+
+    def __init__(self, host: Host) -> None:
+        self.added: dict[str, McpServer] = {}
+        self.shared: dict[str, McpServer] = {}
+        self._host = host
+        self._sources: dict[McpServer, McpSource] = {}
+        self._given: dict[str, McpServer] = {}
+        self._lock = threading.Lock()
+
+    def named(self, name: str) -> McpSource | None:
+        server = self.added.get(name) or self.shared.get(name)
+        return self._source(server) if server else None
+
+    def given(self, server: McpServer) -> McpSource:
+        """The source for an object. An earlier version of it, from an edited cell, is let go."""
+        earlier, self._given[server.name] = self._given.get(server.name), server
+        if earlier and earlier not in (server, self.added.get(server.name)):
+            io_loop().call_soon_threadsafe(self._source(earlier).connection.rest)
+        return self._source(server)
+
+    def visible(self) -> dict[str, McpSource]:
+        """One source for each name."""
+        servers = {**self.shared, **self._given, **self.added}
+        return {name: self._source(servers[name]) for name in sorted(servers)}
+
+    def read_shared(self, armaments: Iterable[Armament]) -> None:
+        one_each = {each.source: each for each in armaments if each.origin}
+        servers = filter(None, map(server_of, one_each.values()))
+        self.shared = {server.name: server for server in servers}
+
+    async def forget(self, name: str) -> None:
+        self.added.pop(name, None)
+        self._given.pop(name, None)
+        await _close([source for source in list(self._sources.values()) if source.name == name])
+
+    def _source(self, server: McpServer) -> McpSource:
+        with self._lock:
+            if not self._sources:
+                atexit.register(self._close_at_exit)
+            if server not in self._sources:
+                self._sources[server] = McpSource(server, self._host)
+            return self._sources[server]
+
+    def _close_at_exit(self) -> None:
+        if sources := [source for source in self._sources.values() if source.connection.link]:
+            with suppress(TimeoutError, RuntimeError):
+                asyncio.run_coroutine_threadsafe(_close(sources), io_loop()).result(_EXIT_SECONDS)
+
+
+async def _close(sources: list[McpSource]) -> None:
+    await asyncio.gather(*(source.close() for source in sources))
+
+
+@dataclass(slots=True)
+class Count:
+    """A call that was stopped, by its timeout or by the user, is a failure."""
+
+    calls: int = 0
+    failures: int = 0
+    recent: deque[float] = field(default_factory=lambda: deque(maxlen=_RECENT))
+
+    @property
+    def typical_seconds(self) -> float | None:
+        """The median of the recent calls."""
+        times = sorted(self.recent)
+        return times[len(times) // 2] if times else None
+
+
+class ToolStats:
+    """The counts of one process. `on_change` is called after each call."""
+
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self._counts: dict[tuple[str, str], Count] = defaultdict(Count)
+        self._on_change = on_change
+
+    def of(self, armament: Armament) -> Count:
+        return self._counts.get((armament.source, armament.name)) or Count()
+
+    def counted(self, tool: Tool) -> Tool:
+        async def run(call: ArmamentCall) -> ArmamentResult:
+            started, result = time.perf_counter(), None
+            try:
+                return (result := await tool.run(call))
+            finally:
+                count = self._counts[tool.armament.source, tool.armament.name]
+                count.calls += 1
+                count.failures += not (result and result.success)
+                count.recent.append(time.perf_counter() - started)
+                self._on_change()
+
+        return replace(tool, run=run)

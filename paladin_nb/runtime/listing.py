@@ -24,8 +24,8 @@ from paladin_nb.core.tools import (
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.api import session
 from paladin_nb.runtime.bridge import Bridge
-from paladin_nb.runtime.io_thread import io_loop
 from paladin_nb.runtime.script_view import ScriptView
+from paladin_nb.runtime.threads import io_loop
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.script_view import ScriptView
 
 if TYPE_CHECKING:
-    from paladin_nb.runtime.mapping.tally import Tally
+    from paladin_nb.runtime.mapping.progress import MapProgress
 
 
 class Workspace:
@@ -38,7 +38,7 @@ class Workspace:
         """The view for a Python call such as `pal.run`."""
         return ScriptView()
 
-    def open_map_view(self, tally: "Tally") -> View:
+    def open_map_view(self, tally: "MapProgress") -> View:
         """The view for `pal.map_rows`."""
         from paladin_nb.runtime.mapping.script_view import ScriptMapView
 

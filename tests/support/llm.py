@@ -120,7 +120,7 @@ def model(spec, url=None, ask=nobody, **variables):
     """
     from paladin_nb.adapters.llm.retry import RetryingLlm, VisionLlm
     from paladin_nb.adapters.llm.tokens import PricedLlm
-    from paladin_nb.runtime.models import open_model
+    from paladin_nb.runtime.wiring import open_model
 
     return PricedLlm(VisionLlm(RetryingLlm(open_model(spec, url, variables.get, ask))))
 
@@ -129,7 +129,7 @@ def adapter(spec, url, key=None, extra_body=None):
     """A wire format's own `LlmPort`, which makes one attempt."""
     from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
     from paladin_nb.adapters.llm.providers import Endpoint
-    from paladin_nb.runtime.models import adapter_for
+    from paladin_nb.runtime.wiring import adapter_for
 
     provider, _, name = spec.partition(":")
     if extra_body:

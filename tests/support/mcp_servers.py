@@ -164,7 +164,7 @@ def transport_of(name):
 def browsed():
     """By title, the state and the number of tools of each group, once the browser has opened."""
     from paladin_nb.runtime import listing
-    from paladin_nb.runtime.io_thread import wait_for
+    from paladin_nb.runtime.threads import wait_for
 
     wait_for(listing.connect_all())
     return {group.title: (group.state, len(group.tools)) for group in listing.groups()}

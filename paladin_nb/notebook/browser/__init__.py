@@ -8,7 +8,7 @@ from paladin_nb.notebook.browser.table import table_bundle
 from paladin_nb.notebook.view.screen import Screen
 from paladin_nb.runtime import listing
 from paladin_nb.runtime.api import session
-from paladin_nb.runtime.io_thread import wait_for
+from paladin_nb.runtime.threads import wait_for
 
 
 def open_browser(shell: Any, query: str = "") -> None:

@@ -163,7 +163,7 @@ def _identity(row: Row | None) -> object:
 
 
 def _tool_html(group: Group, tool: Armament) -> str:
-    used = use_html(session.catalogue.tally.of(tool))
+    used = use_html(session.catalogue.stats.of(tool))
     facts = [escape(brief(group.title, 80)), state_html(group)]
     facts.append(f"{used} a call" if used else "not called yet")
     about = escape(readable(tool.description).strip()[:_LONGEST_DESCRIPTION])

@@ -74,7 +74,7 @@ def _html(row: Row, *, is_chosen: bool) -> str:
         name, below = group.title, ""
         aside = " · ".join(filter(None, [state_html(group), count(len(group.tools), "tool")]))
     else:
-        name, aside = group.short_name(tool), use_html(session.catalogue.tally.of(tool))
+        name, aside = group.short_name(tool), use_html(session.catalogue.stats.of(tool))
         below = f'<div class="pb-brief">{escape(brief(tool.description, 120)) or "&nbsp;"}</div>'
     return (
         f'<div class="pb-entry{" pb-group" * (tool is None)}{" pb-chosen" * is_chosen}">'

@@ -1,7 +1,7 @@
 """The phrases that the table and the widgets share."""
 
-from paladin_nb.adapters.arsenal.tally import Count
 from paladin_nb.notebook.view.markup import count, element, escape, readable
+from paladin_nb.runtime.catalogue import Count
 from paladin_nb.runtime.listing import Group
 
 _STATE_LOOKS = {

@@ -10,8 +10,8 @@ from paladin_nb.core.ports import Agent
 from paladin_nb.notebook.command import Command, Option, comma_list, variable_name
 from paladin_nb.notebook.commands import shared_options as shared
 from paladin_nb.runtime.api import session
-from paladin_nb.runtime.mentions import fill
 from paladin_nb.runtime.session import is_agent
+from paladin_nb.runtime.task import fill
 
 RESERVED = ("define", "team", "map")
 

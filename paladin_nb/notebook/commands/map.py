@@ -13,7 +13,7 @@ from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
 from paladin_nb.notebook.map_view import open_map_view
 from paladin_nb.runtime.api import session
-from paladin_nb.runtime.mapping.options import DEFAULT_CONCURRENCY, MapOptions
+from paladin_nb.runtime.mapping.inputs import DEFAULT_CONCURRENCY, MapOptions
 
 
 def _map(options: Namespace) -> None:

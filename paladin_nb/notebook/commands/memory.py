@@ -13,8 +13,8 @@ from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
 from paladin_nb.notebook.commands.ask import agent_in_cell
 from paladin_nb.runtime.api import session
-from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.session import ANALYST
+from paladin_nb.runtime.threads import wait_for
 
 _SHOWN_CHARACTERS = 600
 

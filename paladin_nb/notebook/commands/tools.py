@@ -8,7 +8,7 @@ from paladin_nb.adapters.console import say
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.runtime.api import session
-from paladin_nb.runtime.io_thread import wait_for
+from paladin_nb.runtime.threads import wait_for
 
 
 def _tools(options: Namespace) -> None:

@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from paladin_nb.runtime.frontend import View
-    from paladin_nb.runtime.mapping.tally import Tally
+    from paladin_nb.runtime.mapping.progress import MapProgress
 
 
-def open_map_view(shell: InteractiveShell, tally: Tally, *, whole_cell: bool) -> View:
+def open_map_view(shell: InteractiveShell, tally: MapProgress, *, whole_cell: bool) -> View:
     """With `whole_cell` the view owns the cell's output, and may clear it."""
     from paladin_nb.notebook.map_view.views import KernelMapView, TerminalMapView
 

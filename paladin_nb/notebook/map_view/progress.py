@@ -9,7 +9,7 @@ from paladin_nb.notebook.view.footer import cost, tokens
 from paladin_nb.notebook.view.markup import count
 from paladin_nb.notebook.view.parts import Box, Markup, banner, line
 from paladin_nb.notebook.view.styles import BLUE, GREY, RED
-from paladin_nb.runtime.mapping.tally import Tally
+from paladin_nb.runtime.mapping.progress import MapProgress
 
 _TRACK = (
     "display:flex;height:8px;margin:8px 0;border-radius:4px;overflow:hidden;"
@@ -17,7 +17,7 @@ _TRACK = (
 )
 
 
-def progress_card(tally: Tally) -> Box:
+def progress_card(tally: MapProgress) -> Box:
     notes = [
         banner("warning", "Note:", each.text) if each.warning else line("note", each.text)
         for each in tally.notices[:]
@@ -27,7 +27,7 @@ def progress_card(tally: Tally) -> Box:
     return Box("card", [*top, latest, *notes, status(tally)])
 
 
-def headline(tally: Tally) -> Markup:
+def headline(tally: MapProgress) -> Markup:
     return line(
         "heading",
         ("agent", tally.agent),
@@ -37,7 +37,7 @@ def headline(tally: Tally) -> Markup:
     )
 
 
-def status(tally: Tally) -> Markup:
+def status(tally: MapProgress) -> Markup:
     """The rate, the time left and what this run has paid."""
     rate, spent = tally.rate, tally.spent
     speed = (
@@ -49,7 +49,7 @@ def status(tally: Tally) -> Markup:
     return line("footer", speed if rate else "", left, *paid, elapsed)
 
 
-def _bar(tally: Tally) -> Markup:
+def _bar(tally: MapProgress) -> Markup:
     replayed = min(tally.replayed, tally.done - tally.failed)
     parts = {GREY: replayed, BLUE: tally.done - tally.failed - replayed, RED: tally.failed}
     pieces = "".join(
@@ -61,7 +61,7 @@ def _bar(tally: Tally) -> Markup:
     return Markup(f'<div role="progressbar" {values} style="{_TRACK}">{pieces}</div>')
 
 
-def _pace(tally: Tally) -> Markup | None:
+def _pace(tally: MapProgress) -> Markup | None:
     limiter = tally.limiter
     if limiter.limit >= limiter.places:
         return None

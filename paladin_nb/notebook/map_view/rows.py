@@ -6,7 +6,7 @@ from typing import Any
 from paladin_nb.notebook.view.markup import element, escape
 from paladin_nb.notebook.view.parts import Markup
 from paladin_nb.notebook.view.styles import LOOKS, RED
-from paladin_nb.runtime.mapping.outcome import Outcome
+from paladin_nb.runtime.mapping.progress import Outcome
 
 _MOST_COLUMNS = 4
 _LONGEST_CELL = 90

@@ -7,14 +7,13 @@ from paladin_nb.notebook.map_view.rows import rows_table
 from paladin_nb.notebook.view.footer import cost, moment, tokens
 from paladin_nb.notebook.view.markup import count
 from paladin_nb.notebook.view.parts import Box, Markup, banner, line
-from paladin_nb.runtime.mapping.summary import Cause, Summary, summarise
-from paladin_nb.runtime.mapping.tally import Tally
+from paladin_nb.runtime.mapping.progress import Cause, MapProgress, Summary, summarise
 
 _MOST_CAUSES = 5
 _MOST_POSITIONS = 5
 
 
-def summary_card(tally: Tally) -> Box:
+def summary_card(tally: MapProgress) -> Box:
     summary = summarise(tally)
     causes = [*map(_cause, summary.causes[:_MOST_CAUSES]), _other_causes(summary)]
     warnings = sorted(each.text for each in tally.notices if each.warning)
@@ -31,7 +30,7 @@ def summary_card(tally: Tally) -> Box:
     )
 
 
-def summary_metadata(tally: Tally) -> dict[str, Any]:
+def summary_metadata(tally: MapProgress) -> dict[str, Any]:
     """What may differ between runs. `replayed` is true if every row came from records."""
     return {
         "records": sorted(tally.records.copy()),
@@ -41,7 +40,7 @@ def summary_metadata(tally: Tally) -> dict[str, Any]:
     }
 
 
-def _headline(tally: Tally, summary: Summary) -> Markup:
+def _headline(tally: MapProgress, summary: Summary) -> Markup:
     rows = count(tally.total + tally.left_out, "row")
     return line(
         "heading",
@@ -66,14 +65,14 @@ def _other_causes(summary: Summary) -> Markup | None:
     return line("note", f"{count(rows, 'more row')} failed for other reasons.") if rows else None
 
 
-def _stopped(tally: Tally, summary: Summary) -> Markup | None:
+def _stopped(tally: MapProgress, summary: Summary) -> Markup | None:
     if not summary.not_run:
         return None
     advice = "Run it again to go on; the answered rows are recorded." if tally.records else ""
     return banner("warning", "Stopped early.", advice)
 
 
-def _estimate(tally: Tally, summary: Summary) -> Markup | None:
+def _estimate(tally: MapProgress, summary: Summary) -> Markup | None:
     if summary.rest is None:
         return None
     rest = f"The other {count(tally.left_out, 'row')} would take about {tokens(summary.rest)}"

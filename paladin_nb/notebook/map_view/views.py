@@ -14,8 +14,8 @@ from paladin_nb.notebook.view.live import STOP_BUTTON
 from paladin_nb.notebook.view.markup import page
 from paladin_nb.notebook.view.screen import Screen
 from paladin_nb.notebook.view.static import bundle
+from paladin_nb.runtime.mapping.progress import MapProgress
 from paladin_nb.runtime.mapping.script_view import ScriptMapView
-from paladin_nb.runtime.mapping.tally import Tally
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -27,7 +27,7 @@ _SECONDS_BETWEEN_LINES = 5.0
 class KernelMapView:
     """Implements `View`. The card is small and of one size, so it is plain HTML, sent whole."""
 
-    def __init__(self, shell: InteractiveShell, tally: Tally, *, whole_cell: bool) -> None:
+    def __init__(self, shell: InteractiveShell, tally: MapProgress, *, whole_cell: bool) -> None:
         self._screen, self._tally, self._whole_cell = Screen(shell), tally, whole_cell
         self._next_draw = time.monotonic() + _SECONDS_BETWEEN_DRAWS
         self._places: list[str] = []
@@ -71,16 +71,16 @@ class KernelMapView:
 class TerminalMapView(ScriptMapView):
     """Implements `View` for terminal IPython: a line now and then, and the summary as text."""
 
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, tally: MapProgress) -> None:
         super().__init__(tally)
         self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def refresh(self, trace: Trace) -> None:
         super().refresh(trace)
         if time.monotonic() >= self._next_line:
-            say(f"{headline(self.tally).plain()} · {status(self.tally).plain()}", flush=True)
+            say(f"{headline(self.progress).plain()} · {status(self.progress).plain()}", flush=True)
             self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def close(self, trace: Trace) -> None:
         super().refresh(trace)
-        say(summary_card(self.tally).plain())
+        say(summary_card(self.progress).plain())

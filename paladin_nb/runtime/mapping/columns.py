@@ -1,7 +1,7 @@
 """The columns that a map adds, which follow from the type of the answer."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from enum import Enum
 from types import NoneType, UnionType
@@ -11,9 +11,13 @@ from pydantic import BaseModel, RootModel, TypeAdapter
 
 from paladin_nb.adapters.frames import Column
 from paladin_nb.adapters.secrets import mask
+from paladin_nb.battalions.team import BaseTeam
+from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.runtime.mapping.outcome import Outcome
+from paladin_nb.core.ports import Agent
+from paladin_nb.runtime.mapping.progress import Outcome
 
+Find = Callable[[str], Agent]
 NOT_RUN = "Not run: the map stopped first."
 _SIMPLE = (bool, int, float, str, datetime, date)
 
@@ -120,3 +124,31 @@ def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
     return value
+
+
+def everyone(agent: Agent, find: Find) -> tuple[list[Paladin], dict[str, Agent]]:
+    """The agents that it can reach through members and handoffs, and what each name stands for."""
+    seen: dict[int, Agent] = {}
+    named: dict[str, Agent] = {}
+    waiting: list[Any] = [agent]
+    while waiting:
+        each = waiting.pop()
+        if isinstance(each, str):
+            each = named.setdefault(each, find(each))
+        if id(each) not in seen:
+            seen[id(each)] = each
+            waiting += each.references().values() if isinstance(each, BaseTeam) else ()
+            waiting += each.handoffs if isinstance(each, Paladin) else ()
+    return [each for each in seen.values() if isinstance(each, Paladin)], named
+
+
+def output_type(agent: Agent, find: Find, outer: tuple[Agent, ...] = ()) -> Any:
+    """A team's is that of the members who can have the last word, if they agree. None is text."""
+    if isinstance(agent, Paladin):
+        return agent.output
+    if not isinstance(agent, BaseTeam) or any(agent is each for each in outer):
+        return None
+    members = [agent.references()[name] for name in agent.answerers()]
+    agents = [find(each) if isinstance(each, str) else each for each in members]
+    types = [output_type(each, find, (*outer, agent)) for each in agents]
+    return types[0] if types and all(each == types[0] for each in types) else None

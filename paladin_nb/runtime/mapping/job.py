@@ -19,15 +19,11 @@ from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Agent
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import View
-from paladin_nb.runtime.mapping.columns import AnswerColumns
-from paladin_nb.runtime.mapping.dispatch import Dispatch
-from paladin_nb.runtime.mapping.members import everyone, output_type
-from paladin_nb.runtime.mapping.options import MapOptions
-from paladin_nb.runtime.mapping.outcome import Row
-from paladin_nb.runtime.mapping.remote import Remote
-from paladin_nb.runtime.mapping.row import RowRecords, RowRunner
-from paladin_nb.runtime.mapping.tally import SHOWN_ROWS, Tally
-from paladin_nb.runtime.mapping.template import Template
+from paladin_nb.runtime.mapping.columns import AnswerColumns, everyone, output_type
+from paladin_nb.runtime.mapping.dask import DaskRunner
+from paladin_nb.runtime.mapping.inputs import MapOptions, Template
+from paladin_nb.runtime.mapping.progress import SHOWN_ROWS, MapProgress, Row
+from paladin_nb.runtime.mapping.rows import Dispatch, RowRecords, RowRunner
 from paladin_nb.runtime.session import Session
 
 _EXCERPT = 200
@@ -52,19 +48,19 @@ class MapJob:
         self._prefix, self._topic = options.prefix, topic_of(agent.name, mask(prompt))
         self._options = RunOptions(options.model, fresh=options.fresh).inside(current().options)
         self._recorder = session.open_recorder(fresh=self._options.fresh)
-        self._remote = None
+        self._dask = None
         if options.client is not None:
-            self._remote = Remote(session, options.client, agent, self._columns, self._options)
+            self._dask = DaskRunner(session, options.client, agent, self._columns, self._options)
         names = self._columns.names(options.prefix)[:-2]
         left_out, limiter = len(frame) - table.length, Limiter(int(options.concurrency))
-        self._tally = Tally(agent.name, names, table.length, left_out, limiter)
+        self._progress = MapProgress(agent.name, names, table.length, left_out, limiter)
 
     @property
     def answered_none(self) -> bool:
         """Whether there were rows, and each of them failed or was not run."""
-        return self._tally.total > 0 and self._tally.done == self._tally.failed
+        return self._progress.total > 0 and self._progress.done == self._progress.failed
 
-    def run(self, open_view: Callable[[Tally], View] | None = None) -> Any:
+    def run(self, open_view: Callable[[MapProgress], View] | None = None) -> Any:
         with self._bridge(open_view or self._session.workspace.open_map_view) as bridge:
             for _ in bridge.events():
                 pass
@@ -78,8 +74,8 @@ class MapJob:
         return self.frame
 
     @contextmanager
-    def _bridge(self, open_view: Callable[[Tally], View]) -> Iterator[Bridge[None]]:
-        bridge = Bridge(self._work, lambda: open_view(self._tally), options=self._options)
+    def _bridge(self, open_view: Callable[[MapProgress], View]) -> Iterator[Bridge[None]]:
+        bridge = Bridge(self._work, lambda: open_view(self._progress), options=self._options)
         try:
             yield bridge
             bridge.result()
@@ -89,7 +85,9 @@ class MapJob:
         self._build()
 
     def _build(self) -> Any:
-        self.frame = self._table.extended(self._columns.build(self._prefix, self._tally.in_order()))
+        self.frame = self._table.extended(
+            self._columns.build(self._prefix, self._progress.in_order())
+        )
         self._session.map_frames[id(self.frame)] = self.frame
         return self.frame
 
@@ -97,38 +95,38 @@ class MapJob:
         if self._recorder is None:
             await self._map(None)
             return
-        files, tally = RowFiles(self._recorder.folder, self._topic), self._tally
+        files, progress = RowFiles(self._recorder.folder, self._topic), self._progress
         try:
             for fault in await asyncio.to_thread(files.load):
-                tally.remark(Notice(0, fault, warning=True))
-            await self._map(RowRecords(files, self._recorder, tally.records))
+                progress.remark(Notice(0, fault, warning=True))
+            await self._map(RowRecords(files, self._recorder, progress.records))
         finally:
             files.close()
-            self._recorder.log.used.update(tally.records)
+            self._recorder.log.used.update(progress.records)
 
     async def _map(self, records: RowRecords | None) -> None:
-        tally = self._tally
+        progress = self._progress
         missing = await self._survey()
         if not missing:
             return
         # The prompts are made again, so that they are never all in memory.
         rows = (row for row in self._rows() if row.position in missing)
-        dispatch = Dispatch(tally, rows)
-        if self._remote:
-            await self._remote.run(dispatch, records)
+        dispatch = Dispatch(progress, rows)
+        if self._dask:
+            await self._dask.run(dispatch, records)
             return
         runner = RowRunner(
-            self._session, self._agent, self._columns, records, tally.limiter, tally.remark
+            self._session, self._agent, self._columns, records, progress.limiter, progress.remark
         )
-        await dispatch.each(runner.run, min(tally.limiter.places, len(missing)))
+        await dispatch.each(runner.run, min(progress.limiter.places, len(missing)))
 
     async def _survey(self) -> set[int]:
         """Counts the rows. Returns the position of the first with each prompt."""
-        tally, missing = self._tally, set()
+        progress, missing = self._progress, set()
         for row in self._rows():
             if row.position < SHOWN_ROWS:
-                tally.excerpts.append(row.excerpt)
-            if tally.expect(row.key):
+                progress.excerpts.append(row.excerpt)
+            if progress.expect(row.key):
                 missing.add(row.position)
             if row.position % _ROWS_BETWEEN_BREAKS == 0:
                 await asyncio.sleep(0)

@@ -1,4 +1,4 @@
-"""A tool's code, which the I/O loop has another thread run, waits for, and can stop there."""
+"""The one event loop that does all I/O, and the jobs that it has other threads run for it."""
 
 import asyncio
 import contextvars
@@ -7,22 +7,69 @@ import os
 import threading
 import time
 import types
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from concurrent.futures import wait
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from paladin_nb.core.context import clock_stopped
+from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.runtime.interrupts import CLEANUP_SECONDS, REPEAT_SECONDS, Interrupter, Stopped
-from paladin_nb.runtime.io_thread import start_loop
-
-T = TypeVar("T")
 
 # Most jobs are over by then, which spares stopping the clock and a message between the threads.
 _GRACE_SECONDS = 0.005
 # How long a job that is stopped is waited for, so that its last prints and figures are kept.
 _LAST_WORDS_SECONDS = 0.1
 _TOOL_LOOP = "paladin-async-tools"
+T = TypeVar("T")
+
+# Waits are cut into slices, because on Windows an interrupt cannot break into one.
+POLL_SECONDS = 0.05
+_NAME = "paladin-io"
+
+_lock = threading.Lock()
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+def io_loop() -> asyncio.AbstractEventLoop:
+    """The loop, started on first use. A forked process gets its own."""
+    with _lock:
+        if os.getpid() not in _loops:
+            _loops[os.getpid()] = start_loop(_NAME)
+        return _loops[os.getpid()]
+
+
+def start_loop(name: str) -> asyncio.AbstractEventLoop:
+    """A new loop, which runs on a thread of this name until the process ends."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+    return loop
+
+
+def on_io_thread() -> bool:
+    return threading.current_thread().name == _NAME
+
+
+def would_deadlock() -> ConfigurationError:
+    """For a blocking call that would wait for the very loop that it is blocking."""
+    return ConfigurationError(
+        "An async tool cannot make a blocking call. Use `await pal.arun(...)` or pal.astream."
+    )
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine on the loop and blocks until it ends. An interrupt cancels it."""
+    if on_io_thread():
+        work.close()
+        raise would_deadlock()
+    future = asyncio.run_coroutine_threadsafe(work, io_loop())
+    try:
+        while not wait([future], POLL_SECONDS).done:
+            pass
+        return future.result()
+    finally:
+        future.cancel()
 
 
 class _Job(Generic[T]):

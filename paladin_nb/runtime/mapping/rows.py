@@ -1,8 +1,11 @@
-"""Runs one row, in the kernel or on a worker."""
+"""Hands out a map's rows, runs each of them, and decides when the map stops."""
 
+import asyncio
 from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.replay import Recorder
@@ -10,19 +13,75 @@ from paladin_nb.adapters.records.rows import Lines, RowRecorder, RowStore
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core import errors
 from paladin_nb.core.agent import Paladin
+from paladin_nb.core.context import all_or_none
+from paladin_nb.core.errors import BudgetExceeded, ModelUnavailable, PaladinError, ReplayMiss
 from paladin_nb.core.events import Event, Notice, Progress, Replied, RunEnded, Sink, ToolEnded
 from paladin_nb.core.messages import user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.runtime.mapping.columns import AnswerColumns
-from paladin_nb.runtime.mapping.outcome import Outcome, Row
-from paladin_nb.runtime.models import Endpoints
+from paladin_nb.runtime.mapping.progress import MapProgress, Outcome, Row, cause_of
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.task import MAX_TASK_CHARACTERS
-from paladin_nb.runtime.wiring import Wiring
+from paladin_nb.runtime.wiring import Endpoints, Wiring
 
 # These would hit every row.
 STOPS_THE_MAP = (errors.ModelUnavailable, errors.ConfigurationError, errors.RunHalted)
+# If a server refuses this many rows from the top for one reason, and takes none, it will take none.
+HOPELESS_AFTER = 20
+
+
+class Dispatch:
+    """Once the budget is spent no row starts, but those under way end: they are paid for."""
+
+    def __init__(self, progress: MapProgress, rows: Iterator[Row]) -> None:
+        self.progress, self._rows = progress, rows
+        self._spent: BudgetExceeded | None = None
+        self._first: dict[str, str | None] = {}
+        progress.mark()
+
+    def take(self, count: int) -> list[Row]:
+        rows = [] if self._spent else [*islice(self._rows, count)]
+        for row in rows[: HOPELESS_AFTER - len(self._first)]:
+            self._first[row.key] = None
+        return rows
+
+    def add(self, row: Row, outcome: Outcome) -> None:
+        """Raises `ModelUnavailable` if the map is hopeless."""
+        progress = self.progress
+        progress.add(row, outcome)
+        if outcome.error and outcome.status and row.key in self._first:
+            self._first[row.key] = cause = cause_of(outcome.error)
+            alike = [*self._first.values()].count(cause)
+            if alike == HOPELESS_AFTER and progress.failed == progress.done < progress.total:
+                raise ModelUnavailable(f"The first {alike} rows all failed: {outcome.error}")
+
+    def stop(self, row: Row, error: PaladinError) -> None:
+        """Raises the error, now or from `finish`."""
+        if isinstance(error, BudgetExceeded):
+            self._spent = self._spent or error
+            return
+        if isinstance(error, ReplayMiss):
+            error.args = (f"Row {row.position}: {error}",)
+        raise error
+
+    def finish(self) -> None:
+        if self._spent:
+            raise self._spent
+
+    async def each(self, run: Callable[[Row], Awaitable[Outcome]], at_once: int) -> None:
+        """Runs the rows in this process."""
+
+        async def serve() -> None:
+            while rows := self.take(1):
+                try:
+                    self.add(rows[0], await run(rows[0]))
+                except PaladinError as error:
+                    self.stop(rows[0], error)
+                await asyncio.sleep(0)  # A row that is replayed never waits otherwise.
+
+        await all_or_none(serve() for _ in range(at_once))
+        self.finish()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,263 @@
+"""A map on Dask. Workers run batches of rows, and the kernel alone reads and writes records."""
+
+import asyncio
+import pickle
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from paladin_nb.adapters.arsenal.toolbox import Tool
+from paladin_nb.adapters.cluster import Cluster, WorkersDied
+from paladin_nb.adapters.llm.limiter import Limiter
+from paladin_nb.adapters.records.replay import Recorder
+from paladin_nb.adapters.records.rows import CarriedLines, Line, RowStore
+from paladin_nb.core.context import Run, RunOptions, all_or_none, entering, notify
+from paladin_nb.core.errors import (
+    BudgetExceeded,
+    ConfigurationError,
+    ModelUnavailable,
+    PaladinError,
+)
+from paladin_nb.core.events import Event, Notice
+from paladin_nb.core.messages import user_message
+from paladin_nb.core.ports import Agent
+from paladin_nb.core.tools import PYTHON_TOOL
+from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.mapping.columns import AnswerColumns, everyone
+from paladin_nb.runtime.mapping.progress import Outcome, Row
+from paladin_nb.runtime.mapping.rows import Dispatch, RowRecords, RowRunner
+from paladin_nb.runtime.script_view import ScriptView
+from paladin_nb.runtime.session import Session
+from paladin_nb.runtime.settings import Settings
+from paladin_nb.runtime.usage import Ledger
+from paladin_nb.runtime.workspace import Workspace
+
+_DIED = "Every Dask worker that took this row's batch died."
+# A worker has already waited out its own 429s, so the others only need to hear of them.
+_PAUSE_SECONDS = 0.5
+# The kernel's choice of model holds on a worker. Every other variable, each key too, is its own.
+_KERNELS_VARIABLES = ("PALADIN_MODEL", "PALADIN_BASE_URL")
+
+
+class CarriedSettings(Settings):
+    """A kernel's settings, for a worker."""
+
+    def __init__(self, settings: Settings) -> None:
+        vars(self).update(vars(settings), folders=[])
+        self._carried = {name: settings.variable(name) for name in _KERNELS_VARIABLES}
+
+    def variable(self, name: str) -> str | None:
+        return self._carried.get(name) or super().variable(name)
+
+
+@dataclass(frozen=True)
+class WorkerSetup:
+    """What is the same for every batch. `names` has the agents and tools that go by name."""
+
+    agent: Agent
+    columns: AnswerColumns
+    options: RunOptions
+    settings: CarriedSettings
+    names: dict[str, Any]
+
+
+@dataclass
+class Batch:
+    """Goes out with the rows, their records and the budget, and comes back with the rest."""
+
+    rows: list[Row]
+    ledger: Ledger
+    lines: CarriedLines | None
+    strict: bool
+    outcomes: list[tuple[Row, Outcome]] = field(default_factory=list)
+    stop: tuple[Row, PaladinError] | None = None
+    notices: list[Notice] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)
+    was_limited: bool = False
+
+    @property
+    def new_lines(self) -> list[tuple[str, Line]]:
+        return self.lines.added if self.lines else []
+
+
+def run_batch(packed_setup: bytes, packed_batch: bytes) -> Batch:
+    """Both come as bytes, so a second try starts from a clean batch even in the same process."""
+    setup: WorkerSetup = pickle.loads(packed_setup)
+    batch: Batch = pickle.loads(packed_batch)
+    setup.settings.read_files()  # Their secrets are masked from here on.
+    bridge: Bridge[None] = Bridge(partial(_work, setup, batch), _Unattended, options=setup.options)
+    for _ in bridge.events():
+        pass
+    try:
+        bridge.result()
+    except PaladinError:
+        if batch.stop is None:
+            raise
+    return batch
+
+
+async def _work(setup: WorkerSetup, batch: Batch) -> None:
+    def remark(event: Event) -> None:
+        batch.notices += [event] if isinstance(event, Notice) else []
+
+    session, limiter = _session(setup, batch), Limiter(len(batch.rows))
+    records = _records(setup, batch, session)
+    runner = RowRunner(session, setup.agent, setup.columns, records, limiter, remark)
+
+    async def run(row: Row) -> None:
+        try:
+            batch.outcomes.append((row, await runner.run(row)))
+        except PaladinError as error:
+            error.result = None  # It may hold the user's own classes.
+            batch.stop = batch.stop or (row, error)
+            if not isinstance(error, BudgetExceeded):
+                raise
+
+    await all_or_none(map(run, batch.rows))
+    batch.was_limited = limiter.resumes_at > 0
+
+
+def _session(setup: WorkerSetup, batch: Batch) -> Session:
+    """One of its own, because a worker may be a thread of the kernel, or serve several kernels."""
+    session = Session(settings=setup.settings)
+    session.ledger = batch.ledger
+    session.enter(_Names(setup.names))
+    return session
+
+
+def _records(setup: WorkerSetup, batch: Batch, session: Session) -> RowRecords | None:
+    if batch.lines is None:
+        return None
+    log, folder = session.record_log, Path("the map's records")
+    log.announced.add(folder)  # The kernel says where they go.
+    log.matcher.ignore_folders(str(Path.cwd()))
+    mode = Recorder(RowStore(batch.lines, ""), folder, log, batch.strict, setup.options.fresh)
+    return RowRecords(batch.lines, mode, batch.used)
+
+
+class _Names(Workspace):
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._names = names
+
+    @property
+    def namespace(self) -> dict[str, Any]:
+        return self._names
+
+
+class _Unattended(ScriptView):
+    def ask_secret(self, prompt: str) -> None:
+        return None
+
+
+class DaskRunner:
+    """Making one refuses an agent that cannot run on a worker."""
+
+    def __init__(
+        self,
+        session: Session,
+        client: Any,
+        agent: Agent,
+        columns: AnswerColumns,
+        options: RunOptions,
+    ) -> None:
+        self._cluster, self._ledger = Cluster(client), session.ledger
+        agents, named = everyone(agent, session.find_agent)
+        tools = [entry for each in agents for entry in each.tools]
+        functions = {
+            entry: function for entry in tools if (function := _named_function(session, entry))
+        }
+        names, settings = {**named, **functions}, CarriedSettings(session.settings)
+        self._setup = self._cluster.pack(WorkerSetup(agent, columns, options, settings, names))
+
+    async def run(self, dispatch: Dispatch, records: RowRecords | None) -> None:
+        """A batch is as many rows as its worker runs at once, so little is ever unrecorded."""
+        progress = dispatch.progress
+        # No run is under way in the kernel, and `notify` needs one to reach the view.
+        with entering(run=Run(progress.agent, user_message(""), progress.remark)):
+            await self._hand_out(dispatch, records)
+        dispatch.finish()
+
+    async def _hand_out(self, dispatch: Dispatch, records: RowRecords | None) -> None:
+        limiter = dispatch.progress.limiter
+        if not await self._cluster.threads():
+            notify("The Dask cluster has no workers yet.")
+        try:
+            async with asyncio.TaskGroup() as batches:
+                while True:
+                    size = max(1, int(limiter.limit / max(await self._cluster.threads(), 1)))
+                    await limiter.acquire(size)
+                    if not (rows := dispatch.take(size)):
+                        break
+                    batches.create_task(self._send(rows, size, dispatch, records))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _send(
+        self, rows: list[Row], places: int, dispatch: Dispatch, records: RowRecords | None
+    ) -> None:
+        lines = CarriedLines({r.key: records.lines.read(r.key) for r in rows}) if records else None
+        batch = Batch(
+            rows,
+            self._ledger.without_rows(),
+            lines,
+            strict=bool(records and records.recorder.strict),
+        )
+        try:
+            batch = await self._cluster.call(run_batch, self._setup, pickle.dumps(batch))
+        except WorkersDied:
+            batch.outcomes = [(row, Outcome(error=_DIED)) for row in rows]
+        self._ledger.merge(batch.ledger)
+        if records:
+            _record(batch, records)
+        _report(batch, dispatch)
+        dispatch.progress.limiter.release(places)
+
+
+def _named_function(session: Session, entry: Any) -> Any:
+    """The function that a name stands for. Raises for a tool that a worker cannot run."""
+    tool = session.catalogue.resolve(entry)
+    name = tool.armament.name if isinstance(tool, Tool) else tool.name
+    if not isinstance(tool, Tool) or entry == PYTHON_TOOL:
+        need = "this kernel's variables" if entry == PYTHON_TOOL else "this kernel's connection"
+    elif tool.approve:
+        need = "approval"
+    elif not isinstance(entry, str):
+        return None
+    else:
+        found = session.workspace.namespace.get(entry)
+        return found if callable(found) else session.catalogue.functions[entry][0]
+    raise ConfigurationError(
+        f"The tool {name} needs {need}, so it cannot run on a Dask worker. "
+        "Leave out that tool, or the client."
+    )
+
+
+def _record(batch: Batch, records: RowRecords) -> None:
+    records.used.update(filter(None, batch.used))
+    if batch.new_lines:
+        records.recorder.announce()
+    try:
+        records.used.update(records.lines.append(row, line) for row, line in batch.new_lines)
+    except OSError as error:
+        notify(
+            f"Rows were not recorded: {records.recorder.folder.name} cannot be written "
+            f"({error.strerror}). Choose another folder with `%paladin records DIR`.",
+            warning=True,
+        )
+
+
+def _report(batch: Batch, dispatch: Dispatch) -> None:
+    progress = dispatch.progress
+    for notice in batch.notices:
+        progress.remark(notice)
+    for row, outcome in batch.outcomes:
+        progress.limiter.succeeded()
+        dispatch.add(row, outcome)
+    if batch.was_limited:
+        progress.limiter.back_off(_PAUSE_SECONDS)
+    if batch.stop:
+        row, error = batch.stop
+        if isinstance(error, ModelUnavailable):
+            error.args = (f"On a Dask worker: {error}",)
+        dispatch.stop(row, error)

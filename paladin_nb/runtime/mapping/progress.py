@@ -1,0 +1,216 @@
+"""What came of each row, how far the map has got, and what it came to."""
+
+import math
+import re
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from paladin_nb.adapters.llm.limiter import Limiter
+from paladin_nb.core.events import Event, Notice, Progress
+from paladin_nb.core.llm import NO_USAGE, Reply, Usage
+
+SHOWN_ROWS = 5
+_MOST_NOTICES = 5
+_RATE_SECONDS = 30
+_STATUS = re.compile(r"\(HTTP \d{3}")
+_NUMBER = re.compile(r"(?<!HTTP )\b\d[\d,.]*")
+
+
+class Row(NamedTuple):
+    """The first row with a prompt. `key` stands for the prompt, and `excerpt` is for a view."""
+
+    position: int
+    key: str
+    prompt: str
+    excerpt: str = ""
+
+
+@dataclass(slots=True)
+class Outcome:
+    """`cells` are plain values, one for each column of the answer, unless there is an `error`.
+
+    `spent` is the part of `usage` that was not replayed. `status` is a server's, if it refused
+    the row for a reason that may hold for every row.
+    """
+
+    cells: tuple[Any, ...] = ()
+    error: str | None = None
+    usage: Usage = NO_USAGE
+    spent: Usage = NO_USAGE
+    replayed: bool = False
+    status: int | None = None
+    models: tuple[str, ...] = ()
+    recorded_at: datetime | None = None
+
+    def count(self, reply: Reply) -> None:
+        """Notes who answered, and when the oldest reply was recorded."""
+        if reply.model and reply.model not in self.models:
+            self.models += (reply.model,)
+        if reply.recording:
+            time = reply.recording.recorded_at
+            self.recorded_at = min(time, self.recorded_at or time)
+        if not (reply.recording and reply.recording.replayed):
+            self.spent += reply.usage
+            self.replayed = False
+
+
+class MapProgress:
+    """The I/O loop writes it, and a view reads it from its own thread.
+
+    Counts are of rows, so one outcome may add several. `done` includes failed and replayed.
+    `keys` has each row's key in order. `left_out` is the number of rows that a limit leaves.
+    """
+
+    def __init__(
+        self, agent: str, names: Sequence[str], total: int, left_out: int, limiter: Limiter
+    ) -> None:
+        self.agent, self.names, self.total, self.left_out = agent, names, total, left_out
+        self.limiter = limiter
+        self.keys: list[str] = []
+        self.copies: Counter[str] = Counter()
+        self.outcomes: dict[str, Outcome] = {}
+        self.done = self.failed = self.replayed = 0
+        self.spent = NO_USAGE
+        self.excerpts: list[str] = []
+        self.latest: deque[tuple[int, str, Outcome]] = deque(maxlen=SHOWN_ROWS)
+        self.notices: list[Notice] = []
+        self.wait: Progress | None = None
+        self.records: set[str] = set()
+        self.began = time.monotonic()
+        # The time and the count of rows that were not replayed, about once a second.
+        self._marks: deque[tuple[float, int]] = deque(maxlen=_RATE_SECONDS)
+
+    def expect(self, key: str) -> bool:
+        """Adds a row. True if it is the first with this key."""
+        self.keys.append(key)
+        self.copies[key] += 1
+        if outcome := self.outcomes.get(key):
+            self._count(outcome, 1)
+        return self.copies[key] == 1
+
+    def add(self, row: Row, outcome: Outcome) -> None:
+        self.outcomes[row.key] = outcome
+        self._count(outcome, self.copies[row.key])
+        self.latest.append((row.position, row.excerpt, outcome))
+        if not outcome.replayed:
+            self.spent += outcome.spent
+            if not self._marks or time.monotonic() - self._marks[-1][0] >= 1:
+                self.mark()
+
+    def mark(self) -> None:
+        self._marks.append((time.monotonic(), self.done - self.replayed))
+
+    def remark(self, event: Event) -> None:
+        """Takes a row's notice or wait. Every row may have the same to say, so few are kept."""
+        if isinstance(event, Progress):
+            self.wait = event if event.label else None
+            if not event.label and self.done == self.replayed:
+                self._marks.clear()  # A download before the first row says nothing of the rate.
+                self.mark()
+        elif isinstance(event, Notice):
+            alike = [each.text for each in self.notices if each.warning == event.warning]
+            if event.text not in alike and len(alike) < _MOST_NOTICES:
+                self.notices.append(event)
+
+    @property
+    def rate(self) -> float:
+        """Rows a second of late, leaving out replayed ones. 0 until there is one."""
+        since, before = next(iter(self._marks.copy()), (self.began, 0))
+        return (self.done - self.replayed - before) / max(time.monotonic() - since, 0.001)
+
+    def in_order(self) -> list[Outcome | None]:
+        """Each row's outcome, or None if it has none."""
+        known = [*map(self.outcomes.get, self.keys)]
+        return known + [None] * (self.total - len(known))
+
+    def _count(self, outcome: Outcome, rows: int) -> None:
+        self.done += rows
+        self.failed += rows * (outcome.error is not None)
+        self.replayed += rows * outcome.replayed
+
+
+@dataclass
+class Cause:
+    """`message` is the error of the first of the `rows`, which are positions."""
+
+    message: str
+    rows: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`usage` counts equal prompts once. `rest` is an estimate for the rows that a limit left."""
+
+    answered: int
+    causes: list[Cause]
+    not_run: int
+    first_rows: list[tuple[int, str, Outcome]]
+    usage: Usage
+    rest: Usage | None
+    models: list[str]
+    recorded: tuple[datetime, datetime] | None
+
+    @property
+    def failed(self) -> int:
+        return sum(len(cause.rows) for cause in self.causes)
+
+
+def summarise(progress: MapProgress) -> Summary:
+    """It is made from the outcomes alone, so a replay gives the same one."""
+    rows, distinct = progress.in_order(), [*progress.outcomes.copy().values()]
+    answered = [each for each in rows if each and each.error is None]
+    times = [each.recorded_at for each in distinct if each.recorded_at]
+    shown = enumerate(zip(progress.excerpts, rows[:SHOWN_ROWS], strict=False))
+    return Summary(
+        answered=len(answered),
+        causes=_causes(rows),
+        not_run=sum(each is None for each in rows),
+        first_rows=[(position, excerpt, each) for position, (excerpt, each) in shown if each],
+        usage=_total(distinct),
+        rest=_scaled(_total(answered), progress.left_out / len(answered))
+        if progress.left_out and answered
+        else None,
+        models=sorted({model for each in distinct for model in each.models}),
+        recorded=(min(times), max(times)) if times else None,
+    )
+
+
+def cause_of(error: str) -> str:
+    """Without a server's own words and any numbers, which differ from row to row."""
+    status, end = _STATUS.search(error), error.rfind(")") + 1
+    parts = (error[: status.end()], error[end:]) if status and status.end() < end else (error,)
+    return "".join(_NUMBER.sub("", part) for part in parts)
+
+
+def _causes(rows: Sequence[Outcome | None]) -> list[Cause]:
+    causes: dict[str, Cause] = {}
+    for position, outcome in enumerate(rows):
+        if outcome and outcome.error:
+            causes.setdefault(cause_of(outcome.error), Cause(outcome.error)).rows.append(position)
+    return sorted(causes.values(), key=lambda cause: -len(cause.rows))
+
+
+def _total(outcomes: Sequence[Outcome]) -> Usage:
+    usages = [each.usage for each in outcomes]
+    prices = [usage.dollars for usage in usages if usage.dollars is not None]
+    return Usage(
+        sum(usage.prompt_tokens for usage in usages),
+        sum(usage.completion_tokens for usage in usages),
+        # Unlike `sum`, it does not depend on the order in which the rows ended.
+        dollars=math.fsum(prices) if len(prices) == len(usages) else None,
+        estimated=any(usage.estimated for usage in usages),
+    )
+
+
+def _scaled(usage: Usage, factor: float) -> Usage:
+    return replace(
+        usage,
+        prompt_tokens=round(usage.prompt_tokens * factor),
+        completion_tokens=round(usage.completion_tokens * factor),
+        dollars=usage.dollars and usage.dollars * factor,
+        estimated=False,
+    )
