@@ -57,6 +57,12 @@ def new_script():
 
 
 @pytest.fixture
+def new_cell():
+    """A function after which equal requests are counted from one again."""
+    return lambda: session.begin_cell(None, ())
+
+
+@pytest.fixture
 def namespace():
     """The user's variables, where the `python` tool runs without asking."""
     variables = {}

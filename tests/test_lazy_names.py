@@ -26,12 +26,12 @@ FIRST_NAMES = sorted({"ANALYST", *{home_of(name): name for name in pal.__all__}.
 def test_every_public_name_is_listed_and_found():
     offered = [name for name in printed("print(*dir(pal))").split() if not name.startswith("_")]
     ours = [name for name in offered if home_of(name).startswith("paladin_nb")]
-    assert sorted(ours) == sorted([*pal.__all__, "load_ipython_extension"])
+    assert sorted(ours) == sorted(pal.__all__)
     assert all(getattr(pal, name) is not None for name in pal.__all__)
 
 
 def test_an_unknown_name_is_an_attribute_error():
-    with pytest.raises(AttributeError, match="no attribute 'Paladn'"):
+    with pytest.raises(AttributeError, match="Paladn"):
         _ = pal.Paladn
 
 

@@ -89,8 +89,7 @@ def test_a_pattern_that_is_not_linear_is_caught(source, monkeypatch):
 
 
 def test_the_complaints_that_are_sought_in_a_rejection_are_linear():
-    lists = [module._EXTRAS for module in pumping.modules_defining("_EXTRAS")]
-    formats = [extras for extras in lists if all(hasattr(each, "complaint") for each in extras)]
+    formats = [each._extras for each in find("ADAPTERS").values()]
     assert len(formats) >= 3
     for extra in (extra for extras in formats for extra in extras):
         pattern = re.compile(extra.complaint)

@@ -15,6 +15,7 @@ from paladin_nb.core.context import Run
 from paladin_nb.core.delegation import Answers, decider, purpose, task_with_answers
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
 from paladin_nb.core.events import Arrow, Chart, Charted, Node
+from paladin_nb.core.llm import check_model
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Runner
 from paladin_nb.core.results import PaladinResult, StopReason
@@ -118,7 +119,7 @@ class Commander(BaseTeam):
         super().check()
         if len(self.members) < 2:
             raise ConfigurationError(f"{self.name} needs at least two members to choose a pattern.")
-        Paladin(system_prompt=prompts.COMMANDER, model=self.model).check()
+        check_model(self.model)
 
     def chart(self) -> Chart:
         nodes = tuple(map(self._node, self.members))

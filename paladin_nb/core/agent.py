@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
-from paladin_nb.core.llm import ModelSpec
+from paladin_nb.core.llm import check_model
 from paladin_nb.core.messages import Frozen
 
 NO_NAME = "paladin"
@@ -118,7 +118,7 @@ class Paladin(Definition):
 
     def check(self) -> None:
         """Raises `ConfigurationError`, naming the field, if this agent cannot run."""
-        self._check_model()
+        check_model(self.model)
         faults = {
             "name is blank.": not self.name.strip(),
             "system_prompt is blank. Say what the agent is for.": not self.system_prompt.strip(),
@@ -130,13 +130,6 @@ class Paladin(Definition):
         for message, found in faults.items():
             if found:
                 raise ConfigurationError(message)
-
-    def _check_model(self) -> None:
-        if isinstance(self.model, str):
-            ModelSpec.parse(self.model)
-        elif self.model is not None and not hasattr(self.model, "stream"):
-            kind = type(self.model).__name__
-            raise ConfigurationError(f"model must be a spec or an LlmPort, not a {kind}.")
 
     def __repr_args__(self) -> list[tuple[str | None, Any]]:
         # URLs may hold a password.

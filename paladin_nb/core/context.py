@@ -11,9 +11,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from paladin_nb.core.errors import ConfigurationError, PaladinError
+from paladin_nb.core.errors import ConfigurationError, PaladinError, RunHalted
 from paladin_nb.core.events import Event, Notice, Position, Progress, RunEnded, RunStarted, Sink
 from paladin_nb.core.llm import Usage
 from paladin_nb.core.messages import Attachment, Message
@@ -22,7 +22,6 @@ from paladin_nb.core.results import PaladinResult, StopReason
 if TYPE_CHECKING:
     from paladin_nb.core.ports import Agent
 
-T = TypeVar("T")
 MAX_NESTING = 32
 
 _ids = itertools.count(1)
@@ -288,13 +287,21 @@ def clock_stopped(already: float = 0.0) -> Iterator[None]:
             clock._count(waits=-1)
 
 
-async def all_or_none(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Runs all at once. The first error cancels the rest, and is raised as it is once they end."""
+@asynccontextmanager
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """The first error cancels the other tasks, and is raised as it is once they have ended."""
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each) for each in work]
+            yield group
     except BaseExceptionGroup as errors:
-        first = errors.exceptions[0]
+        first = max(errors.exceptions, key=lambda error: isinstance(error, RunHalted))
     else:
-        return [task.result() for task in tasks]
+        return
     raise first
+
+
+async def all_or_none(work: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Runs all at once, in a `task_group`."""
+    async with task_group() as group:
+        for each in work:
+            group.create_task(each)

@@ -85,7 +85,7 @@ class HandoffArsenal:
         except (PaladinError, ArsenalError) as error:
             return _failure(call, name, str(error))
         if result.stop_reason.is_limit():
-            return _failure(call, name, limit_reached(specialist, result))
+            return _failure(call, name, limit_reached("It", specialist, result.stop_reason))
         hop.set_result(result.output)
         return ArmamentResult.succeeded(call.call_id, result.output)
 

@@ -42,6 +42,16 @@ class ModelSpec(NamedTuple):
         return cls(provider, model)
 
 
+def check_model(model: object) -> None:
+    """Raises `ConfigurationError` unless `model` is a spec, an `LlmPort` or None."""
+    if isinstance(model, str):
+        ModelSpec.parse(model)
+    elif model is not None and not hasattr(model, "stream"):
+        raise ConfigurationError(
+            f"model must be a spec or an LlmPort, not a {type(model).__name__}."
+        )
+
+
 @dataclass(frozen=True, slots=True)
 class LlmRequest:
     """One request. `history` holds the earlier turns, and `turn` starts with the task.
@@ -140,6 +150,10 @@ class Reply:
     finish: Literal["stop", "length"] = "stop"
     notes: tuple[str, ...] = ()
     recording: Recording | None = None
+
+    @property
+    def is_replayed(self) -> bool:
+        return self.recording is not None and self.recording.replayed
 
 
 Delta = TextDelta | ReasoningDelta | CallDelta | Restart

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Awaitable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from contextlib import aclosing
 from datetime import UTC, datetime
 from itertools import groupby, takewhile
 from typing import Protocol, runtime_checkable
@@ -13,7 +14,7 @@ from pydantic import Field
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Attempt, Run
 from paladin_nb.core.events import Sink
-from paladin_nb.core.llm import LlmEvent, LlmRequest
+from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
 from paladin_nb.core.messages import Frozen, Message
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk, StopReason
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
@@ -58,6 +59,21 @@ class LlmPort(Protocol):
 
         A stream that ends with no `Reply` counts as cut off. Closing it must free its connection.
         """
+
+
+class LlmWrapper:
+    """The base of an `LlmPort` that adds one concern, such as retries or records, to another."""
+
+    def __init__(self, llm: LlmPort) -> None:
+        self.model_id, self._llm = llm.model_id, llm
+
+    async def _forward(
+        self, request: LlmRequest, on_reply: Callable[[Reply], Reply]
+    ) -> AsyncGenerator[LlmEvent, None]:
+        """The inner stream, with its reply passed through `on_reply`."""
+        async with aclosing(self._llm.stream(request)) as events:
+            async for event in events:
+                yield on_reply(event) if isinstance(event, Reply) else event
 
 
 @runtime_checkable

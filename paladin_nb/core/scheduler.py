@@ -1,12 +1,11 @@
 """Runs the nested runs of a team or a plan, in the order that their graph allows."""
 
-import asyncio
 import heapq
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal, Self
 
-from paladin_nb.core.context import Attempt, Run
+from paladin_nb.core.context import Attempt, Run, task_group
 from paladin_nb.core.errors import (
     ArsenalError,
     ConfigurationError,
@@ -107,7 +106,7 @@ class Scheduler:
         at = Attempt(label, self._places[label], attempt, draft)
         result = await self._start(agent, task, label=attempt_label(label, attempt), attempt=at)
         if result.stop_reason.is_limit():
-            raise ExecutionError(limit_reached(agent, result))
+            raise ExecutionError(limit_reached("It", agent, result.stop_reason))
         return result
 
     def _fail(self, label: str) -> None:
@@ -117,11 +116,11 @@ class Scheduler:
             raise self.error_of(label)
 
 
-def limit_reached(agent: Agent, result: PaladinResult) -> str:
-    """Why a run that ended on a limit has no answer."""
-    if result.stop_reason == StopReason.TIMEOUT:
-        return f"It had no answer within its timeout of {agent.timeout:g} s."
-    return "It used all its loops before it had an answer."
+def limit_reached(subject: str, agent: Agent, reason: StopReason) -> str:
+    """Why a run that ended on a limit has no answer, as a sentence about `subject`."""
+    if reason == StopReason.TIMEOUT:
+        return f"{subject} ran out of time, at {agent.timeout:g} s."
+    return f"{subject} used all its loops before it had an answer."
 
 
 def find_cycle(graph: Graph) -> list[str]:
@@ -169,11 +168,5 @@ async def visit_all(graph: Graph, visit: Callable[[str], Awaitable[object]]) -> 
         sorter.done(node)
         start_ready()
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            start_ready()
-    except BaseExceptionGroup as errors:
-        first = max(errors.exceptions, key=lambda error: isinstance(error, RunHalted))
-    else:
-        return
-    raise first
+    async with task_group() as group:
+        start_ready()

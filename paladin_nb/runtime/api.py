@@ -99,7 +99,8 @@ def start(
             and not await session.conversations.has_history(agent)
         )
         message = task.attach(frames) if first else task
-        return await Wiring(session, recorder).service.run(agent, message, sink=bridge.emit)
+        service = Wiring(session).service(recorder, remembers=True)
+        return await service.run(agent, message, sink=bridge.emit)
 
     open_view = open_view or session.workspace.open_view
     bridge: Bridge[PaladinResult] = Bridge(work, open_view, options=options, streaming=streaming)
@@ -164,7 +165,7 @@ async def amap_rows(
 
 def usage() -> UsageReport:
     """What this kernel or script has used so far."""
-    return UsageReport(tuple(replace(row) for _, row in sorted(session.ledger.rows.items())))
+    return UsageReport(tuple(row for _, row in sorted(session.ledger.rows.items())))
 
 
 def configure(

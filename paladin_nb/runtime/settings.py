@@ -8,7 +8,7 @@ from typing import Any
 
 from paladin_nb.adapters.environment import FromFile, from_environment, read_dotenv
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
-from paladin_nb.core.llm import ModelSpec
+from paladin_nb.core.llm import ModelSpec, check_model
 
 CHOICES = {
     "approve": ("ask", "auto", "deny"),
@@ -64,9 +64,8 @@ class Settings:
 
     def set_model(self, model: Any, base_url: str | None) -> None:
         """Sets either or both. With no model that has an address, the URL is for `compatible:`."""
+        check_model(model)
         provider = _provider(self.model if model is None else model)
-        if model is not None and not provider and not hasattr(model, "stream"):
-            raise ConfigurationError(f"model must be a spec or an LlmPort, not {model!r:.40}.")
         if base_url:
             self._base_urls["compatible" if provider in ("", "local") else provider] = base_url
         if model is not None:

@@ -1,19 +1,21 @@
 """What this kernel has spent on models, by agent and model, and the budget that limits it."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import BudgetExceeded
 from paladin_nb.core.llm import NO_USAGE, LlmEvent, LlmRequest, Reply, Usage
-from paladin_nb.core.ports import LlmPort
+from paladin_nb.core.ports import LlmPort, LlmWrapper
 
 _HEADINGS = ("agent", "model", "calls", "tokens", "cost", "replayed", "tokens saved", "cost saved")
 
 
-@dataclass
+@dataclass(frozen=True)
 class UsageRow:
     """One agent's use of one model. `saved` is what its replayed replies had cost."""
 
@@ -24,6 +26,11 @@ class UsageRow:
     replayed: int = 0
     saved: Usage = NO_USAGE
 
+    def __add__(self, other: UsageRow) -> UsageRow:
+        calls, spent = self.calls + other.calls, self.spent + other.spent
+        replayed, saved = self.replayed + other.replayed, self.saved + other.saved
+        return UsageRow(self.agent, self.model, calls, spent, replayed, saved)
+
 
 class Ledger:
     """Replayed replies are counted apart, and never against the budget."""
@@ -33,35 +40,31 @@ class Ledger:
         self.budget_tokens = self.budget_dollars = math.inf
         self.tokens, self.dollars = 0, 0.0
 
-    def add(self, agent: str, reply: Reply) -> None:
-        row = self.rows.setdefault((agent, reply.model), UsageRow(agent, reply.model))
-        if reply.recording and reply.recording.replayed:
-            row.replayed, row.saved = row.replayed + 1, row.saved + reply.usage
-            return
+    def add(self, agent: str, reply: Reply) -> Reply:
+        if reply.is_replayed:
+            self.merge([UsageRow(agent, reply.model, replayed=1, saved=reply.usage)])
+            return reply
         if reply.usage.dollars is None and self.budget_dollars < math.inf:
             notify(
                 f"The price of {reply.model} is unknown, so the dollar budget cannot count it. "
                 "Set `%paladin budget --tokens N` too.",
                 warning=self.budget_tokens == math.inf,
             )
-        row.calls, row.spent = row.calls + 1, row.spent + reply.usage
-        self.tokens += reply.usage.tokens
-        self.dollars += reply.usage.dollars or 0
+        self.merge([UsageRow(agent, reply.model, calls=1, spent=reply.usage)])
+        return reply
 
-    def without_rows(self) -> "Ledger":
+    def merge(self, rows: Iterable[UsageRow]) -> None:
+        for new in rows:
+            key = new.agent, new.model
+            self.rows[key] = self.rows[key] + new if key in self.rows else new
+            self.tokens += new.spent.tokens
+            self.dollars += new.spent.dollars or 0
+
+    def without_rows(self) -> Ledger:
         """The totals and the limits alone, for a worker to count on from."""
         copy = Ledger()
         vars(copy).update(vars(self), rows={})
         return copy
-
-    def merge(self, other: "Ledger") -> None:
-        """Adds a worker's rows."""
-        for key, new in other.rows.items():
-            row = self.rows.setdefault(key, UsageRow(*key))
-            row.calls, row.spent = row.calls + new.calls, row.spent + new.spent
-            row.replayed, row.saved = row.replayed + new.replayed, row.saved + new.saved
-            self.tokens += new.spent.tokens
-            self.dollars += new.spent.dollars or 0
 
     def check(self) -> None:
         """Raises `BudgetExceeded` if another call may not be made."""
@@ -76,39 +79,27 @@ class Ledger:
         )
 
 
-@dataclass
-class BudgetedLlm:
-    """An `LlmPort` wrapper that makes no request once the ledger's budget is spent."""
+class BudgetedLlm(LlmWrapper):
+    """Makes no request once the ledger's budget is spent."""
 
-    llm: LlmPort
-    ledger: Ledger
-
-    @property
-    def model_id(self) -> str:
-        return self.llm.model_id
+    def __init__(self, llm: LlmPort, ledger: Ledger) -> None:
+        super().__init__(llm)
+        self._ledger = ledger
 
     def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        self.ledger.check()
-        return self.llm.stream(request)
+        self._ledger.check()
+        return self._llm.stream(request)
 
 
-@dataclass
-class CountedLlm:
-    """An `LlmPort` wrapper that adds each reply to the ledger."""
+class CountedLlm(LlmWrapper):
+    """Adds each reply to the ledger, a replayed one too."""
 
-    llm: LlmPort
-    ledger: Ledger
+    def __init__(self, llm: LlmPort, ledger: Ledger) -> None:
+        super().__init__(llm)
+        self._ledger = ledger
 
-    @property
-    def model_id(self) -> str:
-        return self.llm.model_id
-
-    async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        async with aclosing(self.llm.stream(request)) as events:
-            async for event in events:
-                if isinstance(event, Reply):
-                    self.ledger.add(request.agent, event)
-                yield event
+    def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        return self._forward(request, partial(self._ledger.add, request.agent))
 
 
 @dataclass(frozen=True, repr=False)
@@ -128,8 +119,7 @@ class UsageReport:
     def __repr__(self) -> str:
         if not self.rows:
             return "No model has been asked yet."
-        calls, replayed = (sum(getattr(row, n) for row in self.rows) for n in ("calls", "replayed"))
-        total = UsageRow("total", "", calls, self.spent, replayed, self.saved)
+        total = sum(self.rows, UsageRow("total", ""))
         table = [_HEADINGS, *map(_cells, (*self.rows, total))]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         return "\n".join(

@@ -1,22 +1,28 @@
 """Gives each agent of one run its model, its tools and its conversation."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from paladin_nb.adapters.arsenal.toolbox import Tool, Toolbox, ToolSource
 from paladin_nb.adapters.environment import Lookup
+from paladin_nb.adapters.extras import require_extra
+from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
+from paladin_nb.adapters.llm.claude import ClaudeLlm
+from paladin_nb.adapters.llm.client import load_sdk
 from paladin_nb.adapters.llm.errors import KeyRefused
 from paladin_nb.adapters.llm.limiter import Limiter
+from paladin_nb.adapters.llm.local import LocalLlm
 from paladin_nb.adapters.llm.masking import MaskedLlm
 from paladin_nb.adapters.llm.providers import (
     PROVIDERS,
     AskSecret,
     Endpoint,
     find_endpoint,
-    forget_typed_key,
 )
+from paladin_nb.adapters.llm.responses import ResponsesLlm
 from paladin_nb.adapters.llm.retry import RetryingLlm, VisionLlm
 from paladin_nb.adapters.llm.tokens import PricedLlm
 from paladin_nb.adapters.records.replay import (
@@ -33,42 +39,36 @@ from paladin_nb.core.ports import ArsenalPort, LlmPort
 from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.session import Session
-from paladin_nb.runtime.usage import BudgetedLlm, CountedLlm
+from paladin_nb.runtime.usage import BudgetedLlm, CountedLlm, Ledger
 
-# By model and base URL.
-Endpoints = dict[tuple[str, str | None], Endpoint]
+ADAPTERS: dict[str, Callable[[Endpoint], LlmPort]] = {
+    "chat": ChatCompletionsLlm,
+    "responses": ResponsesLlm,
+    "claude": ClaudeLlm,
+}
 
 
 class Wiring:
-    """The adapters of one run and of the runs inside it.
+    """The adapters of one run and the runs inside it, or of one map, whose rows share `limiter`."""
 
-    Unless it `remembers`, no agent has a conversation. The rows of a map share a `limiter` and
-    `endpoints`.
-    """
-
-    def __init__(
-        self,
-        session: Session,
-        recorder: Recorder | None,
-        *,
-        remembers: bool = True,
-        limiter: Limiter | None = None,
-        endpoints: Endpoints | None = None,
-    ) -> None:
-        self._endpoints = {} if endpoints is None else endpoints
+    def __init__(self, session: Session, limiter: Limiter | None = None) -> None:
         self._session, self._limiter = session, limiter
-        self._recorder = recorder
+        self._named: dict[tuple[str, str | None], NamedLlm] = {}
         self._recorded: WeakKeyDictionary[Run, RecordedLlm] = WeakKeyDictionary()
-        self.service = PaladinExecutionService(
-            self._llm,
-            self._arsenal,
-            session.conversations.garrison_for if remembers else None,
-            resolve=session.find_agent,
-            turn_id=session.conversations.next_turn_id,
+
+    def service(self, recorder: Recorder | None, *, remembers: bool) -> PaladinExecutionService:
+        """Unless it `remembers`, no agent has a conversation."""
+        conversations = self._session.conversations
+        return PaladinExecutionService(
+            partial(self._llm, recorder),
+            partial(self._arsenal, recorder),
+            conversations.garrison_for if remembers else None,
+            resolve=self._session.find_agent,
+            turn_id=conversations.next_turn_id,
         )
 
-    def _llm(self, agent: Paladin) -> LlmPort:
-        """From the outside in: tally, records, mask, price, images, retries, budget, adapter."""
+    def _llm(self, recorder: Recorder | None, agent: Paladin) -> LlmPort:
+        """From the outside in: the usage tally, the records, and then the live model."""
         settings, ledger = self._session.settings, self._session.ledger
         choices = (current().options.model, agent.model, settings.named_model)
         named = next((each for each in choices if each is not None), None)
@@ -76,21 +76,19 @@ class Wiring:
         # An agent's address is for its own model, and must not get another provider's key.
         own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
         url = own_url or settings.base_url(model)
-        adapter = open_model(model, url, settings.variable, _ask_secret, self._endpoints)
-        # The budget is checked after any wait for the limiter, in which others may spend it.
-        retrying = RetryingLlm(BudgetedLlm(adapter, ledger), self._limiter)
-        sees = not isinstance(model, str) or PROVIDERS[ModelSpec.parse(model).provider].sees_images
-        llm: LlmPort = MaskedLlm(PricedLlm(VisionLlm(retrying, sees=sees)))
-        if self._recorder and getattr(model, "recorded", True):
-            llm = self._recorded[_run()] = RecordedLlm(llm, self._recorder, named=named is not None)
+        if isinstance(model, str):  # Shared, so that a map keeps the key that it began with.
+            model = self._named.setdefault((model, url), NamedLlm(model, url, settings.variable))
+        llm = live_model(model, ledger, self._limiter)
+        if recorder and getattr(model, "recorded", True):
+            llm = self._recorded[_run()] = RecordedLlm(llm, recorder, named=named is not None)
         return CountedLlm(llm, ledger)
 
-    def _arsenal(self, agent: Paladin) -> ArsenalPort | None:
+    def _arsenal(self, recorder: Recorder | None, agent: Paladin) -> ArsenalPort | None:
         if not agent.tools:
             return None
         members = [self._session.catalogue.resolve(entry) for entry in agent.tools]
         approve = self._session.approvals.decide
-        recorder, llm = self._recorder, self._recorded.get(_run())
+        llm = self._recorded.get(_run())
         if recorder is None or llm is None:
             return Toolbox(members, approve)
         recorded: list[Tool | ToolSource] = [
@@ -101,6 +99,14 @@ class Wiring:
         ]
         sources = [each for each in recorded if isinstance(each, RecordedSource)]
         return Toolbox(recorded, approve, RecordedResults(recorder, llm, sources))
+
+
+def live_model(adapter: LlmPort, ledger: Ledger, limiter: Limiter | None = None) -> LlmPort:
+    """All that stands between a run and a model that is really asked."""
+    sees = not isinstance(adapter, NamedLlm) or adapter.provider.sees_images
+    # The budget is checked after any wait for the limiter, in which others may spend it.
+    retrying = RetryingLlm(BudgetedLlm(adapter, ledger), limiter)
+    return MaskedLlm(PricedLlm(VisionLlm(retrying, sees=sees)))
 
 
 async def _ask_secret(prompt: str) -> str | None:
@@ -118,33 +124,15 @@ def _same_provider(one: Any, other: Any) -> bool:
     return specs and one.partition(":")[0] == other.partition(":")[0]
 
 
-def open_model(
-    model: str | LlmPort,
-    base_url: str | None,
-    variable: Lookup,
-    ask_secret: AskSecret,
-    found: Endpoints | None = None,
-) -> LlmPort:
-    """The bare model. `ask_secret` is given the prompt to show.
-
-    No SDK is imported, no key read and nothing opened until a stream is first iterated. Models
-    that are given the same `found` look up their address and key once between them.
-    """
-    if not isinstance(model, str):
-        return model
-    return _NamedLlm(model, (base_url, variable, ask_secret), {} if found is None else found)
-
-
-class _NamedLlm:
-    """Makes its adapter at the first request."""
+class NamedLlm:
+    """The adapter for a spec. Until its first request, no SDK is imported and no key is read."""
 
     def __init__(
-        self, model_id: str, access: tuple[str | None, Lookup, AskSecret], found: Endpoints
+        self, spec: str, base_url: str | None, variable: Lookup, ask: AskSecret = _ask_secret
     ) -> None:
-        self.model_id = model_id
-        self.spec = ModelSpec.parse(model_id)
-        self._access, self._found = access, found
-        self._endpoint: Endpoint | None = None
+        self.model_id, self._spec = spec, ModelSpec.parse(spec)
+        self.provider = PROVIDERS[self._spec.provider]
+        self._base_url, self._variable, self._ask = base_url, variable, ask
         self._adapter: LlmPort | None = None
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
@@ -154,51 +142,19 @@ class _NamedLlm:
                 async for event in events:
                     yield event
         except KeyRefused:
-            if self._endpoint:
-                forget_typed_key(self._endpoint)
-                self._found.clear()
+            self._adapter = None  # The next member of a team looks for a key again.
             raise
 
     async def _open(self) -> LlmPort:
-        if self.spec.provider == "local":
-            return _local(self.spec.model, self._access[0])
-        if self.spec.provider == "anthropic":
-            from paladin_nb.adapters.llm.claude import require_sdk
-
-            await require_sdk()  # Before a key is asked for in vain.
-        if (key := (self.model_id, self._access[0])) not in self._found:
-            self._found[key] = await find_endpoint(self.spec, *self._access)
-        self._endpoint = self._found[key]
-        return adapter_for(self._endpoint)
-
-
-def _local(model: str, base_url: str | None) -> LlmPort:
-    if base_url:
-        raise ConfigurationError(
-            "The local model takes no base URL. For a server, name the model as compatible:ID."
-        )
-    from paladin_nb.adapters.llm.local import LocalLlm
-
-    return LocalLlm(model)
-
-
-def adapter_for(endpoint: Endpoint) -> LlmPort:
-    """The bare adapter that speaks the wire format of the endpoint's provider."""
-    if endpoint.provider == "openai":
-        from paladin_nb.adapters.llm.responses import ResponsesLlm
-
-        return ResponsesLlm(endpoint)
-    if endpoint.provider == "anthropic":
-        from paladin_nb.adapters.llm.claude import ClaudeLlm
-
-        return ClaudeLlm(endpoint)
-    from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
-
-    return ChatCompletionsLlm(
-        endpoint.model,
-        base_url=endpoint.base_url,
-        api_key=endpoint.api_key,
-        provider=endpoint.provider,
-        key_variable=endpoint.key_variable,
-        stall=endpoint.stall,
-    )
+        if self.provider.api == "embedded":
+            if self._base_url:
+                raise ConfigurationError(
+                    "The local model takes no base URL. "
+                    "For a server, name the model as compatible:ID."
+                )
+            return LocalLlm(self._spec.model)
+        if self.provider.api == "claude":  # Before a key is asked for in vain.
+            require_extra("anthropic", "An anthropic: model")
+            await load_sdk("anthropic")
+        endpoint = await find_endpoint(self._spec, self._base_url, self._variable, self._ask)
+        return ADAPTERS[self.provider.api](endpoint)

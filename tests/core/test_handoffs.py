@@ -79,7 +79,7 @@ def test_the_sixth_hop_is_refused():
     ("specialist", "step", "told"),
     [
         (failing("s"), to("s"), "s is down"),
-        (member("s", gate=never, timeout=0.05), to("s"), "timeout"),
+        (member("s", gate=never, timeout=0.05), to("s"), "ran out of time"),
         (member("s", call("x"), max_loops=1), to("s"), "all its loops"),
         (member("s"), call("handoff_to_s"), '"task"'),
         (member("s"), to("z"), "Did you mean 'handoff_to_s'"),

@@ -1,12 +1,14 @@
 """A tool's time counts from when it begins, however long it waited for its thread."""
 
-import ctypes
-import os
+import asyncio
+import threading
 import time
 
 import pytest
 
 import paladin_nb as pal
+from paladin_nb.core.context import time_limit
+from paladin_nb.runtime.threads import Job
 from paladin_nb.testing import call
 from tests.support.agents import results_seen, scripted
 
@@ -33,19 +35,21 @@ def test_waiting_for_its_turn_does_not_count_against_a_tool():
     assert results_seen(agent)[0].content == "done"
 
 
-@pytest.mark.skipif(os.name != "posix", reason="calls the C library")
-@pytest.mark.parametrize("pause", [0, 0.1], ids=["it starts first", "the loop wakes first"])
-def test_nor_does_a_wait_in_which_native_code_let_no_other_thread_run(pause):
-    sleep_with_the_gil = ctypes.PyDLL(None).sleep
+@pytest.mark.parametrize("starts_first", [True, False])
+async def test_nor_does_a_wait_in_which_the_loop_could_not_run(starts_first):
+    """It takes a job by itself: in a run, the block cannot be timed to follow the job's making."""
+    started = threading.Event()
+    job = Job(lambda: started.set() or time.sleep(0.05) or "done")
 
-    def hold():
-        sleep_with_the_gil(round(LONGER))
-        if pause:
-            time.sleep(pause)
+    def hold_the_loop():
+        time.sleep(LONGER)
+        threading.Timer(0 if starts_first else 0.1, job.run).start()
+        started.wait(60 * starts_first)
 
-    holder, agent = scripted(["Calling.", call("hold")], "ok", tools=[hold]), waiter()
-    assert pal.run(pal.Phalanx([holder, agent]), "Go").members["waiter"].output == "ok"
-    assert results_seen(agent)[0].content == "done"
+    asyncio.get_running_loop().call_soon(hold_the_loop)
+    async with time_limit(LIMIT) as outer, time_limit(LIMIT) as inner:
+        assert await job.outcome() == "done"
+    assert not (outer.expired or inner.expired)
 
 
 @pytest.mark.parametrize("delay", [0, 0.1])

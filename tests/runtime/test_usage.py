@@ -29,12 +29,12 @@ def test_a_dollar_budget_says_when_it_cannot_count(capsys):
     assert "price of priced is unknown" in capsys.readouterr().err
 
 
-def test_a_replay_is_free_and_counted_as_saved():
+def test_a_replay_is_free_and_counted_as_saved(new_cell):
     pal.configure(records="records")
     agent = scripted(name="clerk", model=ScriptedLlm(costing(0.25), recorded=True))
     pal.run(agent, "Go")
     pal.configure(budget_tokens=0)
-    pal.runtime.session.session.begin_cell(None, ())
+    new_cell()
     pal.run(agent, "Go")
     assert (pal.usage().spent.dollars, pal.usage().saved.tokens) == (0.25, 100)
     row = ["clerk", "priced", "1", "100", "$0.2500", "1", "100", "$0.2500"]

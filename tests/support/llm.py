@@ -118,23 +118,21 @@ def model(spec, url=None, ask=nobody, **variables):
 
     Give `url` or a PROVIDER_BASE_URL: a provider's default address is a real service.
     """
-    from paladin_nb.adapters.llm.retry import RetryingLlm, VisionLlm
-    from paladin_nb.adapters.llm.tokens import PricedLlm
-    from paladin_nb.runtime.wiring import open_model
+    from paladin_nb.runtime.usage import Ledger
+    from paladin_nb.runtime.wiring import NamedLlm, live_model
 
-    return PricedLlm(VisionLlm(RetryingLlm(open_model(spec, url, variables.get, ask))))
+    bare = NamedLlm(spec, url, variables.get, ask) if isinstance(spec, str) else spec
+    return live_model(bare, Ledger())
 
 
 def adapter(spec, url, key=None, extra_body=None):
     """A wire format's own `LlmPort`, which makes one attempt."""
-    from paladin_nb.adapters.llm.chat import ChatCompletionsLlm
     from paladin_nb.adapters.llm.providers import Endpoint
-    from paladin_nb.runtime.wiring import adapter_for
+    from paladin_nb.runtime.wiring import ADAPTERS
 
     provider, _, name = spec.partition(":")
-    if extra_body:
-        return ChatCompletionsLlm(name, base_url=url, api_key=key, extra_body=extra_body)
-    return adapter_for(Endpoint(provider, name, url, key, key and "THE_KEY"))
+    endpoint = Endpoint(provider, name, url, key, key and "THE_KEY")
+    return ADAPTERS[endpoint.traits.api](endpoint, *filter(None, [extra_body]))
 
 
 async def address_and_key(provider, url=None, **variables):
@@ -158,6 +156,11 @@ def allow_silence(monkeypatch, seconds):
 
     for name, provider in PROVIDERS.items():
         monkeypatch.setitem(PROVIDERS, name, replace(provider, stall=seconds))
+
+
+def allow_idling(monkeypatch, seconds):
+    """A connection is otherwise kept for half a minute."""
+    monkeypatch.setattr("paladin_nb.adapters.llm.client.IDLE_SECONDS", seconds)
 
 
 def limit_claude_replies(monkeypatch, tokens):

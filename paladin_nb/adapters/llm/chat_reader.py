@@ -8,19 +8,17 @@ from typing import Any
 
 from paladin_nb.adapters.llm.errors import Reported, ended_badly, refused
 from paladin_nb.adapters.llm.providers import Endpoint
-from paladin_nb.adapters.llm.tokens import estimated_usage
-from paladin_nb.adapters.llm.wire import real_name, with_unique_ids
+from paladin_nb.adapters.llm.wire import Body, Reader, real_name
 from paladin_nb.core.llm import (
     CallDelta,
     Delta,
     LlmEvent,
     LlmRequest,
     ReasoningDelta,
-    Reply,
     TextDelta,
     Usage,
 )
-from paladin_nb.core.messages import Message, ProviderState, ToolCall
+from paladin_nb.core.messages import ToolCall
 from paladin_nb.core.tools import Armament
 
 _WRAPPERS = ("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```")
@@ -44,24 +42,17 @@ class _Call:
     extra: Any = None
 
 
-class ChatReader:
-    """A `Reader` that allows for the ways in which compatible servers differ."""
+class ChatReader(Reader):
+    """Allows for the ways in which compatible servers differ."""
 
     def __init__(self, request: LlmRequest, endpoint: Endpoint) -> None:
-        self.finished = self.ended = False
-        self._request, self._endpoint = request, endpoint
-        self._text: list[str] = []
+        super().__init__(request, endpoint)
         self._reasoning: list[str] = []
         self._reasoning_field = self._refusal = self._finish = self._opening = ""
         self._details: list[dict[str, Any]] = []
         self._calls: list[_Call] = []
-        self._usage: Usage | None = None
         # Text that may be a written call is held back, so that it is not shown as an answer.
         self._holding = bool(request.tools)
-
-    @property
-    def text(self) -> str:
-        return "".join(self._text)
 
     def read(self, event: Any) -> list[Delta]:
         if event.get("error"):
@@ -129,43 +120,27 @@ class ChatReader:
         return self._calls[-1]
 
     def conclude(self) -> list[LlmEvent]:
-        self._check_finish()
-        text, tools = self.text, self._request.tools
-        at_limit = self._finish in _AT_LIMIT
-        calls = [
-            ToolCall(
-                id=call.id, name=real_name(call.name, tools), arguments="".join(call.arguments)
-            )
-            for call in self._calls
-        ]
-        if self._holding and not calls and not at_limit and (calls := written_calls(text, tools)):
-            text = ""
-        message = Message(
-            role="assistant",
-            content=text,
-            calls=with_unique_ids(calls),
-            reasoning="".join(self._reasoning),
-            opaque=self._state(),
-        )
-        usage = self._usage or estimated_usage(self._request, message)
-        reply = Reply(message, usage, self._endpoint.name, "length" if at_limit else "stop")
-        return [TextDelta(text), reply] if self._holding and text else [reply]
-
-    def _check_finish(self) -> None:
         if self._refusal or self._finish.startswith(_FILTERED):
             raise refused(self._endpoint, self._refusal or self._finish)
         if any(word in self._finish for word in _BROKEN):
             raise ended_badly(self._endpoint, self._finish)
+        tools, at_limit = self._request.tools, self._finish in _AT_LIMIT
+        calls = [
+            ToolCall(
+                id=each.id, name=real_name(each.name, tools), arguments="".join(each.arguments)
+            )
+            for each in self._calls
+        ]
+        if self._holding and not (calls or at_limit) and (calls := written_calls(self.text, tools)):
+            self._text = []
+        reply = self._reply(calls, "".join(self._reasoning), self._state(), at_limit=at_limit)
+        return [TextDelta(self.text), reply] if self._holding and self.text else [reply]
 
-    def _state(self) -> ProviderState | None:
+    def _state(self) -> Body:
         extras = [call.extra for call in self._calls]
-        state = {
-            "field": self._reasoning_field,
-            "details": self._details,
-            "extras": extras if any(extras) else [],
-        }
-        kept = {key: value for key, value in state.items() if value}
-        return self._endpoint.state(**kept) if kept else None
+        state: Body = {"field": self._reasoning_field, "details": self._details}
+        state["extras"] = extras if any(extras) else []
+        return {key: value for key, value in state.items() if value}
 
 
 def _starts_anew(call: _Call, name: str, arguments: str) -> bool:

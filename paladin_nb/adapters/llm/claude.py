@@ -1,26 +1,22 @@
 """Anthropic's Messages API, with prompt caching."""
 
 import json
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from dataclasses import dataclass, field
-from types import ModuleType
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from paladin_nb.adapters.extras import require_extra
-from paladin_nb.adapters.llm.client import exchange, load_sdk
+from paladin_nb.adapters.llm.client import ServedLlm
 from paladin_nb.adapters.llm.errors import Reported, ended_badly, overflow, refused
 from paladin_nb.adapters.llm.providers import Endpoint
-from paladin_nb.adapters.llm.retry import Body, Extra, negotiate
-from paladin_nb.adapters.llm.tokens import estimated_usage
+from paladin_nb.adapters.llm.retry import Extra
 from paladin_nb.adapters.llm.wire import (
+    Body,
+    Reader,
     is_closed,
     real_name,
     system_with_schema,
     tool_parameters,
     well_formed,
     wire_name,
-    with_unique_ids,
 )
 from paladin_nb.core import prompts
 from paladin_nb.core.llm import (
@@ -29,11 +25,10 @@ from paladin_nb.core.llm import (
     LlmEvent,
     LlmRequest,
     ReasoningDelta,
-    Reply,
     TextDelta,
     Usage,
 )
-from paladin_nb.core.messages import Message, ProviderState, ToolCall
+from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.tools import Armament
 
 _WHOLE = ("end_turn", "tool_use", "stop_sequence")
@@ -41,43 +36,22 @@ _THOUGHTS = ("thinking", "redacted_thinking")
 _NO_TEMPERATURE = "Anthropic's API has no temperature, so that option was left out."
 _MAX_TOKENS = 32_000
 _CACHE = {"type": "ephemeral"}
-_EXTRAS = (
-    Extra("thinking", "thinking"),
-    Extra("max_tokens", "max_tokens", fallback=4096),
-    Extra("output_config", "output.(config|format)|schema|structured output"),
-)
 
 
-async def require_sdk() -> ModuleType:
-    require_extra("anthropic", "An anthropic: model")
-    return await load_sdk("anthropic")
+class ClaudeLlm(ServedLlm):
+    """The API has no temperature, so one that is set is left out, with a note."""
 
+    _sdk, _path = "anthropic", "/v1/messages"
+    _extras = (
+        Extra("thinking", "thinking"),
+        Extra("max_tokens", "max_tokens", fallback=4096),
+        Extra("output_config", "output.(config|format)|schema|structured output"),
+    )
 
-class ClaudeLlm:
-    """An `LlmPort`. The API has no temperature, so one that is set is left out, with a note."""
+    def _reader(self, request: LlmRequest) -> Reader:
+        return ClaudeReader(request, self.endpoint)
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
-
-    @property
-    def model_id(self) -> str:
-        return self.endpoint.name
-
-    async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        sdk = await require_sdk()
-
-        def send(body: Body) -> AsyncGenerator[LlmEvent, None]:
-            reader = ClaudeReader(request, self.endpoint)
-            return exchange("anthropic", self.endpoint, "/v1/messages", body, reader)
-
-        def build(request: LlmRequest) -> Body:
-            return self._body(request, sdk)
-
-        async with aclosing(negotiate(self.endpoint, request, _EXTRAS, build, send)) as events:
-            async for event in events:
-                yield event
-
-    def _body(self, request: LlmRequest, sdk: ModuleType) -> Body:
+    def _body(self, request: LlmRequest) -> Body:
         body: Body = {
             "model": self.endpoint.model,
             "messages": self._messages(request),
@@ -91,7 +65,9 @@ class ClaudeLlm:
             body["tools"] = [_tool(tool) for tool in request.tools]
         # The SDK's transform would turn a dict field into one that must be empty.
         if request.output_schema and is_closed(request.output_schema):
-            schema = sdk.transform_schema(dict(request.output_schema))
+            from anthropic import transform_schema
+
+            schema = transform_schema(dict(request.output_schema))
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         return body
 
@@ -174,22 +150,13 @@ class _Block:
         return {"type": "tool_use"} if self.call else self.start
 
 
-class ClaudeReader:
-    """A `Reader`."""
-
+class ClaudeReader(Reader):
     def __init__(self, request: LlmRequest, endpoint: Endpoint) -> None:
-        self.finished = self.ended = False
-        self._request, self._endpoint = request, endpoint
+        super().__init__(request, endpoint)
         self._blocks: dict[int, _Block] = {}
         self._counts: dict[str, int] = {}
-        self._stop = self._explanation = ""
-
-    @property
-    def text(self) -> str:
-        return self._joined("text", "")
-
-    def _joined(self, kind: str, separator: str) -> str:
-        return separator.join(each.text for each in self._blocks.values() if each.kind == kind)
+        self._stop = ""
+        self._stop_details: Body = {}
 
     def read(self, event: Any) -> list[Delta]:
         match event.get("type", "error"):
@@ -202,9 +169,7 @@ class ClaudeReader:
             case "message_delta":
                 self._count(event.get("usage"))
                 self._stop = event["delta"].get("stop_reason") or self._stop
-                self._explanation = (event["delta"].get("stop_details") or {}).get(
-                    "explanation", ""
-                )
+                self._stop_details = event["delta"].get("stop_details") or {}
                 self.finished = bool(self._stop)
             case "message_stop":
                 self.ended = True
@@ -227,30 +192,32 @@ class ClaudeReader:
         block.pieces.append(piece)
         if block.call:
             return [CallDelta(block.call.index, block.call.name, piece)]
-        return [TextDelta(piece) if block.kind == "text" else ReasoningDelta(piece)]
+        if block.kind != "text":
+            return [ReasoningDelta(piece)]
+        self._text.append(piece)
+        return [TextDelta(piece)]
 
     def _count(self, usage: dict[str, Any] | None) -> None:
         self._counts |= {key: n for key, n in (usage or {}).items() if isinstance(n, int)}
+        read = self._counts.get("cache_read_input_tokens", 0)
+        written = self._counts.get("cache_creation_input_tokens", 0)
+        if prompt := self._counts.get("input_tokens", 0) + read + written:
+            self._usage = Usage(prompt, self._counts.get("output_tokens", 0), read, written)
 
     def conclude(self) -> list[LlmEvent]:
         if self._stop == "refusal":
-            raise refused(self._endpoint, self._explanation or "refusal")
+            raise refused(self._endpoint, self._stop_details.get("explanation") or "refusal")
         if self._stop == "model_context_window_exceeded":
             raise overflow(self._endpoint)
         if self._stop not in (*_WHOLE, "max_tokens"):
             raise ended_badly(self._endpoint, self._stop)
-        message = Message(
-            role="assistant",
-            content=self.text,
-            calls=with_unique_ids(self._calls()),
-            reasoning=self._joined("thinking", "\n\n"),
-            opaque=self._state(),
-        )
-        usage = self._usage() or estimated_usage(self._request, message)
-        is_first = len(self._request.turn) == 1
-        notes = (_NO_TEMPERATURE,) if self._request.temperature is not None and is_first else ()
-        whole = self._stop in _WHOLE
-        return [Reply(message, usage, self._endpoint.name, "stop" if whole else "length", notes)]
+        blocks = self._blocks.values()
+        reasoning = "\n\n".join(block.text for block in blocks if block.kind == "thinking")
+        has_thought = any(block.kind in _THOUGHTS for block in blocks)
+        state = {"blocks": [block.kept() for block in blocks]} if has_thought else {}
+        reply = self._reply(self._calls(), reasoning, state, at_limit=self._stop == "max_tokens")
+        has_note = self._request.temperature is not None and len(self._request.turn) == 1
+        return [replace(reply, notes=(_NO_TEMPERATURE,)) if has_note else reply]
 
     def _calls(self) -> list[ToolCall]:
         return [
@@ -262,16 +229,3 @@ class ClaudeReader:
             for block in self._blocks.values()
             if block.call
         ]
-
-    def _state(self) -> ProviderState | None:
-        if not any(block.kind in _THOUGHTS for block in self._blocks.values()):
-            return None
-        return self._endpoint.state(blocks=[block.kept() for block in self._blocks.values()])
-
-    def _usage(self) -> Usage | None:
-        read = self._counts.get("cache_read_input_tokens", 0)
-        written = self._counts.get("cache_creation_input_tokens", 0)
-        prompt = self._counts.get("input_tokens", 0) + read + written
-        return (
-            Usage(prompt, self._counts.get("output_tokens", 0), read, written) if prompt else None
-        )

@@ -1,18 +1,19 @@
 """Streams one request through its provider's SDK, whatever the wire format."""
 
+from __future__ import annotations
+
 import asyncio
-import importlib
 import json
 import time
-from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
-from contextlib import aclosing, contextmanager, suppress
-from types import ModuleType
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from paladin_nb.adapters.llm.errors import (
+    KeyRefused,
     Reported,
     cut_off,
     diagnose,
@@ -20,15 +21,19 @@ from paladin_nb.adapters.llm.errors import (
     malformed,
     not_a_stream,
 )
-from paladin_nb.adapters.llm.providers import Endpoint
+from paladin_nb.adapters.llm.providers import Endpoint, forget_typed_key
+from paladin_nb.adapters.llm.retry import Extra, negotiate
+from paladin_nb.adapters.llm.wire import Body, Reader
 from paladin_nb.core.errors import LlmError
-from paladin_nb.core.llm import Delta, LlmEvent
+from paladin_nb.core.llm import Delta, LlmEvent, LlmRequest
 
+if TYPE_CHECKING:
+    from paladin_nb.adapters.llm.sdks import Sdk
 # httpx2 goes over all of a client's connections at each request, so a client is given few.
 _REQUESTS_PER_CLIENT = 8
-_sdks: dict[str, ModuleType] = {}
-# For each event loop and endpoint, its clients with the requests that each has under way.
-_clients: defaultdict[tuple[object, Endpoint], dict[Any, int]] = defaultdict(dict)
+IDLE_SECONDS = 30.0
+_sdks: dict[str, Sdk] = {}
+_clients: list[_Client] = []
 # How long a server may take to end its response after the last event, to keep its connection.
 _DRAIN_SECONDS = 1.0
 # A connection that timed out while this process worked so long may have been starved by it.
@@ -37,30 +42,42 @@ _BUSY_SECONDS = 0.4
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
-class Reader(Protocol):
-    """Gathers the events of one wire format into a reply."""
+class ServedLlm(ABC):
+    """The `LlmPort` of one wire format. It makes one attempt, and raises only our own errors.
 
-    finished: bool  # The server has said why the reply ended.
-    ended: bool  # No more events will come.
+    It is cheap to make, since connections belong to the event loop.
+    """
 
-    @property
-    def text(self) -> str: ...
+    _sdk: str
+    _path: str
+    # The parts of a body that are our own idea, and are withdrawn if the model rejects them.
+    _extras: Sequence[Extra]
 
-    def read(self, event: Any) -> list[Delta]: ...
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint, self.model_id = endpoint, endpoint.name
 
-    def conclude(self) -> list[LlmEvent]:
-        """Any deltas that were held back, and then the reply."""
+    def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        def send(body: Body) -> AsyncGenerator[LlmEvent, None]:
+            return _exchange(self._sdk, self.endpoint, self._path, body, self._reader(request))
+
+        return negotiate(self.endpoint, request, self._extras, self._body, send)
+
+    @abstractmethod
+    def _body(self, request: LlmRequest) -> Body: ...
+
+    @abstractmethod
+    def _reader(self, request: LlmRequest) -> Reader: ...
 
 
-async def exchange(
-    sdk_name: str, endpoint: Endpoint, path: str, body: Mapping[str, Any], reader: Reader
+async def _exchange(
+    sdk_name: str, endpoint: Endpoint, path: str, body: Body, reader: Reader
 ) -> AsyncGenerator[LlmEvent, None]:
-    """Posts `body` and yields what `reader` makes of the answer. Raises only our own errors."""
+    """Posts `body` and yields what `reader` makes of the answer."""
     sdk = await load_sdk(sdk_name)
     failure: LlmError | None = None
     cpu_before = time.process_time()
     try:
-        with sdk_client(sdk, endpoint) as client:
+        async with _client(sdk, endpoint) as client:
             response = await sdk.send(client, endpoint, path, _encoded(body))
             async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
                 await _require_stream(endpoint, response, chunks)
@@ -73,12 +90,12 @@ async def exchange(
                     if reader.ended:
                         await _drain(response, chunks)
                         break
-    except sdk.STATUS_ERROR as error:
+    except sdk.status_error as error:
         answer = error.response
         failure = diagnose(endpoint, body, answer.status_code, answer.text, answer.headers)
     except Reported as error:
         failure = diagnose(endpoint, body, error.status, error.text, {})
-    except sdk.NETWORK_ERRORS as error:
+    except sdk.network_errors as error:
         busy = time.process_time() - cpu_before > _BUSY_SECONDS
         failure = None if reader.finished else from_network(endpoint, error, busy)
     except LlmError as error:
@@ -94,6 +111,8 @@ def _outcome(endpoint: Endpoint, reader: Reader, failure: LlmError | None) -> li
             raise failure or cut_off(endpoint.name)
         return reader.conclude()
     except LlmError as error:
+        if isinstance(error, KeyRefused):
+            forget_typed_key(endpoint)
         error.partial_text = reader.text
         raise
 
@@ -139,21 +158,57 @@ def _encoded(value: Any) -> bytes:
         return json.dumps(value, ensure_ascii=False).encode(errors="replace")
 
 
-async def load_sdk(name: str) -> ModuleType:
-    """One of our `sdk_*` modules. Its slow import runs in a thread, so interrupts stay quick."""
+async def load_sdk(name: str) -> Sdk:
+    """Its slow import runs in a thread, so that interrupts stay quick."""
+
+    def load() -> Sdk:
+        from paladin_nb.adapters.llm.sdks import Sdk
+
+        return Sdk(name)
+
     if name not in _sdks:
-        _sdks[name] = await asyncio.to_thread(importlib.import_module, f"{__package__}.sdk_{name}")
+        _sdks[name] = await asyncio.to_thread(load)
     return _sdks[name]
 
 
-@contextmanager
-def sdk_client(sdk: ModuleType, endpoint: Endpoint) -> Iterator[Any]:
+class _Client:
+    """An SDK's client for one endpoint and event loop. It closes when idle, or with its loop."""
+
+    def __init__(self, sdk: Sdk, endpoint: Endpoint) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.key, self.client = (self._loop, endpoint), sdk.connect(endpoint)
+        self.requests, self.was_used = 0, False
+        self.lifetime = self._live()
+        self._loop.call_later(IDLE_SECONDS, self._close_if_idle)
+        _clients.append(self)
+
+    async def _live(self) -> AsyncGenerator[None, None]:
+        # A loop closes its suspended generators as it shuts down, and offers no other hook.
+        try:
+            yield
+        finally:
+            with suppress(ValueError):
+                _clients.remove(self)
+            await self.client.close()
+
+    def _close_if_idle(self) -> None:
+        if self.requests or self.was_used:
+            self.was_used = False
+            self._loop.call_later(IDLE_SECONDS, self._close_if_idle)
+        else:
+            _clients.remove(self)
+            self._closing = asyncio.ensure_future(self.lifetime.aclose())
+
+
+@asynccontextmanager
+async def _client(sdk: Sdk, endpoint: Endpoint) -> AsyncIterator[Any]:
     """A client with room for one more request."""
-    busy = _clients[asyncio.get_running_loop(), endpoint]
-    free = (client for client, requests in busy.items() if requests < _REQUESTS_PER_CLIENT)
-    client = next(free, None) or sdk.connect(endpoint)
-    busy[client] = busy.get(client, 0) + 1
+    key = asyncio.get_running_loop(), endpoint
+    free = (each for each in _clients if each.requests < _REQUESTS_PER_CLIENT and each.key == key)
+    if (chosen := next(free, None)) is None:
+        await anext((chosen := _Client(sdk, endpoint)).lifetime)
+    chosen.requests += 1
     try:
-        yield client
+        yield chosen.client
     finally:
-        busy[client] -= 1
+        chosen.requests, chosen.was_used = chosen.requests - 1, True

@@ -182,7 +182,7 @@ def from_network(endpoint: Endpoint, error: BaseException, was_busy: bool) -> Ll
         kind = LlmError if was_busy and "ConnectTimeout" in kinds else ModelUnavailable
         return kind.because(cause, _reach_fix(endpoint), is_retryable=True)
     if kinds & {"ReadTimeout", "WriteTimeout"}:
-        seconds = endpoint.stall or endpoint.traits.stall
+        seconds = endpoint.traits.stall
         return _transient(f"{endpoint.name} sent nothing for {seconds:g} s", "Try again later.")
     return cut_off(endpoint.name)
 

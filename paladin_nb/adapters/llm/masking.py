@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 from paladin_nb.adapters.secrets import MASK, known_secrets, mask, mask_known, masked
 from paladin_nb.core.llm import LlmEvent, LlmRequest
 from paladin_nb.core.messages import Message
-from paladin_nb.core.ports import LlmPort
+from paladin_nb.core.ports import LlmPort, LlmWrapper
 from paladin_nb.core.tools import Armament
 
 Part = TypeVar("Part", Message, Armament)
 
 
-class MaskedLlm:
-    """An `LlmPort` wrapper for one run."""
+class MaskedLlm(LlmWrapper):
+    """No request passes it with a secret, whoever wrote the request. It serves one run."""
 
     def __init__(self, llm: LlmPort) -> None:
-        self.model_id, self._llm = llm.model_id, llm
+        super().__init__(llm)
         self._secrets: object = None
         # Each request repeats the one before. Keeping the original keeps its id from being reused.
         self._done: dict[int, tuple[object, Any]] = {}

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
@@ -15,48 +15,60 @@ from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
 from paladin_nb.core.llm import ModelSpec
 from paladin_nb.core.messages import Message, ProviderState
 
+AskSecret = Callable[[str], Awaitable[str | None]]
+
+# The key for an address that is no provider's own.
+OTHER_KEY = "PALADIN_API_KEY"
+_OLLAMA_PORT = 11434
+# Typed keys stay out of os.environ, where model-written code and child processes would find them.
+_typed: dict[str, str] = {}
+_asking: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
+
 
 @dataclass(frozen=True, slots=True)
 class Provider:
-    """`stall` is the seconds of silence after which a request is given up and sent again."""
+    """All that differs between providers.
+
+    `price_list` is its name in genai-prices, and `stall` the seconds of silence after which a
+    request is given up and sent again.
+    """
 
     base_url: str | None = None
     key_variable: str | None = None
+    price_list: str | None = None
+    api: Literal["chat", "responses", "claude", "embedded"] = "chat"
     is_hosted: bool = True
+    is_free: bool = False
     sees_images: bool = True
     stall: float | None = 120.0
 
 
-# The key for an address that is no provider's own.
-OTHER_KEY = "PALADIN_API_KEY"
-
 PROVIDERS = {
-    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", stall=240.0),
-    "anthropic": Provider("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
-    "deepseek": Provider("https://api.deepseek.com", "DEEPSEEK_API_KEY"),
-    "gemini": Provider("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
-    "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "openai": Provider(
+        "https://api.openai.com/v1", "OPENAI_API_KEY", "openai", "responses", stall=240.0
+    ),
+    "anthropic": Provider("https://api.anthropic.com", "ANTHROPIC_API_KEY", "anthropic", "claude"),
+    "deepseek": Provider("https://api.deepseek.com", "DEEPSEEK_API_KEY", "deepseek"),
+    "gemini": Provider(
+        "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", "google"
+    ),
+    "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter"),
     "compatible": Provider(None, OTHER_KEY, is_hosted=False),
     # A CPU can take minutes to read a prompt, so only the run's timeout limits these two.
-    "ollama": Provider("http://127.0.0.1:11434/v1", is_hosted=False, stall=None),
-    "local": Provider(is_hosted=False, sees_images=False, stall=None),
+    "ollama": Provider("http://127.0.0.1:11434/v1", is_hosted=False, is_free=True, stall=None),
+    "local": Provider(api="embedded", is_hosted=False, is_free=True, sees_images=False, stall=None),
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    """Where requests go.
-
-    `key_variable` is where the user puts the key for this address. `stall` replaces the provider's
-    limit on silence, in seconds.
-    """
+    """One model at one address. `key_variable` is where the user puts the key for it."""
 
     provider: str
     model: str
     base_url: str = field(repr=False)
     api_key: str | None = field(default=None, repr=False)
     key_variable: str | None = None
-    stall: float | None = None
 
     def __post_init__(self) -> None:
         check_key(self.api_key or "", self.key_variable or "api_key")
@@ -68,7 +80,7 @@ class Endpoint:
 
     @property
     def traits(self) -> Provider:
-        return PROVIDERS.get(self.provider, PROVIDERS["compatible"])
+        return PROVIDERS[self.provider]
 
     @property
     def has_providers_key(self) -> bool:
@@ -111,14 +123,6 @@ def check_key(key: str, name: str) -> str:
             f"{name} holds a line break or a character that is not ASCII. Copy the key again."
         )
     return key
-
-
-AskSecret = Callable[[str], Awaitable[str | None]]
-
-_OLLAMA_PORT = 11434
-# Typed keys stay out of os.environ, where model-written code and child processes would find them.
-_typed: dict[str, str] = {}
-_asking: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
 
 
 async def find_endpoint(

@@ -1,15 +1,16 @@
 """OpenAI's Responses API, with nothing stored on the server."""
 
 import re
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from paladin_nb.adapters.llm.client import exchange
+from paladin_nb.adapters.llm.client import ServedLlm
 from paladin_nb.adapters.llm.errors import Reported, cut_off, ended_badly, refused
 from paladin_nb.adapters.llm.providers import Endpoint
-from paladin_nb.adapters.llm.retry import Body, Extra, negotiate
-from paladin_nb.adapters.llm.tokens import estimated_usage
+from paladin_nb.adapters.llm.retry import Extra
 from paladin_nb.adapters.llm.wire import (
+    Body,
+    Reader,
     data_url,
     is_closed,
     real_name,
@@ -19,7 +20,6 @@ from paladin_nb.adapters.llm.wire import (
     well_formed,
     wire_arguments,
     wire_name,
-    with_unique_ids,
 )
 from paladin_nb.core import prompts
 from paladin_nb.core.llm import (
@@ -28,7 +28,6 @@ from paladin_nb.core.llm import (
     LlmEvent,
     LlmRequest,
     ReasoningDelta,
-    Reply,
     TextDelta,
     Usage,
 )
@@ -36,30 +35,21 @@ from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.tools import Armament
 
 _AT_LIMIT = "max_output_tokens"
-_EXTRAS = (
-    Extra("include", r"\binclude\b|encrypted content is not supported"),
-    Extra("reasoning", "reasoning"),
-    Extra("text", r"text\.format|response_format"),
-)
 _NEVER_REASONS = re.compile(r"(ft:)?(gpt-[34]|chatgpt)")
 
 
-class ResponsesLlm:
-    """An `LlmPort`. Each request carries the whole conversation, with its encrypted reasoning."""
+class ResponsesLlm(ServedLlm):
+    """Each request carries the whole conversation, with its encrypted reasoning."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
+    _sdk, _path = "openai", "/responses"
+    _extras = (
+        Extra("include", r"\binclude\b|encrypted content is not supported"),
+        Extra("reasoning", "reasoning"),
+        Extra("text", r"text\.format|response_format"),
+    )
 
-    @property
-    def model_id(self) -> str:
-        return self.endpoint.name
-
-    def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        def send(body: Body) -> AsyncGenerator[LlmEvent, None]:
-            reader = ResponsesReader(request, self.endpoint)
-            return exchange("openai", self.endpoint, "/responses", body, reader)
-
-        return negotiate(self.endpoint, request, _EXTRAS, self._body, send)
+    def _reader(self, request: LlmRequest) -> Reader:
+        return ResponsesReader(request, self.endpoint)
 
     def _body(self, request: LlmRequest) -> Body:
         items = [item for message in well_formed(request) for item in self._items(message)]
@@ -130,23 +120,16 @@ def _format(schema: Mapping[str, Any]) -> Body:
     return {"type": "json_schema", "name": "answer", "schema": sent, "strict": closed}
 
 
-class ResponsesReader:
-    """A `Reader`. Deltas serve the display; the reply is made from the finished items."""
+class ResponsesReader(Reader):
+    """Deltas serve the display; the reply is made from the finished items."""
 
     def __init__(self, request: LlmRequest, endpoint: Endpoint) -> None:
-        self.finished = self.ended = False
-        self._request, self._endpoint = request, endpoint
-        self._text: list[str] = []
+        super().__init__(request, endpoint)
         self._reasoning: list[str] = []
         self._open_calls: dict[str | None, CallDelta] = {}
         self._items: list[dict[str, Any]] = []
         self._calls: list[ToolCall] = []
         self._refusal = self._unfinished = ""
-        self._usage: Usage | None = None
-
-    @property
-    def text(self) -> str:
-        return "".join(self._text)
 
     def read(self, event: Any) -> list[Delta]:
         match event.get("type", "error"):
@@ -205,10 +188,7 @@ class ResponsesReader:
         self._refusal = self._refusal or "".join(part.get("refusal") or "" for part in parts)
         if usage := response.get("usage"):
             details = usage.get("input_tokens_details") or {}
-            read, written = (
-                details.get("cached_tokens") or 0,
-                details.get("cache_write_tokens") or 0,
-            )
+            read, written = (details.get(n) or 0 for n in ("cached_tokens", "cache_write_tokens"))
             self._usage = Usage(usage["input_tokens"], usage["output_tokens"], read, written)
         self.finished = self.ended = True
 
@@ -219,17 +199,9 @@ class ResponsesReader:
             raise ended_badly(self._endpoint, self._unfinished)
         if not self._unfinished and len(self._calls) < len(self._open_calls):
             raise cut_off(self._endpoint.name)
-        message = Message(
-            role="assistant",
-            content=self.text,
-            calls=with_unique_ids(self._calls),
-            reasoning="".join(self._reasoning),
-            opaque=self._endpoint.state(items=self._items) if self._needs_items_back() else None,
-        )
-        usage = self._usage or estimated_usage(self._request, message)
-        return [
-            Reply(message, usage, self._endpoint.name, "length" if self._unfinished else "stop")
-        ]
+        state = {"items": self._items} if self._needs_items_back() else {}
+        at_limit = self._unfinished == _AT_LIMIT
+        return [self._reply(self._calls, "".join(self._reasoning), state, at_limit=at_limit)]
 
     def _needs_items_back(self) -> bool:
         thoughts = [item for item in self._items if item["type"] == "reasoning"]

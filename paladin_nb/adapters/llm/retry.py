@@ -15,13 +15,17 @@ from paladin_nb.adapters.llm.errors import ImagesRefused, Rejected, cut_off
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.llm.tokens import request_tokens, shrink
+from paladin_nb.adapters.llm.wire import Body
 from paladin_nb.core import prompts
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Image, Message
-from paladin_nb.core.ports import LlmPort
+from paladin_nb.core.ports import LlmPort, LlmWrapper
 from paladin_nb.core.tools import PYTHON_TOOL
 
+# Signed reasoning is bound to an account and to the messages before it. A record made by someone
+# else, or a conversation with a turn dropped, breaks that.
+_STALE = re.compile(r"signature|encrypted|thinking`? block|different conversation|\brs_\w")
 ATTEMPTS = 6
 # With the pauses doubling, this many outlast a limit that is counted by the minute.
 SHARED_ATTEMPTS = 8
@@ -31,7 +35,7 @@ FIRST_DELAY, _LONGEST_DELAY, _LONGEST_ASKED = 0.5, 30.0, 120.0
 _UNREACHABLE_ATTEMPTS, _UNREACHABLE_SECONDS = 3, 1.0
 
 
-class RetryingLlm:
+class RetryingLlm(LlmWrapper):
     """Sends a request again after a transient failure, and once more, smaller, after an overflow.
 
     Each new attempt is announced by a `Restart`. The run's timeout bounds the waiting. The rows of
@@ -39,7 +43,8 @@ class RetryingLlm:
     """
 
     def __init__(self, llm: LlmPort, limiter: Limiter | None = None) -> None:
-        self.model_id, self._llm, self._limiter = llm.model_id, llm, limiter
+        super().__init__(llm)
+        self._limiter = limiter
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         notes: tuple[str, ...] = ()
@@ -133,25 +138,21 @@ def _delay(error: LlmError, failures: int) -> float:
     return min(first * 2.0 ** (failures - 1), _LONGEST_DELAY) * random.uniform(0.5, 1)
 
 
-class VisionLlm:
+class VisionLlm(LlmWrapper):
     """Scales images down. No list says which models can see, so a refusal is how it learns.
 
     The user is told of that refusal, and of each image that the model misses, except the plots
     that a blind model drew itself: those are for the user.
     """
 
-    def __init__(self, inner: LlmPort, *, sees: bool = True) -> None:
-        self._inner = inner
+    def __init__(self, llm: LlmPort, *, sees: bool = True) -> None:
+        super().__init__(llm)
         self._sees = sees
-
-    @property
-    def model_id(self) -> str:
-        return self._inner.model_id
 
     def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         if any(message.images for message in request.messages):
             return self._with_images(request)
-        return self._inner.stream(request)
+        return self._llm.stream(request)
 
     async def _with_images(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         is_news = False
@@ -166,7 +167,7 @@ class VisionLlm:
                 lost = [message for message in lost if message.tool_name != PYTHON_TOOL]
                 note = "This model cannot see images, so it was not shown one."
             try:
-                async with aclosing(self._inner.stream(sent)) as events:
+                async with aclosing(self._llm.stream(sent)) as events:
                     async for event in events:
                         if isinstance(event, Reply) and (lost or is_news):
                             event = replace(event, notes=(*event.notes, note))
@@ -197,13 +198,6 @@ def _rewrite(
     new = takewhile(lambda pair: pair[0].role != "assistant", pairs)
     lost = [after for before, after in new if len(after.images) < len(before.images)]
     return replace(request, history=history, turn=turn), lost
-
-
-Body = dict[str, Any]
-
-# Signed reasoning is bound to an account and to the messages before it. A record made by someone
-# else, or a conversation with a turn dropped, breaks that.
-_STALE = re.compile(r"signature|encrypted|thinking`? block|different conversation|\brs_\w")
 
 
 class Extra(NamedTuple):

@@ -7,11 +7,13 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
+from paladin_nb.adapters.llm.providers import PROVIDERS, Provider
 from paladin_nb.core import prompts
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, Usage
 from paladin_nb.core.messages import Message
-from paladin_nb.core.ports import LlmPort
+from paladin_nb.core.ports import LlmPort, LlmWrapper
 
+_loaded_lists: set[str] = set()
 _MOST_FOR_REPLY = 4096
 # Even in the tightest fit a result keeps this many tokens, which is enough for an error's name.
 _LEAST_PER_RESULT = 60
@@ -116,48 +118,33 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-_FREE = ("local", "ollama")
-_LISTED_AS = {
-    "openai": "openai",
-    "anthropic": "anthropic",
-    "deepseek": "deepseek",
-    "gemini": "google",
-    "openrouter": "openrouter",
-}
-_loaded: set[str] = set()
+class PricedLlm(LlmWrapper):
+    """Sets `Usage.dollars` from genai-prices' own lists, unless the model reported it."""
 
+    def __init__(self, llm: LlmPort) -> None:
+        super().__init__(llm)
+        name, _, self._model = map(str.strip, llm.model_id.partition(":"))
+        self._provider = PROVIDERS.get(name, Provider())
 
-class PricedLlm:
-    """Sets `Usage.dollars`, unless the model reported it or its price is unknown."""
-
-    def __init__(self, inner: LlmPort) -> None:
-        self._inner = inner
-        self._provider, _, self._model = (part.strip() for part in inner.model_id.partition(":"))
-
-    @property
-    def model_id(self) -> str:
-        return self._inner.model_id
-
-    def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        if self._provider in _FREE or self._provider in _LISTED_AS:
-            return self._priced(request)
-        return self._inner.stream(request)
-
-    async def _priced(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        if self._provider in _LISTED_AS and self._provider not in _loaded:
+    async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        if (listed := self._provider.price_list) and listed not in _loaded_lists:
             # The first look-up loads the price list, which would hold up the event loop.
             await asyncio.to_thread(self._dollars, Usage())
-            _loaded.add(self._provider)
-        async with aclosing(self._inner.stream(request)) as events:
+            _loaded_lists.add(listed)
+        async with aclosing(self._forward(request, self._priced)) as events:
             async for event in events:
-                if isinstance(event, Reply) and event.usage.dollars is None:
-                    usage = replace(event.usage, dollars=self._dollars(event.usage))
-                    event = replace(event, usage=usage)
                 yield event
 
+    def _priced(self, reply: Reply) -> Reply:
+        if reply.usage.dollars is not None:
+            return reply
+        return replace(reply, usage=replace(reply.usage, dollars=self._dollars(reply.usage)))
+
     def _dollars(self, usage: Usage) -> float | None:
-        if self._provider in _FREE:  # Ollama passes its "cloud" models on to a paid service.
+        if self._provider.is_free:  # Ollama passes its "cloud" models on to a paid service.
             return None if self._model.endswith((":cloud", "-cloud")) else 0.0
+        if not (listed := self._provider.price_list):
+            return None
         import genai_prices
 
         try:
@@ -167,9 +154,7 @@ class PricedLlm:
                 cache_read_tokens=usage.cache_read_tokens,
                 cache_write_tokens=usage.cache_write_tokens,
             )
-            listed = _LISTED_AS[self._provider]
-            return float(
-                genai_prices.calc_price(counts, self._model, provider_id=listed).total_price
-            )
+            price = genai_prices.calc_price(counts, self._model, provider_id=listed)
         except (LookupError, ValueError):  # An unlisted model, or counts that do not add up.
             return None
+        return float(price.total_price)

@@ -1,8 +1,9 @@
-"""What the three wire formats share: legal names, well-formed conversations, and schemas."""
+"""What the three wire formats share: names, conversations, schemas and the reply."""
 
 import hashlib
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -10,11 +11,14 @@ from uuid import uuid4
 
 from pydantic_core import from_json
 
+from paladin_nb.adapters.llm.providers import Endpoint
+from paladin_nb.adapters.llm.tokens import estimated_usage
 from paladin_nb.core import prompts
-from paladin_nb.core.llm import LlmRequest
+from paladin_nb.core.llm import Delta, LlmEvent, LlmRequest, Reply, Usage
 from paladin_nb.core.messages import Image, Message, ToolCall
 from paladin_nb.core.tools import Armament
 
+Body = dict[str, Any]
 _BY_NAME = ("properties", "$defs")
 _LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _RENAMED = re.compile(r"-[0-9a-f]{10}$")
@@ -47,7 +51,7 @@ def wire_arguments(call: ToolCall) -> str:
     return call.arguments if is_object else "{}"
 
 
-def with_unique_ids(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:
+def _with_unique_ids(calls: Iterable[ToolCall]) -> tuple[ToolCall, ...]:
     """The calls of one reply, with a new id for each that is missing or repeated."""
     unique: dict[str, ToolCall] = {}
     for call in calls:
@@ -159,3 +163,40 @@ def strict(schema: Mapping[str, Any]) -> dict[str, Any]:
     if "properties" in schema:
         result |= {"required": list(schema["properties"]), "additionalProperties": False}
     return result
+
+
+class Reader(ABC):
+    """Gathers the events of one wire format into a reply."""
+
+    finished = False  # The server has said why the reply ended.
+    ended = False  # No more events will come.
+
+    def __init__(self, request: LlmRequest, endpoint: Endpoint) -> None:
+        self._request, self._endpoint = request, endpoint
+        self._text: list[str] = []
+        self._usage: Usage | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(self._text)
+
+    @abstractmethod
+    def read(self, event: Any) -> list[Delta]: ...
+
+    @abstractmethod
+    def conclude(self) -> list[LlmEvent]:
+        """Any deltas that were held back, and then the reply."""
+
+    def _reply(
+        self, calls: Iterable[ToolCall], reasoning: str, state: Body, *, at_limit: bool
+    ) -> Reply:
+        """`state` is what the model needs back. Usage that the server left out is estimated."""
+        message = Message(
+            role="assistant",
+            content=self.text,
+            calls=_with_unique_ids(calls),
+            reasoning=reasoning,
+            opaque=self._endpoint.state(**state) if state else None,
+        )
+        usage = self._usage or estimated_usage(self._request, message)
+        return Reply(message, usage, self._endpoint.name, "length" if at_limit else "stop")

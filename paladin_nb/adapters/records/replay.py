@@ -18,7 +18,7 @@ from paladin_nb.core.context import Run, current, notify
 from paladin_nb.core.errors import ReplayMiss, ToolNotFound
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
 from paladin_nb.core.messages import Recording
-from paladin_nb.core.ports import LlmPort
+from paladin_nb.core.ports import LlmPort, LlmWrapper
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
 
 Make = Callable[[Tool], Awaitable[ArmamentResult]]
@@ -137,13 +137,13 @@ class Place:
     is_live: bool = False
 
 
-class RecordedLlm:
+class RecordedLlm(LlmWrapper):
     """Serves one agent for one turn at a time. `named` is whether the notebook chose the model."""
 
     def __init__(self, llm: LlmPort, recorder: Recorder, *, named: bool) -> None:
-        self.model_id = llm.model_id
+        super().__init__(llm)
         self.place: Place | None = None
-        self._llm, self._recorder, self._named = llm, recorder, named
+        self._recorder, self._named = recorder, named
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         place, wanted = self._advance(request)

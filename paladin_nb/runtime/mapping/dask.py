@@ -1,6 +1,5 @@
 """A map on Dask. Workers run batches of rows, and the kernel alone reads and writes records."""
 
-import asyncio
 import pickle
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,7 +11,7 @@ from paladin_nb.adapters.cluster import Cluster, WorkersDied
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.replay import Recorder
 from paladin_nb.adapters.records.rows import CarriedLines, Line, RowStore
-from paladin_nb.core.context import Run, RunOptions, all_or_none, entering, notify
+from paladin_nb.core.context import Run, RunOptions, all_or_none, entering, notify, task_group
 from paladin_nb.core.errors import (
     BudgetExceeded,
     ConfigurationError,
@@ -31,6 +30,7 @@ from paladin_nb.runtime.script_view import ScriptView
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.settings import Settings
 from paladin_nb.runtime.usage import Ledger
+from paladin_nb.runtime.wiring import Wiring
 from paladin_nb.runtime.workspace import Workspace
 
 _DIED = "Every Dask worker that took this row's batch died."
@@ -103,7 +103,7 @@ async def _work(setup: WorkerSetup, batch: Batch) -> None:
 
     session, limiter = _session(setup, batch), Limiter(len(batch.rows))
     records = _records(setup, batch, session)
-    runner = RowRunner(session, setup.agent, setup.columns, records, limiter, remark)
+    runner = RowRunner(Wiring(session, limiter), setup.agent, setup.columns, records, remark)
 
     async def run(row: Row) -> None:
         try:
@@ -182,16 +182,13 @@ class DaskRunner:
         limiter = dispatch.progress.limiter
         if not await self._cluster.threads():
             notify("The Dask cluster has no workers yet.")
-        try:
-            async with asyncio.TaskGroup() as batches:
-                while True:
-                    size = max(1, int(limiter.limit / max(await self._cluster.threads(), 1)))
-                    await limiter.acquire(size)
-                    if not (rows := dispatch.take(size)):
-                        break
-                    batches.create_task(self._send(rows, size, dispatch, records))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        async with task_group() as batches:
+            while True:
+                size = max(1, int(limiter.limit / max(await self._cluster.threads(), 1)))
+                await limiter.acquire(size)
+                if not (rows := dispatch.take(size)):
+                    break
+                batches.create_task(self._send(rows, size, dispatch, records))
 
     async def _send(
         self, rows: list[Row], places: int, dispatch: Dispatch, records: RowRecords | None
@@ -207,7 +204,7 @@ class DaskRunner:
             batch = await self._cluster.call(run_batch, self._setup, pickle.dumps(batch))
         except WorkersDied:
             batch.outcomes = [(row, Outcome(error=_DIED)) for row in rows]
-        self._ledger.merge(batch.ledger)
+        self._ledger.merge(batch.ledger.rows.values())
         if records:
             _record(batch, records)
         _report(batch, dispatch)

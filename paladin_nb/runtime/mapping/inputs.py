@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.llm import ModelSpec
+from paladin_nb.core.llm import check_model
 
 _BRACES = re.compile(r"\{\{(?P<escaped>[^{}\n]*)\}\}|\{(?P<field>[^{}\n]*)\}")
 # Braces around anything else, such as JSON or code, are plain text unless a column has that name.
@@ -35,10 +35,7 @@ class MapOptions:
             _require_count("limit", self.limit)
         if not isinstance(self.prefix, str):
             raise ConfigurationError(f"prefix must be text, not {self.prefix!r:.40}.")
-        if isinstance(self.model, str):
-            ModelSpec.parse(self.model)
-        elif self.model is not None and not hasattr(self.model, "stream"):
-            raise ConfigurationError(f"model must be a spec or an LlmPort, not {self.model!r:.40}.")
+        check_model(self.model)
 
 
 def _require_count(name: str, value: object) -> None:

@@ -25,6 +25,7 @@ from paladin_nb.runtime.mapping.inputs import MapOptions, Template
 from paladin_nb.runtime.mapping.progress import SHOWN_ROWS, MapProgress, Row
 from paladin_nb.runtime.mapping.rows import Dispatch, RowRecords, RowRunner
 from paladin_nb.runtime.session import Session
+from paladin_nb.runtime.wiring import Wiring
 
 _EXCERPT = 200
 # Counting never waits, so it makes way this often for an interrupt and for other runs.
@@ -115,9 +116,8 @@ class MapJob:
         if self._dask:
             await self._dask.run(dispatch, records)
             return
-        runner = RowRunner(
-            self._session, self._agent, self._columns, records, progress.limiter, progress.remark
-        )
+        wiring = Wiring(self._session, progress.limiter)
+        runner = RowRunner(wiring, self._agent, self._columns, records, progress.remark)
         await dispatch.each(runner.run, min(progress.limiter.places, len(missing)))
 
     async def _survey(self) -> set[int]:

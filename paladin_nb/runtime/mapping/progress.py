@@ -53,7 +53,7 @@ class Outcome:
         if reply.recording:
             time = reply.recording.recorded_at
             self.recorded_at = min(time, self.recorded_at or time)
-        if not (reply.recording and reply.recording.replayed):
+        if not reply.is_replayed:
             self.spent += reply.usage
             self.replayed = False
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 
-from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.replay import Recorder
 from paladin_nb.adapters.records.rows import Lines, RowRecorder, RowStore
 from paladin_nb.adapters.secrets import mask
@@ -19,11 +18,11 @@ from paladin_nb.core.events import Event, Notice, Progress, Replied, RunEnded, S
 from paladin_nb.core.messages import user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
+from paladin_nb.core.scheduler import limit_reached
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.progress import MapProgress, Outcome, Row, cause_of
-from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.task import MAX_TASK_CHARACTERS
-from paladin_nb.runtime.wiring import Endpoints, Wiring
+from paladin_nb.runtime.wiring import Wiring
 
 # These would hit every row.
 STOPS_THE_MAP = (errors.ModelUnavailable, errors.ConfigurationError, errors.RunHalted)
@@ -102,13 +101,11 @@ class RowRecords:
 class RowRunner:
     """`remark` is given the rows' notices and waits. No trace of a row is kept."""
 
-    session: Session
+    wiring: Wiring
     agent: Agent
     columns: AnswerColumns
     records: RowRecords | None
-    limiter: Limiter
     remark: Sink
-    endpoints: Endpoints = field(default_factory=dict)
 
     async def run(self, row: Row) -> Outcome:
         """Raises only what `STOPS_THE_MAP`."""
@@ -146,12 +143,10 @@ class RowRunner:
         self, row: Row, recorder: Recorder | None, outcome: Outcome | None = None
     ) -> Outcome:
         outcome = outcome or Outcome()
-        wiring = Wiring(
-            self.session, recorder, remembers=False, limiter=self.limiter, endpoints=self.endpoints
-        )
+        service = self.wiring.service(recorder, remembers=False)
         task, sink = user_message(row.prompt), partial(self._note, outcome)
         try:
-            result = await wiring.service.run(self.agent, task, sink=sink)
+            result = await service.run(self.agent, task, sink=sink)
         except (*STOPS_THE_MAP, AssertionError):  # A test's failure must reach the test.
             raise
         except (errors.PaladinError, errors.ArsenalError) as error:
@@ -185,10 +180,8 @@ class RowRunner:
 
     def _read(self, result: PaladinResult, outcome: Outcome) -> None:
         name, reason = self.agent.name, result.stop_reason
-        if reason == StopReason.TIMEOUT:
-            outcome.error = f"{name} ran out of time, at {self.agent.timeout:g} s."
-        elif reason == StopReason.MAX_LOOPS:
-            outcome.error = f"{name} used all its loops before it had an answer."
+        if reason.is_limit():
+            outcome.error = limit_reached(name, self.agent, reason)
         elif self.columns.annotation is None:
             outcome.cells = self.columns.cells(result.output)
         elif reason == StopReason.COMPLETED and (

@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import json
 import os
 import shutil
 import socket
@@ -13,7 +14,17 @@ import pytest
 
 import paladin_nb as pal
 from tests.support.chat_server import ChatServer, Fail, Say, _Handler
-from tests.support.llm import adapter, agent, allow_silence, ask, model, reply_of, request, until
+from tests.support.llm import (
+    adapter,
+    agent,
+    allow_idling,
+    allow_silence,
+    ask,
+    model,
+    reply_of,
+    request,
+    until,
+)
 from tests.support.provider_servers import SERVERS
 
 
@@ -36,6 +47,30 @@ async def test_hundreds_of_requests_are_open_at_once():
         await until(lambda: len(server.requests) == 220 or runs.done())
         release.set()
         assert {result.output for result in await runs} == {"Hi"}
+
+
+async def test_idle_connections_close_and_a_later_request_opens_another(monkeypatch):
+    allow_idling(monkeypatch, 0.05)
+    with ChatServer("One", "Two") as server:
+        llm = model("compatible:m", server.url)
+        await reply_of(llm)
+        await until(lambda: not server.open_sockets)
+        assert (await reply_of(llm)).message.content == "Two"
+    assert server.connections == 2
+
+
+def test_a_line_separator_in_a_reply_does_not_end_its_event(monkeypatch):
+    text = "one\u2028two\x85three"
+    event = {"choices": [{"delta": {"content": text}, "finish_reason": "stop"}]}
+
+    def unescaped(self, *details):
+        data = f"data: {json.dumps(event, ensure_ascii=False)}\n\n".encode()
+        self._start(200, {"content-type": "text/event-stream"}, len(data))
+        self.wfile.write(data)
+
+    monkeypatch.setattr(_Handler, "_stream", unescaped)
+    with ChatServer("") as server:
+        assert ask(server).output == text
 
 
 def test_connections_close_with_their_event_loop():

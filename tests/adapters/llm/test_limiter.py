@@ -7,11 +7,11 @@ from tests.support.llm import agent, limiter, said
 
 
 @pytest.mark.parametrize(("tokens", "at_once"), [(10, 3), (50, 2), (500, 1)])
-async def test_slots_admit_as_many_as_their_count_and_their_context_allow(tokens, at_once):
-    slots, inside, counts = engine_slots(3, 100), set(), []
+async def test_limiters_admit_as_many_as_their_places_allow(tokens, at_once):
+    slots, context, inside, counts = limiter(3), limiter(100), set(), []
 
     async def use(number):
-        async with slots.hold(tokens):
+        async with slots.hold(), context.hold(tokens):
             inside.add(number)
             await asyncio.sleep(0.01)
             counts.append(len(inside))

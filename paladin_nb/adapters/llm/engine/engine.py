@@ -75,27 +75,23 @@ class Engine:
 
     def chat(self, options: Mapping[str, Any]) -> ChatCompletionsLlm:
         """A client that lays `options` over each request."""
-        return ChatCompletionsLlm(
-            self.weights.name,
-            base_url=f"{self.address}/v1",
-            api_key=self._key,
-            provider="local",
-            extra_body=options,
-        )
+        return ChatCompletionsLlm(self._endpoint("/v1"), options)
 
     async def call(self, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """One of the server's own endpoints. A refusal comes back under the key "error"."""
-        sdk = await load_sdk("openai")
-        endpoint = Endpoint("local", self.weights.name, self.address, self._key)
+        sdk, endpoint = await load_sdk("openai"), self._endpoint("")
         content = None if body is None else json.dumps(body).encode()
         try:
             async with sdk.connect(endpoint) as client:
                 response = await sdk.send(client, endpoint, path, content)
                 return dict(json.loads(await response.aread()))
-        except sdk.STATUS_ERROR as error:
+        except sdk.status_error as error:
             return {"error": error.message}
-        except sdk.NETWORK_ERRORS:
+        except sdk.network_errors:
             raise self.died() from None
+
+    def _endpoint(self, path: str) -> Endpoint:
+        return Endpoint("local", self.weights.name, self.address + path, self._key)
 
     def died(self) -> LlmError:
         return LlmError.because(

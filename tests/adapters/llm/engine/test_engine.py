@@ -62,7 +62,7 @@ def weights():
 
 @pytest.fixture(autouse=True)
 def one_thread(monkeypatch):
-    """On a busy engine_module, several threads spend nearly all their time waiting for each other."""
+    """On a busy machine, several threads spend nearly all their time waiting for each other."""
     monkeypatch.setattr(engine_module, "thread_count", lambda: 1)
 
 
