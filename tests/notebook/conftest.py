@@ -1,5 +1,6 @@
 import pytest
 
+from tests.notebook.shell import Shell
 from tests.support.chat_server import ChatServer
 from tests.support.kernel import Kernel
 
@@ -27,3 +28,11 @@ def ready(shared_kernel, server):
     )
     assert cell.error is None, cell.error
     return shared_kernel
+
+
+@pytest.fixture
+def shell(fresh_session, tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shell = Shell(monkeypatch)
+    yield shell
+    shell.close()

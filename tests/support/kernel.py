@@ -87,7 +87,7 @@ class Cell:
     def _stream(self, name):
         return "".join(o["text"] for o in self.outputs if o.get("name") == name)
 
-    def _receive(self, message):
+    def receive(self, message):
         self.messages.append(message)
         kind, content = message["msg_type"], message["content"]
         if kind == "clear_output":
@@ -196,7 +196,7 @@ class Kernel:
                 continue
             if message["content"].get("execution_state") == "idle":
                 return True
-            cell._receive(message)
+            cell.receive(message)
         return False
 
     def _answer(self, cell, request, answers):

@@ -10,14 +10,8 @@ from ipywidgets.widgets.widget import _instances
 from pydantic import BaseModel
 
 import paladin_nb as pal
-from paladin_nb.adapters.arsenal.mcp.sharing import origin_of
-from paladin_nb.adapters.arsenal.signatures import signature_of
-from paladin_nb.notebook.browser.parameters import parameters_of
-from paladin_nb.notebook.browser.table import MOST_ROWS, table_bundle
-from paladin_nb.notebook.browser.window import Browser
-from paladin_nb.runtime import listing
-from paladin_nb.runtime.session import session
 from paladin_nb.testing import call
+from tests.notebook.shell import WIDGET, Parsed
 from tests.support.kernel import Kernel
 from tests.support.mcp_servers import Run, closing_servers, plain
 
@@ -25,12 +19,13 @@ __all__ = ["closing_servers", "plain"]
 
 
 class Page:
-    def __init__(self, query=""):
-        self.browser = Browser(query)
-        self.browser.follow(asyncio.get_running_loop())
+    def __init__(self, shell, query=""):
+        [view] = shell.run(f"%paladin tools {query}").data(WIDGET)
+        self.root = _instances[view["model_id"]]
+        self.search = self.widgets("Text")[0]
 
     def widgets(self, kind):
-        found, waiting = [], [self.browser._root]
+        found, waiting = [], [self.root]
         while waiting:
             found.append(widget := waiting.pop())
             waiting += reversed(getattr(widget, "children", ()))
@@ -46,14 +41,6 @@ class Page:
                 await asyncio.sleep(0.02)
 
 
-@pytest.fixture(autouse=True)
-def _closing():
-    yield
-    if Browser._live:
-        Browser._live.close()
-        Browser._live = None
-
-
 async def registry_of(armaments):
     registry = pal.InMemoryRegistry()
     await registry.register_all(armaments)
@@ -65,20 +52,20 @@ def many(count):
     return [pal.Armament(name=f"tool_{n:04}", source=f"mcp:s{n % 3}") for n in range(count)]
 
 
-async def test_the_number_of_widgets_does_not_grow_with_the_list_or_with_use():
+async def test_the_number_of_widgets_does_not_grow_with_the_list_or_with_use(shell):
     counts = []
     for size in (20, 2000):
         await registry_of(many(size))
-        page = Page()
+        page = Page(shell)
         for query in ("tool_001", "nothing", "python"):
-            page.browser.search.value = query
-        counts.append(len(_instances))
+            page.search.value = query
+        counts.append(len(shell.models))
     assert counts[0] == counts[1]
 
 
-async def test_paging_reaches_every_tool_once():
+async def test_paging_reaches_every_tool_once(shell):
     await registry_of(many(100))
-    page, seen = Page("tool_"), []
+    page, seen = Page(shell, "tool_"), []
     while True:
         seen += [name for name in page.buttons if name.startswith("tool_")]
         if page.buttons["Next"].disabled:
@@ -87,9 +74,9 @@ async def test_paging_reaches_every_tool_once():
     assert sorted(seen) == [each.name for each in many(100)]
 
 
-async def test_the_list_follows_another_kernel_whose_entries_go_only_on_a_second_click():
+async def test_the_list_follows_another_kernel_whose_entries_go_only_on_a_second_click(shell):
     registry = await registry_of([])
-    page = Page("tide")
+    page = Page(shell, "tide")
     await registry.register(pal.Armament(name="tide", source="function"))
     await page.shows("Another kernel registered this")
     assert "Call" not in page.buttons
@@ -100,10 +87,10 @@ async def test_the_list_follows_another_kernel_whose_entries_go_only_on_a_second
     assert await registry.get("tide") is None
 
 
-async def test_a_shared_server_shows_its_command_and_starts_only_when_allowed(plain):
-    origin = origin_of(plain.server())
+async def test_a_shared_server_shows_its_command_and_starts_only_when_allowed(shell, plain):
+    origin = {"version": 1, "mcp": {"command": plain.command()}}
     await registry_of([pal.Armament(name="plain__picture", source="mcp:plain", origin=origin)])
-    page = Page("picture")
+    page = Page(shell, "picture")
     await page.shows(str(plain.diary))
     assert "Call" not in page.buttons
     pal.configure(approve="deny")
@@ -117,26 +104,28 @@ async def test_a_shared_server_shows_its_command_and_starts_only_when_allowed(pl
     await page.shows("data:image/png;base64")
 
 
-async def test_an_unregistered_tool_is_kept_from_agents_until_its_server_is_reconnected(plain):
+async def test_an_unregistered_tool_is_kept_from_agents_until_its_server_is_reconnected(
+    shell, plain
+):
     pal.add_mcp(plain.server())
     Run(["plain"], call("refuse"), call("refuse"))
-    page = Page("refuse")
+    page = Page(shell, "refuse")
     await page.shows("2 failed")
     page.buttons["Unregister"].click()
     await page.shows("0 of 11 tools")
     assert "plain__refuse" not in Run(["plain"]).offered[0]
-    page.browser.search.value = "plain"
+    page.search.value = "plain"
     page.buttons["Reconnect"].click()
     await page.shows("11 of 12 tools")
     assert "plain__refuse" in Run(["plain"]).offered[0]
 
 
-async def test_a_tool_that_takes_anything_gets_one_field_of_json():
+async def test_a_tool_that_takes_anything_gets_one_field_of_json(shell):
     @pal.tool
     def total(**amounts):
         return sum(amounts.values()) * 1000
 
-    page = Page("total")
+    page = Page(shell, "total")
     [field] = page.widgets("Textarea")
     for typed, shown in [("[1]", "must be a JSON object"), ('{"a": 1, "b": 2}', "3000")]:
         field.value = typed
@@ -144,30 +133,36 @@ async def test_a_tool_that_takes_anything_gets_one_field_of_json():
         await page.shows(shown)
 
 
-def test_parameters_are_read_through_references_and_optional_types():
+async def test_parameters_are_read_through_references_and_optional_types(shell):
     class Place(BaseModel):
         name: str
 
+    @pal.tool
     def trip(to: Place, by: Literal["bus"] | None = None, days: list[int] = (1,), code: str = "7"):
-        pass
+        return f"{to.name} {by} {code!r}"
 
-    to, by, days, code = parameters_of(signature_of(trip).armament)
-    assert (to.kind, to.is_required, to.read('{"name": "Faro"}')) == (
-        "object",
-        True,
-        {"name": "Faro"},
-    )
-    assert (by.kind, by.is_required, by.choices) == ("string", False, ["bus"])
-    assert (days.kind, days.default) == ("array of integer", "[1]")
-    assert code.read("12") == "12"
+    page = Page(shell, "trip")
+    labels = [Parsed(each.value).text for each in page.widgets("HTML") if 'pb-label"' in each.value]
+    assert [label.split("\N{EN SPACE}") for label in labels] == [
+        ["to", "object", "required"],
+        ["by", "string"],
+        ["days", "array of integer"],
+        ["code", "string"],
+    ]
+    (to, days, code), [by] = page.widgets("Textarea"), page.widgets("Dropdown")
+    assert (to.placeholder, days.placeholder) == ("JSON: { … }", "default: [1]")
+    assert [label for label, _ in by.options] == ["(not set)", "bus"]
+    to.value, by.label, code.value = '{"name": "Faro"}', "bus", "12"
+    page.buttons["Call"].click()
+    await page.shows("Faro bus &#x27;12&#x27;")
 
 
-async def test_a_long_table_says_what_it_leaves_out():
+async def test_a_long_table_says_what_it_leaves_out(shell):
     await registry_of(many(300))
-    text = table_bundle(listing.groups())["text/plain"]
-    assert text.count("tool_") == MOST_ROWS - 1
+    text = shell.run("%paladin tools").text
+    assert text.startswith("301 tools")
+    assert text.count("tool_") == 199
     assert "100 not shown" in text
-    assert len(session.catalogue.stored) == 300
 
 
 def test_with_no_one_watching_there_is_a_table_alone_and_the_same_each_time(plain, tmp_path):
@@ -195,7 +190,7 @@ async def double_click(button, gap):
 
 
 @pytest.mark.parametrize("gap", [0, 0.25])
-async def test_a_double_click_is_one_action(gap):
+async def test_a_double_click_is_one_action(shell, gap):
     calls = []
     for name in ("pay", "payout"):
 
@@ -205,12 +200,13 @@ async def test_a_double_click_is_one_action(gap):
 
         tool.__name__ = name
         pal.tool(tool)
-    page = Page("pay")
+    page = Page(shell, "pay")
     await double_click(page.buttons["Call"], gap)
     await page.shows("paid")
     assert calls == [1]
     await double_click(page.buttons["Unregister"], gap)
-    assert [*session.catalogue.functions] == ["payout"]
+    await page.shows("1 of 2 tools")
+    assert ("pay" in page.buttons, "payout" in page.buttons) == (False, True)
 
     registry = await registry_of([pal.Armament(name="payroll", source="function")])
     await page.shows("2 of 3 tools")
@@ -221,7 +217,7 @@ async def test_a_double_click_is_one_action(gap):
 
 
 @pytest.mark.parametrize("click_arrives", ["during", "after"])
-async def test_stop_ends_a_plain_function_or_shows_that_it_had_finished(click_arrives):
+async def test_stop_ends_a_plain_function_or_shows_that_it_had_finished(shell, click_arrives):
     loop = asyncio.get_running_loop()
 
     @pal.tool
@@ -234,7 +230,7 @@ async def test_stop_ends_a_plain_function_or_shows_that_it_had_finished(click_ar
             time.sleep(600)
         return "all epochs"
 
-    page = Page("train")
+    page = Page(shell, "train")
     page.buttons["Call"].click()
     stop = page.buttons["Stop"]
     await page.shows("stopped while running" if click_arrives == "during" else "all epochs")

@@ -5,7 +5,7 @@ import pytest
 from paladin_nb.notebook.view.highlight import code_html
 from paladin_nb.notebook.view.markdown import markdown_html
 from paladin_nb.notebook.view.markup import table
-from tests.notebook.view.traces import Parsed
+from tests.notebook.shell import Parsed
 
 
 def formulas(text):

@@ -4,18 +4,17 @@ import pytest
 from playwright.sync_api import expect
 
 import paladin_nb as pal
-from paladin_nb.notebook.view import result_bundle
 from paladin_nb.notebook.view.shapes import Parallel, Series, Shaper
-from paladin_nb.notebook.view.teams import team_card
 from tests.support.lab import lab as lab
 from tests.support.teams import failing, member, plan
 
 
-def saved(agent):
-    return result_bundle(pal.run(agent, "go")._trace)[0]
+@pytest.fixture
+def saved(shell):
+    return lambda team: shell.ask(team, "go").outputs[0]["data"]
 
 
-def test_a_saved_team_shows_each_nodes_state_and_what_failed():
+def test_a_saved_team_shows_each_nodes_state_and_what_failed(saved):
     members = [member("a"), failing("x"), member("y"), member("z")]
     team = pal.Campaign(members, 'a -> x, y if "<b>" -> z', on_error="retry")
     output = saved(team)
@@ -26,14 +25,14 @@ def test_a_saved_team_shows_each_nodes_state_and_what_failed():
     assert "<b>" not in output["text/html"]
 
 
-def test_a_saved_plan_is_a_checklist():
+def test_a_saved_plan_is_a_checklist(saved):
     steps = plan([], [], [2]), "one", pal.LlmError("Down."), "Partly."
     rows = saved(member("p", *steps, max_loops="auto"))["text/plain"].splitlines()
     assert rows[1:4] == ["Plan · 1 of 3 done", "✓ 1. do 1", "one"]
     assert {"✗ 2. do 2 failed", "⊘ 3. do 3 skipped", "Partly."} <= set(rows)
 
 
-def test_a_large_team_is_counted_and_its_failures_are_kept():
+def test_a_large_team_is_counted_and_its_failures_are_kept(saved):
     plain = saved(pal.Phalanx([*[member("a")] * 120, failing("x")], on_error="continue"))[
         "text/plain"
     ]
@@ -42,9 +41,12 @@ def test_a_large_team_is_counted_and_its_failures_are_kept():
     assert "Failed: x is down." in plain
 
 
-def test_an_edge_that_no_line_shows_is_told_in_words():
-    assert "after" not in team_card(pal.Campaign("a -> (b -> c), d -> e")).html()
-    assert "after a" in team_card(pal.Campaign("a -> b -> c\na -> c")).html()
+def test_an_edge_that_no_line_shows_is_told_in_words(shell):
+    def drawn(flow):
+        return shell.run("display(team)", team=pal.Campaign(flow)).html
+
+    assert "after" not in drawn("a -> (b -> c), d -> e")
+    assert "after a" in drawn("a -> b -> c\na -> c")
 
 
 def lines_of(shape):

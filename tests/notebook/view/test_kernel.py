@@ -2,17 +2,16 @@ import json
 
 import pytest
 
-from tests.notebook.view.traces import Parsed
+from tests.notebook.shell import WIDGET, Parsed
 from tests.support.kernel import Kernel
 
-WIDGET = "application/vnd.jupyter.widget-view+json"
 SETUP = """
 %load_ext paladin_nb
 import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from IPython.display import clear_output
 import paladin_nb as pal
-from paladin_nb.core.recording import Recording
 from paladin_nb.testing import ScriptedLlm, call
 
 def agent(*steps, delay=0, **options):
@@ -21,7 +20,8 @@ def agent(*steps, delay=0, **options):
 
 def recorded(id, **more):
     message = pal.Message(role="assistant", content="Yes.")
-    return pal.Reply(message, recording=Recording(id, datetime.now(UTC), True), **more)
+    recording = SimpleNamespace(id=id, recorded_at=datetime.now(UTC), replayed=True)
+    return pal.Reply(message, recording=recording, **more)
 """
 PLOT = "import matplotlib.pyplot as plt; plt.plot([1]); print('drawn')"
 
@@ -96,13 +96,14 @@ def test_a_call_shows_as_running_while_its_code_holds_the_kernel(kernel):
     assert cell.error.startswith("KeyboardInterrupt")
 
 
-def test_a_secret_is_asked_for_only_where_someone_can_answer(kernel):
-    code = (
-        "from paladin_nb.notebook.view import open_view\n"
-        "print(open_view(get_ipython(), whole_cell=True).ask_secret('Key: '))"
-    )
-    assert kernel.run(code, answers=["typed"]).stdout == "typed\n"
-    assert kernel.run(code).stdout == "None\n"
+def test_a_secret_is_asked_for_only_where_someone_can_answer(kernel, server):
+    server.add("Hello.")
+    code = "%%paladin --model deepseek:m\nHi"
+    kernel.run(f"%env DEEPSEEK_BASE_URL={server.url}")
+    unasked, asked = kernel.run(code), kernel.run(code, answers=["typed-key-1234"])
+    assert "DEEPSEEK_API_KEY" in unasked.error
+    assert (len(asked.prompts), asked.error) == (1, None)
+    assert server.headers[-1]["authorization"] == "Bearer typed-key-1234"
 
 
 def test_a_loop_of_runs_leaves_the_users_output_and_one_list_of_records(kernel):

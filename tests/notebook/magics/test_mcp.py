@@ -3,7 +3,6 @@ import shlex
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.notebook.commands.mcp import MCP
 from paladin_nb.runtime.session import session
 from tests.support.kernel import Kernel
 from tests.support.mcp_servers import closing_servers, eventually, is_running, plain
@@ -99,9 +98,9 @@ def test_a_server_that_asks_to_start_shows_its_whole_command(plain, tmp_path):
         ("--config mcp.json --trust", {"command": "run", "trust": True}),
     ],
 )
-def test_the_magic_defines_what_python_does(line, options, tmp_path):
+def test_the_magic_defines_what_python_does(line, options, shell, tmp_path):
     (tmp_path / "mcp.json").write_text('{"mcpServers": {"a": {"command": "run"}}}')
-    MCP.execute(f"add {line}")
+    assert shell.run(f"%paladin mcp add {line}").error is None
     assert session.catalogue.servers.added == {"a": pal.McpServer("a", **options)}
 
 
@@ -117,7 +116,7 @@ def test_the_magic_defines_what_python_does(line, options, tmp_path):
         ("remove a", "no MCP server 'a'"),
     ],
 )
-def test_a_mistake_is_one_line_that_repeats_no_secret(line, message):
+def test_a_mistake_is_one_line_that_repeats_no_secret(shell, line, message):
     with pytest.raises(pal.ConfigurationError, match=message) as raised:
-        MCP.execute(line)
+        shell.ipython.run_line_magic("paladin", f"mcp {line}")
     assert "abc" not in str(raised.value)
