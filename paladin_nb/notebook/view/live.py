@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from paladin_nb.core.trace import RunTrace, Trace
 from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view.footer import status
+from paladin_nb.notebook.view.parts import Markup
 from paladin_nb.notebook.view.runs import Layout
 from paladin_nb.notebook.view.styles import RED, RULE
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_DRAWS = 0.095
 # A very large view is drawn less often, so that drawing takes at most a fifth of the time.
 _REST_PER_DRAW = 4
-# Most replays are over by then, and a widget for each part would cost more than the run does.
+# Until then a replay is drawn as one widget. One for each part would double a replayed cell's time.
 _SECONDS_OF_A_BRIEF_REPLAY = 0.25
 
 # A widget's click would not reach a busy kernel, so the button asks JupyterLab to interrupt it.
@@ -62,10 +63,9 @@ class LiveView:
 
             self._canvas = Canvas()
         began, cpu = time.monotonic(), time.thread_time()
-        layout = Layout(live=True, asking=asking)
+        card = Layout(live=True, asking=asking).card(trace.root, status(trace.root, self.age))
         is_brief = self.age < _SECONDS_OF_A_BRIEF_REPLAY and _is_replayed(trace.root)
-        show = self._canvas.sketch if is_brief else self._canvas.draw
-        show(layout.card(trace.root, status(trace.root, self.age)))
+        self._canvas.draw(Markup(card.html()) if is_brief else card)
         rest = max(_SECONDS_BETWEEN_DRAWS, (time.thread_time() - cpu) * _REST_PER_DRAW)
         self._next_draw, self._call_changes = began + rest, trace.call_changes
 

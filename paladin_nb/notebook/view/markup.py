@@ -2,7 +2,6 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
 
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.notebook.view.styles import LOOKS
@@ -34,17 +33,5 @@ def page(content: str) -> str:
     return f'<div class="paladin tex2jax_ignore mathjax_ignore">{content}</div>'
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A table of text, in the look of those in an answer."""
-    head = _row("th", headings)
-    body = "".join(_row("td", row) for row in rows)
-    whole = element("table", "table", f"<thead>{head}</thead><tbody>{body}</tbody>")
-    return element("div", "scroll", whole)
-
-
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _row(tag: str, cells: Sequence[str]) -> str:
-    return element("tr", "tr", "".join(element(tag, tag, escape(cell)) for cell in cells))

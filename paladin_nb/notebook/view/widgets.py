@@ -41,14 +41,7 @@ class Canvas:
         view = {"version_major": 2, "version_minor": 0, "model_id": self._root.model_id}
         return {"application/vnd.jupyter.widget-view+json": view}
 
-    def sketch(self, part: Part) -> None:
-        """Shows all of `part` in one widget, which is quicker to make but is always sent whole."""
-        self._shown, self._sheet.value = None, _style_sheet() + _html(part)
-        self.fill(self._root, [self._sheet])
-
     def draw(self, part: Part) -> None:
-        if self._shown is None:
-            self._sheet.value = _style_sheet()
         self._shown = self.reuse(self._shown, part)
         self.fill(self._root, [self._sheet, self._shown.widget])
 

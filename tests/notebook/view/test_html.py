@@ -4,7 +4,6 @@ import pytest
 
 from paladin_nb.notebook.view.highlight import code_html
 from paladin_nb.notebook.view.markdown import markdown_html
-from paladin_nb.notebook.view.markup import table
 from tests.notebook.shell import Parsed
 
 
@@ -66,8 +65,3 @@ def test_highlighting_keeps_every_character(language):
     html = code_html(code, language)
     assert Parsed(html).text == code
     assert ("<span" in html) == (language != "no-such-language")
-
-
-def test_a_table_of_text_has_the_look_of_a_markdown_table():
-    made, written = table(["a"], [["<b>"]]), markdown_html("| a |\n|---|\n| <b> |")
-    assert made == written.replace("\n", "")

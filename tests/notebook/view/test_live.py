@@ -184,4 +184,4 @@ def test_a_brief_replay_shows_its_running_call_in_few_widgets(shell, stage):
         shell.ask(analyst(model=model, tools=["python"]))
     (live, many), (replayed, few) = seen
     assert replayed.count("python · running…slow()") == live.count("python · running…slow()") == 1
-    assert few == 4 < many
+    assert few == 5 < many
