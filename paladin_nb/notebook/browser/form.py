@@ -13,7 +13,10 @@ from paladin_nb.notebook.view.markup import element, escape
 
 MOST_FIELDS = 30
 _LONG_TEXTS = ("code", "content", "query", "sql", "body")
-_ALL_AT_ONCE = Parameter("arguments", "object", "All of them, as JSON.", False, "{}", [])
+_EXAMPLES = {"array": "JSON: [ … ]", "object": "JSON: { … }"}
+_ALL_AT_ONCE = Parameter(
+    "arguments", ["object"], "object", "All of them, as JSON.", False, "{}", []
+)
 _OPEN_ENDED = ("additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf")
 
 
@@ -62,10 +65,9 @@ class Form:
             shown = [c if isinstance(c, str) else json.dumps(c) for c in parameter.choices]
             options = [(brief(label, 80), place) for place, label in enumerate(shown)]
             return self._kit.make("Dropdown", options=[(f"({hint or 'not set'})", ""), *options])
-        is_json = parameter.kind.startswith(("array", "object"))
-        if is_json or parameter.name in _LONG_TEXTS:
-            example = "JSON: [ … ]" if parameter.kind.startswith("array") else "JSON: { … }"
-            return self._kit.make("Textarea", rows=3, placeholder=hint or example * is_json)
+        example = _EXAMPLES.get(parameter.types[0], "")
+        if example or parameter.name in _LONG_TEXTS:
+            return self._kit.make("Textarea", rows=3, placeholder=hint or example)
         return self._kit.make("Text", placeholder=hint)
 
 

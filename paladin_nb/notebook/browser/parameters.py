@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from paladin_nb.core.armaments import Armament
@@ -11,9 +12,13 @@ _DEEPEST = 8
 
 @dataclass(frozen=True)
 class Parameter:
-    """`kind` is for people. `choices` is empty unless only a few values are allowed."""
+    """`types` are the JSON types that it takes, but for null, and `kind` says them to people.
+
+    `choices` is empty unless only a few values are allowed.
+    """
 
     name: str
+    types: list[str]
     kind: str
     description: str
     is_required: bool
@@ -22,7 +27,7 @@ class Parameter:
 
     def read(self, typed: str) -> Any:
         """Text that is not JSON is passed on as it is, for the schema's check to explain."""
-        if self.kind == "string":
+        if self.types == ["string"]:
             return typed
         try:
             return json.loads(typed, parse_constant=str)
@@ -37,6 +42,7 @@ def parameters_of(tool: Armament) -> list[Parameter]:
     return [
         Parameter(
             name,
+            _types(schema, root),
             _kind(schema, root),
             str(schema.get("description") or ""),
             name in tool.required_params,
@@ -58,8 +64,6 @@ def _settled(schema: Any, root: dict[str, Any], depth: int = 0) -> dict[str, Any
             inner = inner.get(step) if isinstance(inner, dict) else None
     elif len(options := _options(schema)) == 1:
         inner = options[0]
-    if isinstance(kinds := schema.get("type"), list):
-        schema = {**schema, "type": " or ".join(kind for kind in kinds if kind != "null")}
     return {**_settled(inner, root, depth + 1), **schema}
 
 
@@ -68,11 +72,24 @@ def _options(schema: dict[str, Any]) -> list[Any]:
     return [option for option in options if option != {"type": "null"}]
 
 
+def _types(schema: dict[str, Any], root: dict[str, Any]) -> list[str]:
+    """The schema's own, or else those of its alternatives."""
+    options = (_own_types(_settled(option, root)) or ["any"] for option in _options(schema))
+    return _own_types(schema) or [*dict.fromkeys(chain(*options))] or ["any"]
+
+
+def _own_types(schema: dict[str, Any]) -> list[str]:
+    given = schema.get("type")
+    if isinstance(given, list):
+        return [kind for kind in given if kind != "null"]
+    return [str(given)] if given else []
+
+
 def _kind(schema: dict[str, Any], root: dict[str, Any]) -> str:
-    if schema.get("type") == "array" and (of := _settled(schema.get("items"), root).get("type")):
-        return f"array of {of}"
-    kinds = (str(_settled(option, root).get("type", "any")) for option in _options(schema))
-    return str(schema.get("type") or " or ".join(dict.fromkeys(kinds)) or "any")
+    items = _own_types(_settled(schema.get("items"), root))
+    if items and _own_types(schema) == ["array"]:
+        return f"array of {' or '.join(items)}"
+    return " or ".join(_types(schema, root))
 
 
 def _default(value: Any) -> str:
