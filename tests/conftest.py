@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from paladin_nb.runtime.frontend import Workspace
 from paladin_nb.runtime.session import session
-from paladin_nb.runtime.workspace import Workspace
 
 OUR_VARIABLES = re.compile(r"^PALADIN_|_API_KEY$")
 SLOW_KINDS = ("engine", "browser")

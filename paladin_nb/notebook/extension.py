@@ -13,7 +13,7 @@ from paladin_nb.adapters.secrets import mask_error
 from paladin_nb.core.errors import ArsenalError, PaladinError
 from paladin_nb.notebook.commands import CELL, LINE
 from paladin_nb.notebook.completion import complete
-from paladin_nb.notebook.view import register_formatters
+from paladin_nb.notebook.view.static import register_formatters
 from paladin_nb.notebook.workspace import ShellWorkspace
 from paladin_nb.runtime.session import session
 

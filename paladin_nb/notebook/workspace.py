@@ -11,10 +11,9 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from paladin_nb.adapters.arsenal.capture import Capture, current_capture
 from paladin_nb.core.messages import Image
-from paladin_nb.notebook.map_view import open_map_view
-from paladin_nb.notebook.view import open_view
-from paladin_nb.runtime.frontend import View
-from paladin_nb.runtime.workspace import Workspace
+from paladin_nb.notebook.view.kernel import KernelView
+from paladin_nb.notebook.view.terminal import TerminalView
+from paladin_nb.runtime.frontend import ScriptView, View, Workspace
 
 if TYPE_CHECKING:
     from paladin_nb.runtime.mapping.tally import Tally
@@ -47,11 +46,10 @@ class ShellWorkspace(Workspace):
             if name not in hidden or hidden[name] is not value
         }
 
-    def open_view(self) -> View:
-        return open_view(self._shell, whole_cell=False)
-
-    def open_map_view(self, tally: "Tally") -> View:
-        return open_map_view(self._shell, tally, whole_cell=False)
+    def open_view(self, tally: "Tally | None" = None, *, owns_cell: bool = False) -> View:
+        if hasattr(self._shell, "kernel"):
+            return KernelView(self._shell, tally, owns_cell=owns_cell)
+        return TerminalView(tally) if owns_cell or tally else ScriptView()
 
     @contextmanager
     def capturing_displays(self) -> Iterator[None]:

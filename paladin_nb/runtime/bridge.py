@@ -24,11 +24,10 @@ from paladin_nb.adapters.threads import on_own_thread
 from paladin_nb.core.errors import ArsenalError, PaladinError
 from paladin_nb.core.events import Event
 from paladin_nb.core.trace import Trace
-from paladin_nb.runtime.frontend import View
+from paladin_nb.runtime.frontend import ScriptView, View, is_printed
 from paladin_nb.runtime.interrupts import Interrupted, interruptible
 from paladin_nb.runtime.io_thread import POLL_SECONDS, io_loop, on_io_thread, would_deadlock
 from paladin_nb.runtime.jobs import AsyncJob, Job, on_tool_loop, on_tool_thread
-from paladin_nb.runtime.script_view import ScriptView, is_printed
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -69,8 +68,9 @@ class Bridge(Generic[T]):
         self._on_our_loop = on_io_thread() or on_tool_thread()
         self._callers_loop: asyncio.AbstractEventLoop | None = None
         self._interrupt: BaseException | None = None
+        view = self._view
         # Such a view has nothing to do until there is something to print, so it is seldom polled.
-        self._only_prints = type(self._view) is ScriptView and not self._outer
+        self._only_prints = type(view) is ScriptView and not (view.tally or self._outer)
 
     @property
     def is_nested(self) -> bool:

@@ -22,11 +22,11 @@ from paladin_nb.core.ports import ArsenalRegistry
 from paladin_nb.core.scope import notify
 from paladin_nb.core.user import Approval
 from paladin_nb.runtime.bridge import current_bridge
+from paladin_nb.runtime.frontend import Workspace
 from paladin_nb.runtime.io_thread import on_io_thread, wait_for
 from paladin_nb.runtime.options import current_options
 from paladin_nb.runtime.servers import Servers
 from paladin_nb.runtime.settings import Settings
-from paladin_nb.runtime.workspace import Workspace
 
 T = TypeVar("T")
 

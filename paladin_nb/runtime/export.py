@@ -10,7 +10,7 @@ from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.tool_results import STOPPED, shorten
 from paladin_nb.core.trace import CallTrace, Trace
-from paladin_nb.runtime.script_view import visible
+from paladin_nb.runtime.frontend import visible
 
 
 def export(result: PaladinResult, to: str | os.PathLike[str] | None = None) -> str:

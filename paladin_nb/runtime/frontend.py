@@ -1,13 +1,32 @@
-"""What the runtime needs from whatever shows a run. All of it is called on the caller's thread."""
+"""Where runs happen and what shows them: a script here, a notebook once the extension is loaded."""
 
-from typing import Protocol
+from __future__ import annotations
 
+import builtins
+import getpass
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from paladin_nb.adapters.console import say
+from paladin_nb.core.events import Event, Notice, ToolEnded
 from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
 
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.tally import Tally
+
+QUESTION = "Allow? [y]es, [n]o or [a]lways: "
+
 
 class View(Protocol):
-    """Shows one run while it lasts."""
+    """Shows one run or one map while it lasts. All of it is called on the caller's thread.
+
+    A map's view reads the `Tally` that it was opened with, and its trace stays empty.
+    """
 
     def refresh(self, trace: Trace) -> None:
         """Called after new events, and about twenty times a second without them."""
@@ -20,3 +39,101 @@ class View(Protocol):
 
     def close(self, trace: Trace) -> None:
         """Called once, however the run ended. `trace.root` is None if it never started."""
+
+
+class Workspace:
+    """A plain script. The notebook layer overrides each of these."""
+
+    is_interactive = False
+    # The folder at load time, if replies are recorded without being asked for.
+    home: Path | None = None
+    # The folder that the kernel started in, which it may have left before loading.
+    start: Path | None = None
+    # The path of the notebook, or of its folder if the front end does not say.
+    notebook = ""
+
+    @property
+    def namespace(self) -> dict[str, Any]:
+        """Where the `python` tool runs."""
+        return vars(sys.modules["__main__"])
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        """The part of the namespace that the user defined."""
+        return {name: value for name, value in self.namespace.copy().items() if name[:2] != "__"}
+
+    def open_view(self, tally: Tally | None = None, *, owns_cell: bool = False) -> View:
+        """The view of a run, or of the map that `tally` counts.
+
+        A magic `owns_cell` and may clear its output. A Python call such as `pal.run` does not.
+        """
+        return ScriptView(tally)
+
+    def capturing_displays(self) -> AbstractContextManager[None]:
+        """While it lasts, what a tool displays goes to that tool's `current_capture`."""
+        return nullcontext()
+
+
+class ScriptView:
+    """Implements `View`: remarks on stderr, and questions if there is a keyboard.
+
+    The answer is the caller's to print.
+    """
+
+    def __init__(self, tally: Tally | None = None, *, can_ask: bool = True) -> None:
+        self.tally, self._can_ask = tally, can_ask
+        self._notices_shown = self._calls_shown = 0
+
+    def refresh(self, trace: Trace) -> None:
+        for notice in (self.tally or trace).notices[self._notices_shown :]:
+            self._notices_shown += 1
+            say(visible(notice.text) if self.tally else notice.text, stderr=True)
+        for call in trace.ended_calls[self._calls_shown :]:
+            self._calls_shown += 1
+            say(call.result.printed if call.result else "", end="")
+
+    def ask_approval(self, approval: Approval, trace: Trace) -> str | None:
+        return self._ask(input, request_text(approval) + QUESTION)
+
+    def ask_secret(self, prompt: str) -> str | None:
+        return self._ask(getpass.getpass, prompt)
+
+    def close(self, trace: Trace) -> None:
+        self.refresh(trace)
+        tally = self.tally
+        if tally and tally.failed:
+            failed = f"{tally.failed:,} of {tally.total:,} rows failed."
+            say(f"{visible(tally.agent)}: {failed}", stderr=True)
+        if tally and tally.left_out and (rest := tally.summary().rest):
+            price = f" (${rest.dollars:,.4f})" if rest.dollars else ""
+            needed = f"{rest.tokens:,} tokens{price}"
+            say(f"The other {tally.left_out:,} would take about {needed}.", stderr=True)
+
+    def _ask(self, ask: Callable[[str], str], prompt: str) -> str | None:
+        # A kernel has no terminal, but it replaces `input` with one that asks its front end.
+        has_keyboard = not inspect.isbuiltin(builtins.input) or (sys.stdin and sys.stdin.isatty())
+        return answer_to(ask, prompt) if self._can_ask and has_keyboard else None
+
+
+def answer_to(ask: Callable[[str], str], prompt: str) -> str | None:
+    """What is typed at `input` or `getpass`, or None if it turns out that no one is there."""
+    try:
+        return ask(prompt)
+    except (EOFError, NotImplementedError):
+        return None
+
+
+def request_text(approval: Approval) -> str:
+    return visible(f"{approval.agent} wants to {approval.action}:\n\n{approval.detail}\n\n")
+
+
+def is_printed(event: Event) -> bool:
+    """Whether a `ScriptView` has anything to print for this event."""
+    return isinstance(event, Notice) or (
+        isinstance(event, ToolEnded) and bool(event.result.printed)
+    )
+
+
+def visible(text: str) -> str:
+    """Spells out the characters that could hide or reorder part of what is being approved."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

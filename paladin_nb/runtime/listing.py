@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX
@@ -14,11 +15,10 @@ from paladin_nb.adapters.arsenal.toolbox import Toolbox
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinError
 from paladin_nb.core.tool_results import not_run, result_left
-from paladin_nb.core.trace import Trace
 from paladin_nb.core.user import Approval
 from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.frontend import ScriptView
 from paladin_nb.runtime.io_thread import io_loop
-from paladin_nb.runtime.script_view import ScriptView
 from paladin_nb.runtime.session import session
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ class Trial:
     def __init__(self, group: Group, tool: Armament, arguments: dict[str, Any]) -> None:
         self._group, self._tool = group, tool
         self._call = ArmamentCall(tool_name=tool.name, arguments=arguments)
-        self._bridge = Bridge(self._work, _NoView)
+        self._bridge = Bridge(self._work, partial(ScriptView, can_ask=False))
         self._is_stopped = False
 
     async def result(self) -> ArmamentResult:
@@ -141,11 +141,3 @@ def _member(group: Group, tool: Armament) -> Tool | ToolSource:
 
 async def _unless_denied(approval: Approval) -> bool:
     return session.settings.mode("approve") != "deny"
-
-
-class _NoView(ScriptView):
-    def refresh(self, trace: Trace) -> None:
-        pass
-
-    def ask_approval(self, approval: Approval, trace: Trace) -> None:
-        return None

@@ -16,10 +16,10 @@ from paladin_nb.runtime.approvals import Approvals
 from paladin_nb.runtime.catalogue import Catalogue
 from paladin_nb.runtime.conversations import Conversations
 from paladin_nb.runtime.first_folder import FIRST_FOLDER
+from paladin_nb.runtime.frontend import Workspace
 from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.ledger import Ledger
 from paladin_nb.runtime.settings import Settings
-from paladin_nb.runtime.workspace import Workspace
 
 # Not validated, because that would build the validator during `%load_ext`.
 ANALYST = Paladin.model_construct(

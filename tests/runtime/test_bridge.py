@@ -10,7 +10,7 @@ from paladin_nb.core.events import Notice, RunStarted
 from paladin_nb.core.messages import user_message
 from paladin_nb.runtime import bridge as module
 from paladin_nb.runtime.bridge import Bridge
-from paladin_nb.runtime.script_view import ScriptView
+from paladin_nb.runtime.frontend import ScriptView
 
 STARTED = RunStarted(1, "agent", user_message("Go."))
 

@@ -7,7 +7,7 @@ import pytest
 import paladin_nb as pal
 from benchmarks.overhead import server as overhead_server
 from benchmarks.overhead.script import Script
-from paladin_nb.runtime.script_view import ScriptView
+from paladin_nb.runtime.frontend import ScriptView
 from paladin_nb.testing import call
 from tests.support.agents import results_seen, scripted, told
 from tests.support.chat_server import ChatServer, Say

@@ -6,10 +6,10 @@ from typing import Any
 
 from paladin_nb.core.armaments import Armament
 from paladin_nb.core.errors import InvalidArguments
-from paladin_nb.notebook.browser.kit import Kit
 from paladin_nb.notebook.browser.parameters import Parameter, parameters_of
 from paladin_nb.notebook.browser.words import brief
 from paladin_nb.notebook.view.markup import element, escape
+from paladin_nb.notebook.view.widgets import Widgets
 
 MOST_FIELDS = 30
 _LONG_TEXTS = ("code", "content", "query", "sql", "body")
@@ -23,10 +23,10 @@ _OPEN_ENDED = ("additionalProperties", "patternProperties", "anyOf", "oneOf", "a
 class Form:
     """A field that is left empty is left out of the call."""
 
-    def __init__(self, kit: Kit, on_edit: Callable[[], None]) -> None:
-        self._kit, self._on_edit = kit, on_edit
+    def __init__(self, widgets: Widgets, on_edit: Callable[[], None]) -> None:
+        self._widgets, self._on_edit = widgets, on_edit
         self._fields: list[tuple[Parameter, Any]] = []
-        self.widget = kit.box("pb-form")
+        self.widget = widgets.box("pb-form")
 
     def show(self, tool: Armament | None) -> None:
         parameters = parameters_of(tool) if tool else []
@@ -36,13 +36,10 @@ class Form:
         self._fields = [(each, self._field(each)) for each in parameters]
         for _, field in self._fields:
             field.observe(lambda change: self._on_edit(), "value")
-        old = self.widget.children
-        self.widget.children = [
-            widget
-            for parameter, field in self._fields
-            for widget in (self._kit.make("HTML", value=_label(parameter)), field)
-        ]
-        self._kit.discard(old)
+        children = []
+        for parameter, field in self._fields:
+            children += [self._widgets.make("HTML", value=_label(parameter)), field]
+        self._widgets.fill(self.widget, children)
 
     def arguments(self) -> dict[str, Any]:
         values: dict[str, Any] = {}
@@ -64,11 +61,13 @@ class Form:
         if parameter.choices:
             shown = [c if isinstance(c, str) else json.dumps(c) for c in parameter.choices]
             options = [(brief(label, 80), place) for place, label in enumerate(shown)]
-            return self._kit.make("Dropdown", options=[(f"({hint or 'not set'})", ""), *options])
+            return self._widgets.make(
+                "Dropdown", options=[(f"({hint or 'not set'})", ""), *options]
+            )
         example = _EXAMPLES.get(parameter.types[0], "")
         if example or parameter.name in _LONG_TEXTS:
-            return self._kit.make("Textarea", rows=3, placeholder=hint or example)
-        return self._kit.make("Text", placeholder=hint)
+            return self._widgets.make("Textarea", rows=3, placeholder=hint or example)
+        return self._widgets.make("Text", placeholder=hint)
 
 
 def _label(parameter: Parameter) -> str:

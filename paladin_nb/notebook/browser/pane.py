@@ -10,15 +10,15 @@ from paladin_nb.adapters.arsenal.mcp.connection import start_approval
 from paladin_nb.core.armaments import BUILT_IN, Armament, ArmamentResult
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, PaladinError
 from paladin_nb.notebook.browser.form import Form
-from paladin_nb.notebook.browser.kit import Kit
 from paladin_nb.notebook.browser.rows import Row, key_of
 from paladin_nb.notebook.browser.words import brief, problems, state_html, use_html
 from paladin_nb.notebook.view import calls
 from paladin_nb.notebook.view.markup import count, element, escape, readable
 from paladin_nb.notebook.view.parts import box
+from paladin_nb.notebook.view.widgets import Widgets
 from paladin_nb.runtime import listing
+from paladin_nb.runtime.frontend import visible
 from paladin_nb.runtime.listing import UNAVAILABLE, Group, Trial
-from paladin_nb.runtime.script_view import visible
 from paladin_nb.runtime.session import session
 
 _NEEDS_APPROVAL = "needs approval"
@@ -37,24 +37,24 @@ class Pane:
     meaning or takes another's place, so the second click of a double click does nothing.
     """
 
-    def __init__(self, kit: Kit, start: Start) -> None:
+    def __init__(self, widgets: Widgets, start: Start) -> None:
         self._start = start
         self._row: Row | None = None
         self._trial: Trial | None = None
         self._is_asking = False
         # The buttons whose action has ended, each with the timer that will enable it.
         self._resting: dict[Any, asyncio.TimerHandle] = {}
-        self._about, self._outcome = kit.make("HTML"), kit.make("HTML")
-        self._form = Form(kit, on_edit=self.wake)
-        self._call = kit.button("Call", self._on_call, "pb-main")
-        self._stop = kit.button("Stop", self._on_stop)
-        self._connect = kit.button("Reconnect", lambda: self._on_connect(self._connect))
-        self._allow = kit.button("Allow and connect", lambda: self._on_connect(self._allow))
-        self._drop = kit.button("Unregister", self._on_drop, "pb-drop")
-        self._confirm = kit.button("Unregister for everyone", self._on_confirm, "pb-drop")
-        self._actions, self._questions = kit.box("pb-actions"), kit.box("pb-actions")
+        self._about, self._outcome = widgets.make("HTML"), widgets.make("HTML")
+        self._form = Form(widgets, on_edit=self.wake)
+        self._call = widgets.button("Call", self._on_call, "pb-main")
+        self._stop = widgets.button("Stop", self._on_stop)
+        self._connect = widgets.button("Reconnect", lambda: self._on_connect(self._connect))
+        self._allow = widgets.button("Allow and connect", lambda: self._on_connect(self._allow))
+        self._drop = widgets.button("Unregister", self._on_drop, "pb-drop")
+        self._confirm = widgets.button("Unregister for everyone", self._on_confirm, "pb-drop")
+        self._actions, self._questions = widgets.box("pb-actions"), widgets.box("pb-actions")
         parts = (self._about, self._form.widget, self._actions, self._questions, self._outcome)
-        self.widget = kit.box("pb-pane", *parts)
+        self.widget = widgets.box("pb-pane", *parts)
 
     def show(self, row: Row | None) -> None:
         """What was typed, and the last result, stay for as long as the tool is the same."""

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from paladin_nb.core.armaments import Armament
-from paladin_nb.notebook.browser.kit import Kit
 from paladin_nb.notebook.browser.words import brief, state_html, use_html
 from paladin_nb.notebook.view.markup import count, escape
+from paladin_nb.notebook.view.widgets import Widgets
 from paladin_nb.runtime.listing import Group
 from paladin_nb.runtime.session import session
 
@@ -39,19 +39,21 @@ class RowList:
     """Each row is HTML under a clear button, since HTML alone cannot report a click."""
 
     def __init__(
-        self, kit: Kit, choose: Callable[[Row], None], turn: Callable[[int], None]
+        self, widgets: Widgets, choose: Callable[[Row], None], turn: Callable[[int], None]
     ) -> None:
         self._choose = choose
         self._shown: list[Row] = []
         self._slots = [
-            kit.box("pb-row", kit.make("HTML"), kit.button("", partial(self._clicked, place)))
+            widgets.box(
+                "pb-row", widgets.make("HTML"), widgets.button("", partial(self._clicked, place))
+            )
             for place in range(ROWS)
         ]
-        self._position = kit.make("HTML")
-        self._back = kit.button("Previous", partial(turn, -1))
-        self._next = kit.button("Next", partial(turn, 1))
-        self._pager = kit.box("pb-pager", self._position, self._back, self._next)
-        self.widget = kit.box("pb-list")
+        self._position = widgets.make("HTML")
+        self._back = widgets.button("Previous", partial(turn, -1))
+        self._next = widgets.button("Next", partial(turn, 1))
+        self._pager = widgets.box("pb-pager", self._position, self._back, self._next)
+        self.widget = widgets.box("pb-list")
 
     def show(self, pages: list[list[Row]], number: int, chosen: Row | None) -> None:
         self._shown = pages[number]

@@ -8,12 +8,12 @@ from concurrent.futures import Future
 from typing import Any, ClassVar
 
 from paladin_nb.core.errors import ArsenalError
-from paladin_nb.notebook.browser.kit import Kit
 from paladin_nb.notebook.browser.look import STYLE
 from paladin_nb.notebook.browser.pane import Pane
 from paladin_nb.notebook.browser.rows import Row, RowList, key_of, pages_of, rows_of
 from paladin_nb.notebook.browser.search import matching
 from paladin_nb.notebook.view.markup import count, element, escape
+from paladin_nb.notebook.view.widgets import Widgets, widget_bundle
 from paladin_nb.runtime import listing
 from paladin_nb.runtime.session import session
 
@@ -29,29 +29,26 @@ class Browser:
     def __init__(self, query: str = "", problem: str = "") -> None:
         # A front end may send clicks on another thread than the kernel's loop.
         self._lock = threading.RLock()
-        self._kit = kit = Kit()
+        self._widgets = widgets = Widgets()
         self._page, self._problem = 0, problem
         self._chosen: Row | None = None
         self._tasks: list[asyncio.Task[None]] = []
-        self.search = kit.make("Text", value=query, placeholder="Search tools")
+        self.search = widgets.make("Text", value=query, placeholder="Search tools")
         self.search.observe(self._searched, "value")
-        self._total, self._banner = kit.make("HTML"), kit.make("HTML")
-        self._list, self._pane = RowList(kit, self._choose, self._turn), Pane(kit, self._start)
+        self._total, self._banner = widgets.make("HTML"), widgets.make("HTML")
+        self._list, self._pane = (
+            RowList(widgets, self._choose, self._turn),
+            Pane(widgets, self._start),
+        )
         parts = [
-            kit.make("HTML", value=STYLE),
-            kit.box("pb-bar", self.search, self._total),
+            widgets.make("HTML", value=STYLE),
+            widgets.box("pb-bar", self.search, self._total),
             self._banner,
-            kit.box("pb-body", self._list.widget, self._pane.widget),
+            widgets.box("pb-body", self._list.widget, self._pane.widget),
         ]
         classes = ("paladin-browser", "tex2jax_ignore", "mathjax_ignore")
         self.refresh()
-        self._root = kit.make("Box", *classes, children=parts)
-
-    @property
-    def bundle(self) -> dict[str, Any]:
-        """With no other form in it, nbval has nothing to compare."""
-        view = {"version_major": 2, "version_minor": 0, "model_id": self._root.model_id}
-        return {"application/vnd.jupyter.widget-view+json": view}
+        self.bundle = widget_bundle(widgets.make("Box", *classes, children=parts))
 
     def follow(self, loop: asyncio.AbstractEventLoop) -> None:
         """Keeps it up to date, and runs its actions, on the kernel's loop."""
@@ -63,7 +60,7 @@ class Browser:
     def close(self) -> None:
         for task in self._tasks:
             task.cancel()
-        self._kit.close()
+        self._widgets.close()
 
     def refresh(self) -> None:
         with self._lock:

@@ -1,8 +1,7 @@
 """`%%paladin [NAME]`: runs an agent on the cell's text."""
 
 from argparse import Namespace
-
-from IPython.core.interactiveshell import InteractiveShell
+from functools import partial
 
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError, ExecutionError, did_you_mean
@@ -11,7 +10,6 @@ from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
 from paladin_nb.notebook.commands.define import RESERVED
-from paladin_nb.notebook.view import open_view
 from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.runs import finish, start
 from paladin_nb.runtime.session import ANALYST, session
@@ -36,7 +34,7 @@ def _ask(options: Namespace) -> None:
         agent,
         options.body,
         RunOptions(options.model, options.approve, options.fresh),
-        open_view=lambda: open_view(InteractiveShell.instance(), whole_cell=True),
+        open_view=partial(session.workspace.open_view, owns_cell=True),
         template=True,
     )
     try:

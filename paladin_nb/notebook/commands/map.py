@@ -4,14 +4,11 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
-from IPython.core.interactiveshell import InteractiveShell
-
 from paladin_nb.adapters.console import say
 from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.notebook.command import Command, Option
 from paladin_nb.notebook.commands import shared_options as shared
-from paladin_nb.notebook.map_view import open_map_view
 from paladin_nb.runtime.mapping.options import DEFAULT_CONCURRENCY, MapOptions
 from paladin_nb.runtime.session import session
 
@@ -34,7 +31,7 @@ def _map(options: Namespace) -> None:
     )
     job = MapJob(agent, _variable(options.frame, _frame_names()), options.body, chosen)
     try:
-        job.run(partial(open_map_view, InteractiveShell.instance(), whole_cell=True))
+        job.run(partial(session.workspace.open_view, owns_cell=True))
     finally:
         if options.into and job.frame is not None:
             _bind(options.into, job.frame, is_blank=job.answered_none)

@@ -1,7 +1,10 @@
 """The card of a map that is under way."""
 
+from __future__ import annotations
+
 import math
 import time
+from typing import TYPE_CHECKING
 
 from paladin_nb.notebook.map_view.rows import rows_table
 from paladin_nb.notebook.view.calls import progress_bar
@@ -9,7 +12,9 @@ from paladin_nb.notebook.view.footer import cost, tokens
 from paladin_nb.notebook.view.markup import count
 from paladin_nb.notebook.view.parts import Box, Markup, banner, line
 from paladin_nb.notebook.view.styles import BLUE, GREY, RED
-from paladin_nb.runtime.mapping.tally import Tally
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.tally import Tally
 
 _TRACK = (
     "display:flex;height:8px;margin:8px 0;border-radius:4px;overflow:hidden;"

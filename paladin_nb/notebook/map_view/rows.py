@@ -1,12 +1,16 @@
 """A few rows of a map as a table."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paladin_nb.notebook.view.markup import element, escape
 from paladin_nb.notebook.view.parts import Markup
 from paladin_nb.notebook.view.styles import LOOKS, RED
-from paladin_nb.runtime.mapping.outcome import Outcome
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.outcome import Outcome
 
 _MOST_COLUMNS = 4
 _LONGEST_CELL = 90

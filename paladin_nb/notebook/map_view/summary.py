@@ -1,21 +1,25 @@
 """The output that is saved for a map. It is the same for a live and a replayed one."""
 
+from __future__ import annotations
+
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paladin_nb.notebook.map_view.rows import rows_table
-from paladin_nb.notebook.view.footer import cost, moment, tokens
+from paladin_nb.notebook.view.footer import cost, recorded_between, tokens
 from paladin_nb.notebook.view.markup import count
 from paladin_nb.notebook.view.parts import Box, Markup, banner, line
-from paladin_nb.runtime.mapping.summary import Cause, Summary, summarise
-from paladin_nb.runtime.mapping.tally import Tally
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.summary import Cause, Summary
+    from paladin_nb.runtime.mapping.tally import Tally
 
 _MOST_CAUSES = 5
 _MOST_POSITIONS = 5
 
 
 def summary_card(tally: Tally) -> Box:
-    summary = summarise(tally)
+    summary = tally.summary()
     causes = [*map(_cause, summary.causes[:_MOST_CAUSES]), _other_causes(summary)]
     warnings = sorted(each.text for each in tally.notices if each.warning)
     return Box(
@@ -83,10 +87,11 @@ def _estimate(tally: Tally, summary: Summary) -> Markup | None:
 def _footer(summary: Summary) -> Markup | None:
     if not summary.models and not summary.usage.tokens:
         return None
-    recorded = ""
-    if summary.recorded:
-        first, last = summary.recorded
-        since = f"{moment(first)} to " if (last - first).total_seconds() > 3600 else ""
-        recorded = f"recorded {since}{moment(last)}"
     usage = summary.usage
-    return line("footer", ", ".join(summary.models), tokens(usage), cost(usage), recorded)
+    return line(
+        "footer",
+        ", ".join(summary.models),
+        tokens(usage),
+        cost(usage),
+        recorded_between(summary.recorded or ()),
+    )

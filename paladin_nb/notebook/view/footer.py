@@ -1,6 +1,6 @@
 """The line under an answer. It comes from the replies alone, so a replay gives the same one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from paladin_nb.core.llm import NO_USAGE, Reply, Usage
@@ -15,8 +15,9 @@ def footer(run: RunTrace) -> Markup | None:
         return None
     usage = total_usage(replies)
     models = ", ".join(sorted({reply.model for reply in replies if reply.model}))
+    times = [reply.recording.recorded_at for reply in replies if reply.recording]
     loops = count(len(replies), "loop")
-    return line("footer", models, loops, tokens(usage), cost(usage), _recorded(replies))
+    return line("footer", models, loops, tokens(usage), cost(usage), recorded_between(times))
 
 
 def status(run: RunTrace, seconds: float) -> Markup:
@@ -57,8 +58,7 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def _recorded(replies: list[Reply]) -> str:
-    times = [reply.recording.recorded_at for reply in replies if reply.recording]
+def recorded_between(times: Sequence[datetime]) -> str:
     if not times:
         return ""
     first, last = min(times), max(times)

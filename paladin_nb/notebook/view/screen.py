@@ -12,12 +12,11 @@ from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view.highlight import code_html
 from paladin_nb.notebook.view.markup import page
 from paladin_nb.notebook.view.parts import Box, Markup, line
-from paladin_nb.runtime.script_view import visible
+from paladin_nb.runtime.frontend import QUESTION, answer_to, request_text, visible
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-_QUESTION = "Allow? [y]es, [n]o or [a]lways: "
 # Runs on several threads share the kernel's one socket for questions.
 _asking = threading.Lock()
 
@@ -49,17 +48,16 @@ class Screen:
 
     def ask_approval(self, approval: Approval) -> str | None:
         """The request is a plain output, so it shows in a front end that has no widgets."""
-        title = visible(f"{approval.agent} wants to {approval.action}:")
-        detail = visible(approval.detail)
-        request = f"{title}\n\n{detail}\n\n"
+        request = request_text(approval)
         if not self.is_watched:
-            return self._ask(input, request + _QUESTION)
+            return self._ask(input, request + QUESTION)
         # The detail is not masked or cut, since either could hide part of what will run.
-        code = Box("block", [Markup(code_html(detail, approval.language))])
+        title = visible(f"{approval.agent} wants to {approval.action}:")
+        code = Box("block", [Markup(code_html(visible(approval.detail), approval.language))])
         panel = Box("approval", [line("group", ("strong", title)), code])
         place = self.place({"text/html": page(panel.html()), "text/plain": request})
         try:
-            return self._ask(input, _QUESTION)
+            return self._ask(input, QUESTION)
         finally:
             self.replace(place, {})
 
@@ -69,8 +67,36 @@ class Screen:
     def _ask(self, ask: Callable[[str], str], prompt: str) -> str | None:
         if not self.can_ask:
             return None
-        try:
-            with _asking:
-                return ask(prompt)
-        except (EOFError, NotImplementedError):
-            return None
+        with _asking:
+            return answer_to(ask, prompt)
+
+
+class Place:
+    """Where on the screen a live view is. Views that share one take turns in it."""
+
+    def __init__(self) -> None:
+        self.outputs: list[dict[str, Any]] = []
+        self._ids: list[str] = []
+        self._holder: Screen | None = None
+        self._lock = threading.Lock()
+
+    def claim(self, screen: Screen) -> bool:
+        with self._lock:
+            self._holder = self._holder or screen
+            return self._holder is screen
+
+    def show(self, screen: Screen, outputs: list[dict[str, Any]]) -> None:
+        """For the holder. Only the outputs that changed are sent."""
+        for id, old, new in zip(self._ids, self.outputs, outputs, strict=False):
+            if new != old:
+                screen.replace(id, new)
+        self._ids, self.outputs = self._ids or [*map(screen.place, outputs)], outputs
+
+    def release(self, screen: Screen) -> None:
+        if self._holder is screen:
+            self.show(screen, [{} for _ in self._ids])
+            self._holder = None
+
+    def forget(self) -> None:
+        """For when the cell has been cleared, so that the next `show` makes new outputs."""
+        self._ids = []

@@ -1,28 +1,60 @@
-"""The view of a `%%paladin` cell in terminal IPython: plain text, printed as it arrives."""
+"""The view in terminal IPython: a run or a map as plain text, printed as it arrives."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
 
 from paladin_nb.adapters.console import say
 from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace, Trace
+from paladin_nb.notebook.map_view.progress import headline, status
+from paladin_nb.notebook.map_view.summary import summary_card
 from paladin_nb.notebook.view import calls
 from paladin_nb.notebook.view.footer import footer
 from paladin_nb.notebook.view.markup import count, readable
 from paladin_nb.notebook.view.parts import Part, box, line
 from paladin_nb.notebook.view.runs import Layout, ending, final_answer
-from paladin_nb.runtime.script_view import ScriptView
+from paladin_nb.runtime.frontend import ScriptView
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.tally import Tally
+
+_SECONDS_BETWEEN_LINES = 5.0
 
 
 class TerminalView(ScriptView):
     """Implements `View`. A nested run is printed when it ends, so parallel ones do not mix."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, tally: Tally | None = None) -> None:
+        super().__init__(tally)
+        self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         self._printed: set[object] = set()
         self._step = 0
         self._streamed = ""
         self._mid_line = False
 
     def refresh(self, trace: Trace) -> None:
-        if (root := trace.root) is None:
-            return
+        if trace.root:
+            self._print_run(trace.root)
+        elif self.tally:
+            super().refresh(trace)
+            if time.monotonic() >= self._next_line:
+                say(f"{headline(self.tally).plain()} · {status(self.tally).plain()}", flush=True)
+                self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def close(self, trace: Trace) -> None:
+        if root := trace.root:
+            self._print_run(root)
+            if root.result:
+                self._print(None if root.steps else final_answer(root.result))
+                self._print(ending(root.result, cancelled=root.cancelled))
+                self._print(footer(root))
+            self._end_line()
+        elif self.tally:
+            super().refresh(trace)
+            self._print(summary_card(self.tally))
+
+    def _print_run(self, root: RunTrace) -> None:
         for run in root.walk():
             self._print_remarks(run)
         for child in root.children:
@@ -33,14 +65,6 @@ class TerminalView(ScriptView):
                 self._step, self._streamed = index, ""
                 self._end_line()
             self._print_step(root.steps[index])
-
-    def close(self, trace: Trace) -> None:
-        self.refresh(trace)
-        if (root := trace.root) and root.result:
-            self._print(None if root.steps else final_answer(root.result))
-            self._print(ending(root.result, cancelled=root.cancelled))
-            self._print(footer(root))
-        self._end_line()
 
     def _print_remarks(self, run: RunTrace) -> None:
         for notice in run.notices:

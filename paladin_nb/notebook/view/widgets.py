@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -23,45 +24,33 @@ _RESET = (
 )
 
 
-class Canvas:
-    """Owns the widgets of one live view."""
+class Widgets:
+    """Owns the widgets that it makes.
+
+    They share a layout, and those of a kind share a style, since each of these is a widget too.
+    """
 
     def __init__(self) -> None:
+        self._layout = ipywidgets.Layout()
+        self._styles: dict[str, Any] = {}
         self._open: set[Any] = set()
-        # A widget would otherwise make a layout and a style of its own, each a widget too.
-        self._layout = self._keep(ipywidgets.Layout())
-        self._style = self._keep(ipywidgets.widgets.widget_string.HTMLMathStyle())
-        self._sheet = self.leaf(_style_sheet())
-        self._root = self.box("paladin")
-        self._shown: _Shown | None = None
 
-    @property
-    def bundle(self) -> dict[str, Any]:
-        """The data of an output that shows this. With no other form, nbval has none to compare."""
-        view = {"version_major": 2, "version_minor": 0, "model_id": self._root.model_id}
-        return {"application/vnd.jupyter.widget-view+json": view}
+    def make(self, kind: str, *classes: str, **traits: Any) -> Any:
+        if kind in self._styles:
+            traits["style"] = self._styles[kind]
+        widget = getattr(ipywidgets, kind)(layout=self._layout, _dom_classes=classes, **traits)
+        if widget.has_trait("style"):
+            self._styles[kind] = widget.style
+        self._open.add(widget)
+        return widget
 
-    def draw(self, part: Part) -> None:
-        self._shown = self.reuse(self._shown, part)
-        self.fill(self._root, [self._sheet, self._shown.widget])
+    def box(self, look: str, *children: Any) -> Any:
+        return self.make("Box", look, children=children)
 
-    def close(self) -> None:
-        while self._open:
-            self._open.pop().close()
-
-    def reuse(self, shown: _Shown | None, part: Part) -> _Shown:
-        """Shows `part` in the widgets of `shown` if it can, and else in new ones."""
-        if shown is not None and shown.update(part):
-            return shown
-        if isinstance(part, Box):
-            return _ShownBox(self, part)
-        return _ShownText(self, part) if isinstance(part, Text) else _ShownWhole(self, part)
-
-    def leaf(self, html: str) -> Any:
-        return self._keep(ipywidgets.HTMLMath(html, layout=self._layout, style=self._style))
-
-    def box(self, *classes: str) -> Any:
-        return self._keep(ipywidgets.Box(layout=self._layout, _dom_classes=classes))
+    def button(self, label: str, action: Callable[[], None], *classes: str) -> Any:
+        button = self.make("Button", *classes, description=label)
+        button.on_click(lambda _: action())
+        return button
 
     def fill(self, box: Any, children: list[Any]) -> None:
         """Sets a box's children, and closes those that it no longer has."""
@@ -73,14 +62,47 @@ class Canvas:
             self._open.discard(widget)
             widget.close()
 
-    def _keep(self, widget: Any) -> Any:
-        self._open.add(widget)
-        return widget
+    def close(self) -> None:
+        for widget in (*self._open, *self._styles.values(), self._layout):
+            widget.close()
+
+
+def widget_bundle(widget: Any) -> dict[str, Any]:
+    """The data of an output that shows a widget. With no other form, nbval has none to compare."""
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {"application/vnd.jupyter.widget-view+json": view}
+
+
+class CardWidget:
+    """Shows one card after another in the same widgets."""
+
+    def __init__(self) -> None:
+        self._widgets = Widgets()
+        self._sheet = self._widgets.make("HTMLMath", value=_style_sheet())
+        self._root = self._widgets.box("paladin")
+        self._shown: _Shown | None = None
+        self.bundle = widget_bundle(self._root)
+
+    def show(self, part: Part) -> None:
+        self._shown = _reuse(self._widgets, self._shown, part)
+        self._widgets.fill(self._root, [self._sheet, self._shown.widget])
+
+    def close(self) -> None:
+        self._widgets.close()
+
+
+def _reuse(widgets: Widgets, shown: _Shown | None, part: Part) -> _Shown:
+    """Shows `part` in the widgets of `shown` if it can, and else in new ones."""
+    if shown is not None and shown.update(part):
+        return shown
+    if isinstance(part, Box):
+        return _ShownBox(widgets, part)
+    return _ShownText(widgets, part) if isinstance(part, Text) else _ShownWhole(widgets, part)
 
 
 class _ShownWhole:
-    def __init__(self, canvas: Canvas, part: Part) -> None:
-        self._part, self.widget = part, canvas.leaf(_html(part))
+    def __init__(self, widgets: Widgets, part: Part) -> None:
+        self._part, self.widget = part, widgets.make("HTMLMath", value=_html(part))
 
     def update(self, part: Part) -> bool:
         if isinstance(part, Box | Text):
@@ -91,29 +113,29 @@ class _ShownWhole:
 
 
 class _ShownBox:
-    def __init__(self, canvas: Canvas, part: Box) -> None:
-        self._canvas, self._look = canvas, part.look
+    def __init__(self, widgets: Widgets, part: Box) -> None:
+        self._widgets, self._look = widgets, part.look
         self._shown: dict[int, _Shown] = {}
-        self.widget = canvas.box(f"paladin-{part.look}")
+        self.widget = widgets.box(f"paladin-{part.look}")
         self.update(part)
 
     def update(self, part: Part) -> bool:
         if not isinstance(part, Box) or part.look != self._look:
             return False
         self._shown = {
-            place: self._canvas.reuse(self._shown.get(place), inner)
+            place: _reuse(self._widgets, self._shown.get(place), inner)
             for place, inner in enumerate(part.parts)
             if inner
         }
-        self._canvas.fill(self.widget, [shown.widget for shown in self._shown.values()])
+        self._widgets.fill(self.widget, [shown.widget for shown in self._shown.values()])
         return True
 
 
 class _ShownText:
-    def __init__(self, canvas: Canvas, part: Text) -> None:
-        self._canvas, self._cutter = canvas, Cutter(part.form)
+    def __init__(self, widgets: Widgets, part: Text) -> None:
+        self._widgets, self._cutter = widgets, Cutter(part.form)
         self._rest = Text("", part.form)
-        self._tail, self.widget = canvas.leaf(""), canvas.box()
+        self._tail, self.widget = widgets.make("HTMLMath"), widgets.make("Box")
         self._boxes: list[Any] = []
         self.update(part)
 
@@ -123,8 +145,8 @@ class _ShownText:
         finished, rest = self._cutter.advance(part)
         for piece in finished:
             if not self._boxes or len(self._boxes[-1].children) == _PIECES_PER_BOX:
-                self._boxes.append(self._canvas.box())
-            self._boxes[-1].children += (self._canvas.leaf(_html(piece)),)
+                self._boxes.append(self._widgets.make("Box"))
+            self._boxes[-1].children += (self._widgets.make("HTMLMath", value=_html(piece)),)
         if rest != self._rest:
             self._rest, self._tail.value = rest, _html(rest)
         self.widget.children = (*self._boxes, self._tail)

@@ -68,13 +68,13 @@ class MapJob:
         return self._tally.total > 0 and self._tally.done == self._tally.failed
 
     def run(self, open_view: Callable[[Tally], View] | None = None) -> Any:
-        with self._bridge(open_view or session.workspace.open_map_view) as bridge:
+        with self._bridge(open_view or session.workspace.open_view) as bridge:
             for _ in bridge.events():
                 pass
         return self.frame
 
     async def arun(self) -> Any:
-        with self._bridge(session.workspace.open_map_view) as bridge:
+        with self._bridge(session.workspace.open_view) as bridge:
             async with aclosing(bridge.aevents()) as events:
                 async for _ in events:
                     pass

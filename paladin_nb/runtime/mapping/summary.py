@@ -5,10 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from paladin_nb.core.llm import Usage
 from paladin_nb.runtime.mapping.outcome import Outcome
-from paladin_nb.runtime.mapping.tally import SHOWN_ROWS, Tally
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.tally import Tally
 
 _STATUS = re.compile(r"\(HTTP \d{3}")
 _NUMBER = re.compile(r"(?<!HTTP )\b\d[\d,.]*")
@@ -40,11 +43,11 @@ class Summary:
         return sum(len(cause.rows) for cause in self.causes)
 
 
-def summarise(tally: Tally) -> Summary:
+def summarise(tally: "Tally") -> Summary:
     rows, distinct = tally.in_order(), [*tally.outcomes.copy().values()]
     answered = [each for each in rows if each and each.error is None]
     times = [each.recorded_at for each in distinct if each.recorded_at]
-    shown = enumerate(zip(tally.excerpts, rows[:SHOWN_ROWS], strict=False))
+    shown = enumerate(zip(tally.excerpts, rows, strict=False))
     return Summary(
         answered=len(answered),
         causes=_causes(rows),

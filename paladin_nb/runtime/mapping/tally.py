@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from paladin_nb.core.events import Event, Notice, Progress
 from paladin_nb.core.llm import NO_USAGE
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
+from paladin_nb.runtime.mapping.summary import Summary, summarise
 from paladin_nb.runtime.mapping.throttle import Throttle
 
 SHOWN_ROWS = 5
@@ -81,6 +82,9 @@ class Tally:
         """Each row's outcome, or None if it has none."""
         known = [*map(self.outcomes.get, self.keys)]
         return known + [None] * (self.total - len(known))
+
+    def summary(self) -> Summary:
+        return summarise(self)
 
     def _count(self, outcome: Outcome, rows: int) -> None:
         self.done += rows

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,15 @@ from paladin_nb.core.events import Event, Notice
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.tasks import all_or_none
 from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.frontend import ScriptView, Workspace
 from paladin_nb.runtime.ledger import Ledger
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.outcome import Outcome, Row
 from paladin_nb.runtime.mapping.row import RowRecords, RowRunner
 from paladin_nb.runtime.mapping.throttle import Throttle
 from paladin_nb.runtime.options import RunOptions
-from paladin_nb.runtime.script_view import ScriptView
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.settings import Settings
-from paladin_nb.runtime.workspace import Workspace
 
 # The kernel's choice of model holds on a worker. Every other variable, each key too, is its own.
 _KERNELS_VARIABLES = ("PALADIN_MODEL", "PALADIN_BASE_URL")
@@ -74,7 +74,8 @@ def run_batch(packed_orders: bytes, packed_batch: bytes) -> Batch:
     orders: Orders = pickle.loads(packed_orders)
     batch: Batch = pickle.loads(packed_batch)
     orders.settings.read_files()  # Their secrets are masked from here on.
-    bridge: Bridge[None] = Bridge(lambda bridge: _work(orders, batch, bridge), _Unattended)
+    unattended = partial(ScriptView, can_ask=False)
+    bridge: Bridge[None] = Bridge(lambda bridge: _work(orders, batch, bridge), unattended)
     for _ in bridge.events():
         pass
     try:
@@ -133,8 +134,3 @@ class _Names(Workspace):
     @property
     def namespace(self) -> dict[str, Any]:
         return self._names
-
-
-class _Unattended(ScriptView):
-    def ask_secret(self, prompt: str) -> None:
-        return None

@@ -1,0 +1,165 @@
+"""The view of a run or a map in a kernel: live while it lasts, and static afterwards."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from paladin_nb.adapters.console import say
+from paladin_nb.core.tool_results import STOPPED
+from paladin_nb.core.trace import RunTrace, Trace
+from paladin_nb.core.user import Approval
+from paladin_nb.notebook.map_view.summary import summary_card, summary_metadata
+from paladin_nb.notebook.view import order
+from paladin_nb.notebook.view.live import LiveMap, LiveRun
+from paladin_nb.notebook.view.markup import readable
+from paladin_nb.notebook.view.runs import ending
+from paladin_nb.notebook.view.screen import Place, Screen
+from paladin_nb.notebook.view.static import bundle, figure_bundles, result_bundle, run_metadata
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from paladin_nb.runtime.mapping.tally import Tally
+
+_lock = threading.RLock()
+_cells: dict[InteractiveShell, _SharedCell] = {}
+
+
+class KernelView:
+    """Implements `View`. Unless it `owns_cell`, the cell's output belongs to the user."""
+
+    def __init__(self, shell: InteractiveShell, tally: Tally | None, *, owns_cell: bool) -> None:
+        self._shell, self._tally, self._owns_cell = shell, tally, owns_cell
+        self._screen = Screen(shell)
+        self._live = LiveMap(tally) if tally else LiveRun(owns_cell=owns_cell)
+        self._place = Place() if tally or owns_cell else _shared_cell(shell).place
+        self._is_open = self._has_no_key = False
+
+    def refresh(self, trace: Trace) -> None:
+        if self._live.is_due(trace):
+            self._draw(trace)
+
+    def ask_approval(self, approval: Approval, trace: Trace) -> str | None:
+        if not (self._owns_cell or self._is_open):
+            return self._screen.ask_approval(approval)
+        self._draw(trace, asking=approval)
+        typed = self._screen.ask_approval(approval)
+        self._draw(trace)
+        self._drop_echo()
+        return typed
+
+    def ask_secret(self, prompt: str) -> str | None:
+        typed = None if self._has_no_key else self._screen.ask_secret(prompt)
+        if self._tally:
+            self._has_no_key = not typed  # One blank answer holds for every row.
+        else:
+            self._drop_echo()
+        return typed
+
+    def close(self, trace: Trace) -> None:
+        with closing(self._live):
+            if not self._owns_cell:
+                self._place.release(self._screen)
+            elif self._screen.is_watched:
+                self._screen.clear(wait=bool(self._tally or trace.root))
+            self._leave(trace)
+
+    def _draw(self, trace: Trace, asking: Approval | None = None) -> None:
+        if self._screen.is_watched and self._place.claim(self._screen):
+            self._place.show(self._screen, self._live.draw(trace, asking))
+            self._is_open = True
+
+    def _drop_echo(self) -> None:
+        """The front end adds each prompt and its answer to the cell. Only a clear removes it."""
+        if self._owns_cell and self._is_open:
+            self._screen.clear(wait=True)
+            self._place.forget()
+            self._place.show(self._screen, self._place.outputs)
+
+    def _leave(self, trace: Trace) -> None:
+        """Shows what stays in the notebook."""
+        if self._tally:
+            card = bundle(summary_card(self._tally))
+            self._screen.show(card, {"paladin": summary_metadata(self._tally)})
+        elif trace.root and self._owns_cell:
+            self._screen.show(*result_bundle(trace))
+            for figure in figure_bundles(trace.root):
+                self._screen.show(figure)
+        elif trace.root:
+            # Looked up anew, since a run in the background may outlive the cell that began it.
+            _shared_cell(self._shell).add(trace.root, self._screen)
+
+
+class _SharedCell:
+    """What the `pal.run` calls of one cell share, so that a loop of them adds no outputs.
+
+    They take turns in one place for a live view. Their records go into one invisible output when
+    the cell ends, which is after any `clear_output` of the user's.
+    """
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self.place = Place()
+        self._warned: set[str] = set()
+        self._records: dict[str, None] = {}
+        self._elapsed_ms, self._replayed = 0, True
+        self._publisher: Any = shell.display_pub
+        shell.events.register("post_run_cell", self._end)
+        if hasattr(self._publisher, "register_hook"):
+            self._publisher.register_hook(self._notice_clear)
+
+    def add(self, run: RunTrace, screen: Screen) -> None:
+        """Takes an ended run's records, and shows its prints, figures and new warnings."""
+        metadata = run_metadata(run)
+        with _lock:
+            self._records.update(dict.fromkeys(metadata["records"]))
+            self._elapsed_ms += metadata["elapsed_ms"]
+            self._replayed &= metadata["replayed"]
+        for call in order.all_calls(run):
+            if call.result and call.result.printed:
+                say(readable(call.result.printed).removesuffix("\n"))
+        for figure in figure_bundles(run):
+            screen.show(figure)
+        for warning in _warnings(run):
+            if warning not in self._warned:
+                self._warned.add(warning)
+                say(warning, stderr=True)
+
+    def _notice_clear(self, message: dict[str, Any]) -> dict[str, Any]:
+        if message["msg_type"] == "clear_output":
+            self.place.forget()
+        return message
+
+    def _end(self, result: object) -> None:
+        with _lock:
+            del _cells[self._shell]
+        self._shell.events.unregister("post_run_cell", self._end)
+        if hasattr(self._publisher, "unregister_hook"):
+            self._publisher.unregister_hook(self._notice_clear)
+        if self._records:
+            facts = {"elapsed_ms": self._elapsed_ms, "replayed": self._replayed}
+            Screen(self._shell).show({}, {"paladin": {"records": list(self._records), **facts}})
+
+
+def _shared_cell(shell: InteractiveShell) -> _SharedCell:
+    with _lock:
+        if shell not in _cells:
+            _cells[shell] = _SharedCell(shell)
+        return _cells[shell]
+
+
+def _warnings(run: RunTrace) -> list[str]:
+    """A failure is left out, since the caller gets it as an exception."""
+    remarks = [
+        f"{each.name}: {text}" for each in order.all_runs(run) for text in order.warnings(each)
+    ]
+    if run.result and run.result.stop_reason.is_limit() and (limit := ending(run.result)):
+        remarks.append(f"{run.name}: {limit.plain()}")
+    results = [call.result for call in order.all_calls(run)]
+    if any(result and result.fault == STOPPED for result in results):
+        remarks.append("A tool was stopped while running, so part of its work may be done.")
+    # These hold what a tool wrote to stderr, and the variables that code rebound.
+    hints = [hint for result in results if result and result.success for hint in result.hints]
+    return [readable(text) for text in (*hints, *remarks)]
