@@ -25,10 +25,9 @@ from paladin_nb.battalions.limits import MAX_FLOW_CHARACTERS
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Attachment, Message, user_message
 from paladin_nb.core.typed import answer_type
-from paladin_nb.notebook.view.highlight import code_html
-from paladin_nb.notebook.view.markdown import markdown_html
-from paladin_nb.notebook.view.parts import MARKDOWN, Text
-from paladin_nb.notebook.view.pieces import Cutter
+from paladin_nb.notebook.view.elements import MARKDOWN, Text
+from paladin_nb.notebook.view.html import code_html, markdown_html
+from paladin_nb.notebook.view.widgets import TextSplitter
 from paladin_nb.runtime.mapping.summary import cause_of
 from paladin_nb.runtime.mapping.template import Template
 from paladin_nb.runtime.mentions import fill, mentioned
@@ -255,4 +254,4 @@ def test_code_with_a_long_blank_is_left_uncoloured():
 @pytest.mark.parametrize("pump", [Pump("", " "), Pump("```\n", "a\n\n"), Pump("", "|-\n")])
 def test_growing_text_is_cut_in_linear_time(pump):
     with watchdog(f"Cutting {pump}"):
-        assert Cutter(MARKDOWN).advance(Text(pump.text(SIZE), MARKDOWN))[0]
+        assert TextSplitter(MARKDOWN).advance(Text(pump.text(SIZE), MARKDOWN))[0]

@@ -3,7 +3,7 @@ import pytest
 import paladin_nb as pal
 from paladin_nb.battalions import Campaign, ChainOfCommand, Commander, Phalanx
 from paladin_nb.core import prompts
-from paladin_nb.notebook.view.static import result_bundle
+from paladin_nb.notebook.view.run_card import result_bundle
 from paladin_nb.runtime.session import session
 from paladin_nb.testing import call
 from tests.support.teams import late, member, never, plan

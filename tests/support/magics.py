@@ -1,6 +1,6 @@
 """Every form of the two magics."""
 
-from paladin_nb.notebook.commands import CELL, LINE
+from paladin_nb.notebook.magics import CELL, LINE
 
 
 def _with_its_forms(command):

@@ -3,22 +3,34 @@
 import asyncio
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, ClassVar
 
 from paladin_nb.core.errors import ArsenalError
-from paladin_nb.notebook.browser.look import STYLE
-from paladin_nb.notebook.browser.pane import Pane
-from paladin_nb.notebook.browser.rows import Row, RowList, key_of, pages_of, rows_of
-from paladin_nb.notebook.browser.search import matching
-from paladin_nb.notebook.view.markup import count, element, escape
+from paladin_nb.notebook.browser.details import Pane
+from paladin_nb.notebook.browser.listing import (
+    Group,
+    Row,
+    groups,
+    key_of,
+    matching,
+    on_io_loop,
+    one_line,
+    state_html,
+    use_html,
+)
+from paladin_nb.notebook.view.elements import count
+from paladin_nb.notebook.view.html import escape, tagged
+from paladin_nb.notebook.view.styles import BROWSER_SHEET
 from paladin_nb.notebook.view.widgets import Widgets, widget_bundle
-from paladin_nb.runtime import listing
 from paladin_nb.runtime.session import session
 
 _GLANCE_SECONDS = 0.2
 _REREAD_SECONDS = 2.0
+
+ROWS = 12
 
 
 class Browser:
@@ -41,7 +53,7 @@ class Browser:
             Pane(widgets, self._start),
         )
         parts = [
-            widgets.make("HTML", value=STYLE),
+            widgets.make("HTML", value=BROWSER_SHEET),
             widgets.box("pb-bar", self.search, self._total),
             self._banner,
             widgets.box("pb-body", self._list.widget, self._pane.widget),
@@ -64,20 +76,20 @@ class Browser:
 
     def refresh(self) -> None:
         with self._lock:
-            self._revision, self._groups = session.catalogue.revision, listing.groups()
+            self._revision, self._groups = session.catalogue.revision, groups()
             self._draw()
 
     def _draw(self) -> None:
-        groups = matching(self._groups, self.search.value)
-        rows = rows_of(groups)
+        listed = matching(self._groups, self.search.value)
+        rows = rows_of(listed)
         pages = pages_of(rows)
         self._page = max(min(self._page, len(pages) - 1), 0)
         wanted = self._chosen and key_of(self._chosen)
         first = next((row for row in pages[self._page] if row[1]), rows[0] if rows else None)
         self._chosen = next((row for row in rows if key_of(row) == wanted), first)
-        found, total = (sum(len(g.tools) for g in each) for each in (groups, self._groups))
+        found, total = (sum(len(g.tools) for g in each) for each in (listed, self._groups))
         self._total.value = f"{found:,} of " * (found != total) + count(total, "tool")
-        self._banner.value = self._problem and element("div", "failure", escape(self._problem))
+        self._banner.value = self._problem and tagged("div", "failure", escape(self._problem))
         self._list.show(pages, self._page, self._chosen)
         self._pane.show(self._chosen)
 
@@ -115,10 +127,75 @@ class Browser:
             started, problem = time.monotonic(), ""
             try:
                 if session.catalogue.is_shared:
-                    await listing.on_io_loop(session.catalogue.read_registry())
+                    await on_io_loop(session.catalogue.read_registry())
             except ArsenalError as error:
                 problem = str(error)
             pause = min(max(_REREAD_SECONDS, 20 * (time.monotonic() - started)), 30)
             if problem != self._problem:
                 self._problem = problem
                 self.refresh()
+
+
+def rows_of(listed: list[Group]) -> list[Row]:
+    return [(group, tool) for group in listed for tool in (None, *group.tools)]
+
+
+def pages_of(rows: list[Row]) -> list[list[Row]]:
+    """Each page begins with a heading, and none ends with one that has tools to follow."""
+    pages: list[list[Row]] = [[]]
+    for group, tool in rows:
+        needed = 2 if tool is None and group.tools else 1
+        if len(pages[-1]) + needed > ROWS:
+            pages.append([(group, None)] if tool else [])
+        pages[-1].append((group, tool))
+    return pages
+
+
+class RowList:
+    """Each row is HTML under a clear button, since HTML alone cannot report a click."""
+
+    def __init__(
+        self, widgets: Widgets, choose: Callable[[Row], None], turn: Callable[[int], None]
+    ) -> None:
+        self._choose = choose
+        self._shown: list[Row] = []
+        self._slots = [
+            widgets.box(
+                "pb-row", widgets.make("HTML"), widgets.button("", partial(self._clicked, place))
+            )
+            for place in range(ROWS)
+        ]
+        self._position = widgets.make("HTML")
+        self._back = widgets.button("Previous", partial(turn, -1))
+        self._next = widgets.button("Next", partial(turn, 1))
+        self._pager = widgets.box("pb-pager", self._position, self._back, self._next)
+        self.widget = widgets.box("pb-list")
+
+    def show(self, pages: list[list[Row]], number: int, chosen: Row | None) -> None:
+        self._shown = pages[number]
+        for slot, row in zip(self._slots, self._shown, strict=False):
+            text, button = slot.children
+            text.value = _html(row, is_chosen=chosen is not None and key_of(row) == key_of(chosen))
+            button.description = one_line(row[1].name if row[1] else row[0].title, 100)
+        self._position.value = f"Page {number + 1:,} of {len(pages):,}"
+        self._back.disabled, self._next.disabled = number == 0, number == len(pages) - 1
+        self.widget.children = (*self._slots[: len(self._shown)], *[self._pager] * (len(pages) > 1))
+
+    def _clicked(self, place: int) -> None:
+        if place < len(self._shown):
+            self._choose(self._shown[place])
+
+
+def _html(row: Row, *, is_chosen: bool) -> str:
+    group, tool = row
+    if tool is None:
+        name, below = group.title, ""
+        aside = " · ".join(filter(None, [state_html(group), count(len(group.tools), "tool")]))
+    else:
+        name, aside = group.short_name(tool), use_html(session.catalogue.tally.of(tool))
+        below = f'<div class="pb-brief">{escape(one_line(tool.description, 120)) or "&nbsp;"}</div>'
+    return (
+        f'<div class="pb-entry{" pb-group" * (tool is None)}{" pb-chosen" * is_chosen}">'
+        f'<div class="pb-line"><span class="pb-name">{escape(one_line(name, 100))}</span>'
+        f'<span class="pb-aside">{aside}</span></div>{below}</div>'
+    )

@@ -1,4 +1,4 @@
-"""What users see of a run: a live view while it lasts, and a static output afterwards.
+"""What users see of a run or a map: a live view while it lasts, and a static output afterwards.
 
-Both are drawn from one tree of `parts`, which `runs` lays out as a pure function of a `Trace`.
+Both are drawn from one tree of `elements`, which the `*_card` modules lay out as pure functions.
 """

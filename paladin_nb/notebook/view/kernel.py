@@ -10,18 +10,18 @@ from paladin_nb.adapters.console import say
 from paladin_nb.core.tool_results import STOPPED
 from paladin_nb.core.trace import RunTrace, Trace
 from paladin_nb.core.user import Approval
-from paladin_nb.notebook.map_view.summary import summary_card, summary_metadata
 from paladin_nb.notebook.view import order
-from paladin_nb.notebook.view.live import LiveMap, LiveRun
-from paladin_nb.notebook.view.markup import readable
-from paladin_nb.notebook.view.runs import ending
-from paladin_nb.notebook.view.screen import Place, Screen
-from paladin_nb.notebook.view.static import bundle, figure_bundles, result_bundle, run_metadata
+from paladin_nb.notebook.view.elements import bundle
+from paladin_nb.notebook.view.html import readable
+from paladin_nb.notebook.view.live import LiveMap, LiveRun, Place, Screen
+from paladin_nb.notebook.view.map_card import summary_card, summary_metadata
+from paladin_nb.notebook.view.run_card import ending, figure_bundles, result_bundle, run_metadata
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from paladin_nb.runtime.mapping.tally import Tally
+
 
 _lock = threading.RLock()
 _cells: dict[InteractiveShell, _SharedCell] = {}

@@ -7,17 +7,23 @@ from typing import TYPE_CHECKING
 
 from paladin_nb.adapters.console import say
 from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace, Trace
-from paladin_nb.notebook.map_view.progress import headline, status
-from paladin_nb.notebook.map_view.summary import summary_card
-from paladin_nb.notebook.view import calls
-from paladin_nb.notebook.view.footer import footer
-from paladin_nb.notebook.view.markup import count, readable
-from paladin_nb.notebook.view.parts import Part, box, line
-from paladin_nb.notebook.view.runs import Layout, ending, final_answer
+from paladin_nb.notebook.view.details import (
+    arguments_text,
+    footer,
+    outcome,
+    progress_bar,
+    recorded,
+    result_box,
+)
+from paladin_nb.notebook.view.elements import Element, box, count, line
+from paladin_nb.notebook.view.html import readable
+from paladin_nb.notebook.view.map_card import headline, map_status, summary_card
+from paladin_nb.notebook.view.run_card import Layout, ending, final_answer
 from paladin_nb.runtime.frontend import ScriptView
 
 if TYPE_CHECKING:
     from paladin_nb.runtime.mapping.tally import Tally
+
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -39,7 +45,9 @@ class TerminalView(ScriptView):
         elif self.tally:
             super().refresh(trace)
             if time.monotonic() >= self._next_line:
-                say(f"{headline(self.tally).plain()} · {status(self.tally).plain()}", flush=True)
+                say(
+                    f"{headline(self.tally).plain()} · {map_status(self.tally).plain()}", flush=True
+                )
                 self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def close(self, trace: Trace) -> None:
@@ -71,7 +79,7 @@ class TerminalView(ScriptView):
             self._once(notice, line("note", notice.text))
         if progress := run.progress:
             tenth = 10 * (progress.done or 0) // (progress.total or float("inf"))
-            self._once((run, progress.label, tenth), calls.progress_bar(progress))
+            self._once((run, progress.label, tenth), progress_bar(progress))
 
     def _print_step(self, step: StepTrace) -> None:
         if step.restart:
@@ -91,22 +99,20 @@ class TerminalView(ScriptView):
     def _print_call(self, call: CallTrace) -> None:
         if (call, "result") in self._printed:
             return
-        code = box("call-code", calls.arguments_text(call.call.name, call.call.arguments))
+        code = box("call-code", arguments_text(call.call.name, call.call.arguments))
         self._once(call, box("group", line("note", f"→ {call.call.name}"), code))
         if result := call.result:
             drawn = f"{count(len(result.images), 'figure')} not shown" if result.images else ""
-            state = line(
-                "note", call.call.name, calls.outcome(result), calls.recorded(result), drawn
-            )
+            state = line("note", call.call.name, outcome(result), recorded(result), drawn)
             nested = map(Layout().nested, call.runs)
-            self._once((call, "result"), box("group", *nested, state, calls.result_box(result)))
+            self._once((call, "result"), box("group", *nested, state, result_box(result)))
 
-    def _once(self, key: object, part: Part | None) -> None:
+    def _once(self, key: object, part: Element | None) -> None:
         if key not in self._printed:
             self._printed.add(key)
             self._print(part)
 
-    def _print(self, part: Part | None) -> None:
+    def _print(self, part: Element | None) -> None:
         if part:
             self._end_line()
             say(part.plain(), flush=True)

@@ -1,27 +1,28 @@
-"""Shows a tree of parts as ipywidgets, and sends only what changed since the last draw."""
+"""Shows elements as ipywidgets, and sends only what changed since the last draw."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
+import re
+from collections.abc import Callable, Iterator
+from itertools import accumulate
 from typing import Any
 
 import ipywidgets
 
-from paladin_nb.notebook.view.markup import page
-from paladin_nb.notebook.view.parts import Box, Part, Text
-from paladin_nb.notebook.view.pieces import Cutter
-from paladin_nb.notebook.view.styles import LOOKS
+from paladin_nb.notebook.view.elements import MARKDOWN, Box, Element, Text
+from paladin_nb.notebook.view.html import page
+from paladin_nb.notebook.view.styles import card_sheet
 
 # A box sends its whole list of children at each change, so a long text is kept in short lists.
 _PIECES_PER_BOX = 16
-_RESET = (
-    ".paladin.widget-box,.paladin .widget-box,.paladin .widget-htmlmath,"
-    ".paladin .widget-htmlmath>.widget-htmlmath-content"
-    "{display:block;margin:0;overflow:visible;line-height:inherit;font-size:inherit;color:inherit}"
-    ".paladin.widget-box{color:var(--jp-content-font-color1);padding-right:20px}"
-    ".paladin pre,.paladin code{font-family:var(--jp-code-font-family,monospace)}"
-)
+
+# A piece ends at the first paragraph break after SHORTEST characters, and at LONGEST if none comes.
+SHORTEST, LONGEST = 400, 1600
+
+_FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
+_TABLE_RULE = re.compile(r" *+\|? *:?-+:? *\|[-:| ]*$")
+_GAP = re.compile(r"\n\n(?=\S)")
+_LONGEST_REOPENING = 400
 
 
 class Widgets:
@@ -78,12 +79,12 @@ class CardWidget:
 
     def __init__(self) -> None:
         self._widgets = Widgets()
-        self._sheet = self._widgets.make("HTMLMath", value=_style_sheet())
+        self._sheet = self._widgets.make("HTMLMath", value=card_sheet())
         self._root = self._widgets.box("paladin")
         self._shown: _Shown | None = None
         self.bundle = widget_bundle(self._root)
 
-    def show(self, part: Part) -> None:
+    def show(self, part: Element) -> None:
         self._shown = _reuse(self._widgets, self._shown, part)
         self._widgets.fill(self._root, [self._sheet, self._shown.widget])
 
@@ -91,7 +92,43 @@ class CardWidget:
         self._widgets.close()
 
 
-def _reuse(widgets: Widgets, shown: _Shown | None, part: Part) -> _Shown:
+class TextSplitter:
+    """Follows one text as it grows."""
+
+    def __init__(self, form: str) -> None:
+        self._form = form
+        self._taken = ""
+        # The opening of the code block or table that the last cut fell in.
+        self._reopening = ""
+
+    def follows(self, text: Text) -> bool:
+        return text.form == self._form and text.text.startswith(self._taken)
+
+    def advance(self, text: Text) -> tuple[list[Text], Text]:
+        """The pieces finished since the last call, and the unfinished rest."""
+        finished, start = [], len(self._taken)
+        while length := self._next_cut(window := text.text[start : start + LONGEST + 1]):
+            piece = self._reopening + window[:length]
+            finished.append(Text(piece, self._form))
+            self._reopening = _left_open(piece) if self._form == MARKDOWN else ""
+            start += length
+        self._taken = text.text[:start]
+        return finished, Text(self._reopening + text.text[start:], self._form)
+
+    def _next_cut(self, window: str) -> int:
+        if self._form == MARKDOWN:
+            ends_of_rows = _openings(self._reopening + window)
+            closed = {end - len(self._reopening) for end, opening in ends_of_rows if not opening}
+            for gap in _GAP.finditer(window, SHORTEST):
+                if gap.end() in closed:
+                    return gap.end()
+        if len(window) <= LONGEST:
+            return 0
+        ends = (window.rfind(mark, SHORTEST, LONGEST) + 1 for mark in "\n ")
+        return next(filter(None, ends), LONGEST)
+
+
+def _reuse(widgets: Widgets, shown: _Shown | None, part: Element) -> _Shown:
     """Shows `part` in the widgets of `shown` if it can, and else in new ones."""
     if shown is not None and shown.update(part):
         return shown
@@ -101,10 +138,10 @@ def _reuse(widgets: Widgets, shown: _Shown | None, part: Part) -> _Shown:
 
 
 class _ShownWhole:
-    def __init__(self, widgets: Widgets, part: Part) -> None:
+    def __init__(self, widgets: Widgets, part: Element) -> None:
         self._part, self.widget = part, widgets.make("HTMLMath", value=_html(part))
 
-    def update(self, part: Part) -> bool:
+    def update(self, part: Element) -> bool:
         if isinstance(part, Box | Text):
             return False
         if part != self._part:
@@ -119,7 +156,7 @@ class _ShownBox:
         self.widget = widgets.box(f"paladin-{part.look}")
         self.update(part)
 
-    def update(self, part: Part) -> bool:
+    def update(self, part: Element) -> bool:
         if not isinstance(part, Box) or part.look != self._look:
             return False
         self._shown = {
@@ -133,16 +170,16 @@ class _ShownBox:
 
 class _ShownText:
     def __init__(self, widgets: Widgets, part: Text) -> None:
-        self._widgets, self._cutter = widgets, Cutter(part.form)
+        self._widgets, self._splitter = widgets, TextSplitter(part.form)
         self._rest = Text("", part.form)
         self._tail, self.widget = widgets.make("HTMLMath"), widgets.make("Box")
         self._boxes: list[Any] = []
         self.update(part)
 
-    def update(self, part: Part) -> bool:
-        if not isinstance(part, Text) or not self._cutter.follows(part):
+    def update(self, part: Element) -> bool:
+        if not isinstance(part, Text) or not self._splitter.follows(part):
             return False
-        finished, rest = self._cutter.advance(part)
+        finished, rest = self._splitter.advance(part)
         for piece in finished:
             if not self._boxes or len(self._boxes[-1].children) == _PIECES_PER_BOX:
                 self._boxes.append(self._widgets.make("Box"))
@@ -156,12 +193,29 @@ class _ShownText:
 _Shown = _ShownWhole | _ShownBox | _ShownText
 
 
-def _html(part: Part) -> str:
+def _html(part: Element) -> str:
     # MathJax typesets each widget on its own, and does not look at the boxes around it.
     return page(part.html())
 
 
-@cache
-def _style_sheet() -> str:
-    rules = (f".paladin .widget-box.paladin-{look}{{{css}}}" for look, css in LOOKS.items())
-    return f"<style>{_RESET}{''.join(rules)}</style>"
+def _left_open(markdown: str) -> str:
+    """The lines that open the code block or table in which `markdown` ends, if it does."""
+    return dict(_openings(markdown)).get(len(markdown), "")
+
+
+def _openings(markdown: str) -> Iterator[tuple[int, str]]:
+    """Where each row ends, and the lines that open the code block or table that is open there."""
+    opening = fence = previous = ""
+    ends = accumulate(map(len, markdown.splitlines(keepends=True)))
+    for row, end in zip(markdown.splitlines(), ends, strict=True):
+        if fence:
+            if row.strip().startswith(fence) and not row.strip().strip(fence[0]):
+                opening = fence = ""
+        elif found := _FENCE.match(row):
+            opening, fence = f"{row}\n", found[1]
+        elif _TABLE_RULE.match(row):
+            opening = f"{previous}\n{row}\n"
+        elif not row.strip():
+            opening = ""
+        previous = row
+        yield end, opening if len(opening) <= _LONGEST_REOPENING else ""

@@ -2,8 +2,7 @@ import re
 
 import pytest
 
-from paladin_nb.notebook.view.highlight import code_html
-from paladin_nb.notebook.view.markdown import markdown_html
+from paladin_nb.notebook.view.html import code_html, markdown_html
 from tests.notebook.shell import Parsed
 
 

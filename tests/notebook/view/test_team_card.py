@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import paladin_nb as pal
-from paladin_nb.notebook.view.shapes import Parallel, Series, Shaper
+from paladin_nb.notebook.view.team_card import DiagramLayout, Parallel, Series
 from tests.support.lab import lab as lab
 from tests.support.teams import failing, member, plan
 
@@ -65,7 +65,7 @@ def test_on_random_graphs_the_lines_are_real_edges_and_the_rest_are_known():
     for _ in range(300):
         names = "abcdefgh"[: chance.randint(2, 8)]
         edges = [(a, b) for a in names for b in names if a < b and chance.random() < 0.35]
-        shaper = Shaper(pal.Campaign(list(names), edges).chart())
+        shaper = DiagramLayout(pal.Campaign(list(names), edges).chart())
         assert shaper.drawn == lines_of(shaper.shape)[2] <= set(edges)
 
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from paladin_nb.notebook.view.parts import MARKDOWN, Text
-from paladin_nb.notebook.view.pieces import LONGEST, Cutter
+from paladin_nb.notebook.view.elements import MARKDOWN, Text
+from paladin_nb.notebook.view.widgets import LONGEST, TextSplitter
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -11,7 +11,7 @@ def test_pieces_are_bounded_and_keep_every_word_in_order(seed):
     rng = random.Random(seed)
     marks = ["\n", "\n\n", "\n```\n", "\n|a|b|\n|-|-|\n", *[" "] * rng.choice([3, 300])]
     whole = "".join(f"w{number}z{rng.choice(marks)}" for number in range(2000))
-    cutter, pieces, end = Cutter(MARKDOWN), [], 0
+    cutter, pieces, end = TextSplitter(MARKDOWN), [], 0
     while end < len(whole):
         end += rng.randrange(1, 3000)
         finished, rest = cutter.advance(Text(whole[:end], MARKDOWN))

@@ -6,7 +6,8 @@ import pytest
 
 import paladin_nb as pal
 from paladin_nb.adapters.arsenal.mcp.sharing import origin_of, server_of
-from paladin_nb.runtime import listing, runs
+from paladin_nb.notebook.browser import listing
+from paladin_nb.runtime import runs
 from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.options import RunOptions
 from paladin_nb.runtime.session import session

@@ -1,7 +1,7 @@
-"""The parts that a view is made of. Each has an HTML form and a plain one.
+"""The elements that cards are made of. Each has an HTML form and a plain one.
 
-`widgets` shows the same parts live, and matches them by position from one draw to the next. So
-write None for a part that is absent for now, and those after it are not sent again.
+`widgets` shows the same elements live, and matches them by position from one draw to the next. So
+write None for one that is absent for now, and those after it are not sent again.
 """
 
 from __future__ import annotations
@@ -9,13 +9,19 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from paladin_nb.notebook.view.highlight import code_html
-from paladin_nb.notebook.view.markdown import markdown_html
-from paladin_nb.notebook.view.markup import element, escape, readable
+from paladin_nb.notebook.view.html import code_html, escape, markdown_html, page, readable, tagged
+
+Bundle = dict[str, Any]
 
 MARKDOWN, OUTPUT = "markdown", "output"
 _INDENTED = ("nested", "call-code")
+
+
+def bundle(part: Element) -> Bundle:
+    """Any part as the data of an output."""
+    return {"text/html": page(part.html()), "text/plain": part.plain().strip("\n")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +49,7 @@ class Text:
         if self.form == MARKDOWN:
             return markdown_html(self.text)
         if self.form == OUTPUT:
-            return element("pre", "output", escape(self.text))
+            return tagged("pre", "output", escape(self.text))
         return code_html(readable(self.text), self.form)
 
     def plain(self) -> str:
@@ -52,13 +58,13 @@ class Text:
 
 @dataclass(frozen=True, slots=True)
 class Box:
-    """Parts inside one of the `LOOKS`."""
+    """Parts inside one of the `STYLES`."""
 
     look: str
-    parts: Sequence[Part | None]
+    parts: Sequence[Element | None]
 
     def html(self) -> str:
-        return element("div", self.look, _html(self.parts))
+        return tagged("div", self.look, _html(self.parts))
 
     def plain(self) -> str:
         text = _plain(self.parts)
@@ -72,12 +78,12 @@ class Fold:
     """Parts behind a summary. An `aside` is left out of the plain form. Sent whole on a change."""
 
     summary: str
-    parts: Sequence[Part | None]
+    parts: Sequence[Element | None]
     open: bool = False
     aside: bool = False
 
     def html(self) -> str:
-        summary = element("summary", "summary", escape(self.summary))
+        summary = tagged("summary", "summary", escape(self.summary))
         return f"<details{' open' * self.open}>{summary}{_html(self.parts)}</details>"
 
     def plain(self) -> str:
@@ -89,7 +95,7 @@ class Settled:
     """A part that stays the same for as long as `key` does, so a live view builds it once."""
 
     key: object
-    build: Callable[[], Part] = field(compare=False)
+    build: Callable[[], Element] = field(compare=False)
 
     def html(self) -> str:
         return self.build().html()
@@ -98,10 +104,10 @@ class Settled:
         return self.build().plain()
 
 
-Part = Markup | Text | Box | Fold | Settled
+Element = Markup | Text | Box | Fold | Settled
 
 
-def box(look: str, *parts: Part | None) -> Box | None:
+def box(look: str, *parts: Element | None) -> Box | None:
     """A box, or None if there is nothing to put in it."""
     return Box(look, parts) if any(parts) else None
 
@@ -114,8 +120,8 @@ def line(look: str, *phrases: str | tuple[str, str], between: str = " · ") -> M
     """A line of short texts. A phrase may be a pair: its own look, and its text."""
     pairs = [("group", each) if isinstance(each, str) else each for each in phrases]
     pairs = [pair for pair in pairs if pair[1]]
-    spans = (escape(t) if own == "group" else element("span", own, escape(t)) for own, t in pairs)
-    return Markup(element("div", look, between.join(spans)), between.join(t for _, t in pairs))
+    spans = (escape(t) if own == "group" else tagged("span", own, escape(t)) for own, t in pairs)
+    return Markup(tagged("div", look, between.join(spans)), between.join(t for _, t in pairs))
 
 
 def banner(look: str, title: str, message: str) -> Markup:
@@ -123,9 +129,13 @@ def banner(look: str, title: str, message: str) -> Markup:
     return line(look, ("strong", title), message, between=" ")
 
 
-def _html(parts: Iterable[Part | None]) -> str:
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _html(parts: Iterable[Element | None]) -> str:
     return "".join(part.html() for part in parts if part)
 
 
-def _plain(parts: Iterable[Part | None]) -> str:
+def _plain(parts: Iterable[Element | None]) -> str:
     return "\n".join(filter(None, (part.plain() for part in parts if part)))

@@ -1,13 +1,16 @@
-"""`%paladin mcp`: adds, removes and lists MCP servers."""
+"""The forms of `%paladin` for tools: the browser, the registry and MCP servers."""
 
 import re
 from argparse import Namespace
 
+from IPython.core.interactiveshell import InteractiveShell
+
 from paladin_nb.adapters.arsenal.mcp.variables import REFERENCE, reference
 from paladin_nb.adapters.console import say
-from paladin_nb.adapters.secrets import secrets_of
+from paladin_nb.adapters.secrets import mask, secrets_of
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.notebook.command import Command, Option, own_words
+from paladin_nb.notebook.magics.parser import Command, Option, own_words
+from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.mcp import add_mcp, remove_mcp
 from paladin_nb.runtime.session import session
 
@@ -16,6 +19,41 @@ _CREDENTIAL = re.compile(
     r"(auth|authorization|cookie|key|pass|passw\w{1,20}+|secret|token|[_-]pat)$", re.I
 )
 _PASSED_ON = ("command", "url", "cwd", "timeout", "trust", "legacy", "replay")
+
+
+def describe_registry() -> str:
+    catalogue = session.catalogue
+    if not catalogue.is_shared:
+        return "in this kernel's memory"
+    return mask((catalogue.registry_url or type(catalogue.registry).__name__).partition("?")[0])
+
+
+def _tools(options: Namespace) -> None:
+    from paladin_nb.notebook.browser import open_browser
+
+    open_browser(InteractiveShell.instance(), " ".join(options.words))
+
+
+TOOLS = Command(
+    "%paladin tools",
+    "Opens the tool browser, connecting to the MCP servers.",
+    _tools,
+    [Option("words", "show only the tools that match", metavar="WORD", nargs="*")],
+)
+
+
+def _registry(options: Namespace) -> None:
+    if options.url:
+        wait_for(session.catalogue.use_registry(options.url))
+    say(f"registry: {describe_registry()}")
+
+
+REGISTRY = Command(
+    "%paladin registry",
+    "Shows or chooses where the tool registry is kept.",
+    _registry,
+    [Option("url", "sqlite:///FILE, postgresql://... or redis://...", metavar="URL", nargs="?")],
+)
 
 
 class _Add(Command):
@@ -77,10 +115,6 @@ def _header(word: str) -> tuple[str, str]:
     )
 
 
-def _names() -> list[str]:
-    return [*session.catalogue.servers.visible()]
-
-
 _ADD = _Add(
     "%paladin mcp add",
     "Adds a server: NAME -- COMMAND..., NAME URL, or --config FILE. It connects when first needed.",
@@ -116,6 +150,12 @@ _ADD = _Add(
         ),
     ],
 )
+
+
+def _names() -> list[str]:
+    return [*session.catalogue.servers.visible()]
+
+
 _REMOVE = Command(
     "%paladin mcp remove",
     "Closes a server and forgets it.",

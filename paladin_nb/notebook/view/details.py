@@ -1,6 +1,8 @@
-"""The parts of a tool call: its code or arguments, and what came of it."""
+"""The pieces that cards share: tool calls, progress bars and footers."""
 
 import json
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 from pydantic_core import from_json
 
@@ -8,12 +10,23 @@ from paladin_nb.adapters.arsenal.values import without_addresses
 from paladin_nb.core import tool_results
 from paladin_nb.core.armaments import PYTHON_TOOL, ArmamentResult
 from paladin_nb.core.events import Progress
+from paladin_nb.core.llm import NO_USAGE, Reply, Usage
 from paladin_nb.core.messages import Image
 from paladin_nb.core.tool_results import output_text, shorten
-from paladin_nb.notebook.view.footer import moment
-from paladin_nb.notebook.view.markup import element, escape
-from paladin_nb.notebook.view.parts import OUTPUT, Box, Markup, Part, Text, box, line, text
-from paladin_nb.notebook.view.styles import LOOKS
+from paladin_nb.core.trace import RunTrace
+from paladin_nb.notebook.view.elements import (
+    OUTPUT,
+    Box,
+    Element,
+    Markup,
+    Text,
+    box,
+    count,
+    line,
+    text,
+)
+from paladin_nb.notebook.view.html import escape, tagged
+from paladin_nb.notebook.view.styles import STYLES
 
 WRITING = ("busy", "writing…")
 RUNNING = ("busy", "running…")
@@ -32,7 +45,7 @@ def outcome(result: ArmamentResult) -> tuple[str, str]:
     return _CUT_SHORT.get(result.fault) or (("good", "✓ done") if result.success else FAILED)
 
 
-def call_box(name: str, state: tuple[str, str], *parts: Part | None, remark: str = "") -> Box:
+def call_box(name: str, state: tuple[str, str], *parts: Element | None, remark: str = "") -> Box:
     return Box("call", [line("call-heading", ("strong", name), state, ("faint", remark)), *parts])
 
 
@@ -67,14 +80,14 @@ def result_box(result: ArmamentResult, *, said: str = "") -> Box | None:
         "call-result",
         _output(result.printed),
         None if returned == said else _output(returned),
-        Markup(element("pre", "error", escape(error)), error) if error else None,
+        Markup(tagged("pre", "error", escape(error)), error) if error else None,
         *(line("note", without_addresses(hint)) for hint in result.hints),
     )
 
 
 def picture(image: Image) -> Markup:
     source = escape(f"data:{image.media_type};base64,{image.data}")
-    return Markup(f'<img alt="Figure" src="{source}" style="{LOOKS["figure"]}">')
+    return Markup(f'<img alt="Figure" src="{source}" style="{STYLES["figure"]}">')
 
 
 def progress_bar(progress: Progress | None) -> Markup | None:
@@ -84,8 +97,66 @@ def progress_bar(progress: Progress | None) -> Markup | None:
     if progress.done is not None and progress.total:
         share = min(max(progress.done / progress.total, 0), 1)
         value, label = f' value="{share:.2f}"', f"{label} · {share:.0%}"
-    bar = f'<progress{value} style="{LOOKS["progress"]}"></progress>'
-    return Markup(element("div", "heading", bar + escape(label)), label)
+    bar = f'<progress{value} style="{STYLES["progress"]}"></progress>'
+    return Markup(tagged("div", "heading", bar + escape(label)), label)
+
+
+def footer(run: RunTrace) -> Markup | None:
+    replies = list(run.replies())
+    if not replies:
+        return None
+    usage = total_usage(replies)
+    models = ", ".join(sorted({reply.model for reply in replies if reply.model}))
+    times = [reply.recording.recorded_at for reply in replies if reply.recording]
+    loops = count(len(replies), "loop")
+    return line("footer", models, loops, tokens(usage), cost(usage), recorded_between(times))
+
+
+def run_status(run: RunTrace, seconds: float) -> Markup:
+    """The footer of a run that is under way."""
+    steps = [step for each in run.walk() for step in each.steps]
+    models = {step.reply.model if step.reply else step.asked.model for step in steps[-1:]}
+    usage = total_usage(run.replies())
+    return line(
+        "footer",
+        *models,
+        f"loop {len(steps)}" if steps else "starting",
+        tokens(usage) if usage.tokens else "",
+        f"{int(seconds)} s",
+    )
+
+
+def total_usage(replies: Iterable[Reply]) -> Usage:
+    # Sorted, because a sum of floats depends on their order.
+    usages = sorted((reply.usage for reply in replies), key=lambda usage: usage.dollars or 0)
+    return sum(usages, NO_USAGE)
+
+
+def tokens(usage: Usage) -> str:
+    return count(usage.tokens, "token") + (" (estimated)" if usage.estimated else "")
+
+
+def cost(usage: Usage) -> str:
+    if usage.dollars is None:
+        return "cost unknown"
+    if usage.dollars == 0:
+        return "free"
+    if usage.dollars < 0.0001:
+        return "under $0.0001"
+    return f"${usage.dollars:,.{2 if usage.dollars >= 1 else 4}f}"
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def recorded_between(times: Sequence[datetime]) -> str:
+    if not times:
+        return ""
+    first, last = min(times), max(times)
+    # An old reply must not pass for a new one because a later step was asked again.
+    since = f"{moment(first)} to " if (last - first).total_seconds() > 3600 else ""
+    return f"recorded {since}{moment(last)}"
 
 
 def _output(content: str) -> Text | None:

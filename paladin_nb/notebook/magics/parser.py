@@ -1,14 +1,21 @@
-"""One form of a magic: its options, its help, and the function that carries it out."""
+"""A form of a magic with its options and help, and the options that several forms take."""
 
 import argparse
 import keyword
+import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from paladin_nb.adapters.command_lines import split_words
 from paladin_nb.adapters.console import say
+from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.model_spec import PROVIDERS, ModelSpec
+from paladin_nb.core.ports import Agent, LlmPort
+from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.typed import answer_type
+from paladin_nb.runtime.session import session
 
 Suggest = Callable[[], Iterable[str]]
 
@@ -29,6 +36,11 @@ class Option:
     @property
     def takes_value(self) -> bool:
         return self.settings.get("action") != "store_true"
+
+
+BASE_URL = Option("--base-url", "the address of the model's server", metavar="URL")
+FRESH = Option("--fresh", "record anew instead of replaying", action="store_true")
+TIMEOUT = Option("--timeout", "seconds that a run may take", metavar="S", type=float)
 
 
 @dataclass(frozen=True)
@@ -96,6 +108,68 @@ class Command:
         return parser
 
 
+def own_words(words: list[str]) -> list[str]:
+    """Those before `--`. The rest are another program's."""
+    return words[: words.index("--")] if "--" in words else words
+
+
+def variable_name(word: str) -> str:
+    """An option's `type` for a name that will be bound."""
+    if not word.isidentifier() or keyword.iskeyword(word):
+        raise ConfigurationError(
+            f"{word!r} cannot be a variable's name. Use letters, digits and _."
+        )
+    return word
+
+
+INTO = Option("--into", "bind the result to this variable", metavar="VAR", type=variable_name)
+
+
+def comma_list(word: str) -> list[str]:
+    return [name.strip() for name in word.split(",") if name.strip()]
+
+
+def model_specs() -> list[str]:
+    return [name if name == "local" else f"{name}:" for name in PROVIDERS]
+
+
+def agent_names() -> list[str]:
+    return [*session.agents()]
+
+
+def model_or_port(word: str) -> str | LlmPort:
+    """A spec, or the name of a variable that holds an `LlmPort`."""
+    if word != "local" and isinstance(port := session.workspace.variables.get(word), LlmPort):
+        return port
+    ModelSpec.parse(word)
+    return word
+
+
+MODEL = Option(
+    "--model", "the model to use", metavar="SPEC", type=model_or_port, suggest=model_specs
+)
+
+
+def check_into(name: str | None) -> None:
+    """Refuses an `--into` that would replace anything but an earlier run's or map's result."""
+    value = session.workspace.namespace.get(name or "")
+    is_result = isinstance(value, PaladinResult) or session.map_frames.get(id(value)) is value
+    if value is not None and not is_result:
+        raise ConfigurationError(
+            f"{name} is already a {type(value).__name__}, which --into would replace. "
+            f"Choose another name, or run `del {name}` first."
+        )
+
+
+def with_output(agent: Agent, output: Any) -> Agent:
+    """The agent with `--output` applied, if it was given."""
+    if output is None:
+        return agent
+    if not isinstance(agent, Paladin):
+        raise ConfigurationError("--output is for one agent. Give it to the team's last member.")
+    return agent.replace(output=output)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         usage = self.prog.replace("%%", "%")
@@ -119,19 +193,28 @@ def _words(line: str) -> list[str]:
         raise ConfigurationError("A quote on the magic's line is never closed.") from None
 
 
-def own_words(words: list[str]) -> list[str]:
-    """Those before `--`. The rest are another program's."""
-    return words[: words.index("--")] if "--" in words else words
+def _output_type(expression: str) -> Any:
+    variables = session.workspace.variables
+    try:
+        annotation = eval(expression, {"Literal": typing.Literal, **variables})
+    except Exception as error:
+        hint = did_you_mean(expression, variables) or " Put a type with spaces or quotes in quotes."
+        raise ConfigurationError(f"--output {expression} is not a type: {error}.{hint}") from None
+    answer_type(annotation)
+    return annotation
 
 
-def variable_name(word: str) -> str:
-    """An option's `type` for a name that will be bound."""
-    if not word.isidentifier() or keyword.iskeyword(word):
-        raise ConfigurationError(
-            f"{word!r} cannot be a variable's name. Use letters, digits and _."
-        )
-    return word
+def _type_names() -> list[str]:
+    variables = session.workspace.variables.items()
+    return [
+        "str",
+        "int",
+        "float",
+        "bool",
+        *(n for n, value in variables if isinstance(value, type)),
+    ]
 
 
-def comma_list(word: str) -> list[str]:
-    return [name.strip() for name in word.split(",") if name.strip()]
+OUTPUT = Option(
+    "--output", "the type of the answer", metavar="TYPE", type=_output_type, suggest=_type_names
+)

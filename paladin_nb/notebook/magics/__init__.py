@@ -1,7 +1,11 @@
-"""Tab completion for the magics' lines, and for variables in a task."""
+"""The forms of `%%paladin` and `%paladin`, and their completion.
+
+Each form parses its line, calls the Python interface and displays.
+"""
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from IPython.core.completer import (
     CompletionContext,
@@ -10,9 +14,40 @@ from IPython.core.completer import (
     context_matcher,
 )
 
-from paladin_nb.notebook.command import Command
-from paladin_nb.notebook.commands import CELL, LINE
+from paladin_nb.notebook.magics.cells import ASK, DEFINE, MAP, TEAM
+from paladin_nb.notebook.magics.history import EXPORT, MEMORY
+from paladin_nb.notebook.magics.parser import Command
+from paladin_nb.notebook.magics.settings import (
+    APPROVE,
+    BUDGET,
+    DEFAULT_MODEL,
+    RECORDS,
+    REPLAY,
+    SHARE,
+    STATUS,
+    USAGE,
+)
+from paladin_nb.notebook.magics.tools import MCP, REGISTRY, TOOLS
 from paladin_nb.runtime.session import session
+
+CELL = replace(ASK, forms={"define": DEFINE, "team": TEAM, "map": MAP})
+LINE = replace(
+    STATUS,
+    forms={
+        "model": DEFAULT_MODEL,
+        "approve": APPROVE,
+        "tools": TOOLS,
+        "registry": REGISTRY,
+        "mcp": MCP,
+        "replay": REPLAY,
+        "records": RECORDS,
+        "share": SHARE,
+        "memory": MEMORY,
+        "export": EXPORT,
+        "usage": USAGE,
+        "budget": BUDGET,
+    },
+)
 
 _MAGIC_LINE = re.compile(r"\s*(%%?)paladin\s(.*)")
 

@@ -1,22 +1,50 @@
-"""A model's Markdown as HTML that runs nothing and loads nothing."""
+"""Text, Markdown and code as HTML that runs nothing and loads nothing."""
 
 from __future__ import annotations
 
+import html
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
-from html import escape
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from paladin_nb.notebook.view.highlight import code_html
-from paladin_nb.notebook.view.markup import element, readable
-from paladin_nb.notebook.view.styles import LOOKS
+from paladin_nb.adapters.secrets import mask
+from paladin_nb.notebook.view.styles import AMBER, BLUE, GREEN, GREY, PURPLE, STYLES
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.rules_block import StateBlock
     from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
+
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,40}m")
+# Controls could drive a terminal, and half a surrogate pair cannot be saved as UTF-8.
+_UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+# A model names the language, and some of Pygments' rarer lexers take minutes on odd input.
+_LANGUAGES = frozenset(
+    {"python", "py", "python3", "json", "sql", "r", "julia", "bash", "sh", "shell", "yaml"}
+    | {"toml", "javascript", "js", "typescript", "rust", "go", "c", "cpp", "java", "diff"}
+)
+# On some input, such as a string that never ends, a lexer's time grows with the square of the size.
+_LONGEST = 8_000
+# These lexers slow down far less.
+_LONGEST_IN = {"python": 30_000, "py": 30_000, "python3": 30_000, "json": 200_000}
+# What slows lexers down the most, and no real code has.
+_LONG_BLANK = re.compile(r"(?<!\s)\s{500}")
+_COLOURS = {
+    "Token.Comment": GREY,
+    "Token.Keyword": PURPLE,
+    "Token.Operator.Word": PURPLE,
+    "Token.Literal.String": GREEN,
+    "Token.Literal.Number": AMBER,
+    "Token.Name.Builtin": BLUE,
+    "Token.Name.Function": BLUE,
+    "Token.Name.Class": BLUE,
+    "Token.Name.Tag": BLUE,
+}
 
 _LOOK_OF = {
     "paragraph_open": "p",
@@ -44,17 +72,67 @@ _MOST_FORMULA_LINES = 100
 _LONGEST_ADDRESS = 2_000  # Each reference to a link repeats its address.
 
 
-class _TooCostly(Exception):
-    """Ends the parsing of a text that is better shown as it is."""
+def readable(text: str) -> str:
+    """The text without keys, colour codes and control characters."""
+    text = _COLOUR_CODE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _UNSHOWABLE.sub("\ufffd", mask(text))
+
+
+def escape(text: str) -> str:
+    """Text for an element's content or a quoted attribute."""
+    return html.escape(readable(text))
+
+
+def tagged(tag: str, look: str, content: str) -> str:
+    """An element around `content`, which is HTML already."""
+    style = f' style="{STYLES[look]}"' if STYLES[look] else ""
+    return f"<{tag}{style}>{content}</{tag}>"
+
+
+def page(content: str) -> str:
+    """The outside of an output. MathJax leaves it alone, but for what is marked as maths."""
+    return f'<div class="paladin tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+def code_html(code: str, language: str) -> str:
+    """The code, character for character. An unknown language or long code is left uncoloured."""
+    is_too_long = len(code) > _LONGEST_IN.get(language, _LONGEST)
+    if language not in _LANGUAGES or is_too_long or _LONG_BLANK.search(code):
+        return tagged("pre", "pre", html.escape(code))
+    tokens = _lexer(language).get_tokens(code)
+    runs = groupby(tokens, key=lambda token: _colour(token[0]))
+    spans = (_span(colour, "".join(text for _, text in run)) for colour, run in runs)
+    return tagged("pre", "pre", "".join(spans))
 
 
 def markdown_html(text: str) -> str:
     text = readable(text)
     try:
-        html: str = _parser().render(text, {"steps": _STEPS_PER_CHARACTER * len(text) + 10_000})
+        rendered: str = _parser().render(text, {"steps": _STEPS_PER_CHARACTER * len(text) + 10_000})
     except _TooCostly:
         return code_html(text, "")
-    return html
+    return rendered
+
+
+def _span(colour: str, text: str) -> str:
+    text = html.escape(text, quote=False)
+    return f'<span style="color:{colour}">{text}</span>' if colour else text
+
+
+@cache
+def _colour(kind: object) -> str:
+    return next((colour for name, colour in _COLOURS.items() if str(kind).startswith(name)), "")
+
+
+@cache
+def _lexer(language: str) -> Any:
+    from pygments.lexers import get_lexer_by_name
+
+    return get_lexer_by_name(language, stripnl=False, ensurenl=False)
+
+
+class _TooCostly(Exception):
+    """Ends the parsing of a text that is better shown as it is."""
 
 
 @cache
@@ -127,7 +205,7 @@ def _bracketed_maths(state: StateInline, silent: bool) -> bool:
 def _styled(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
     token = tokens[index]
     alignment = token.attrGet("style")
-    token.attrSet("style", LOOKS[_LOOK_OF[token.type]] + (f";{alignment}" if alignment else ""))
+    token.attrSet("style", STYLES[_LOOK_OF[token.type]] + (f";{alignment}" if alignment else ""))
     return str(renderer.renderToken(tokens, index, *rest))
 
 
@@ -137,21 +215,21 @@ def _rule(render: Callable[[Token], str]) -> Callable[..., str]:
 
 def _code(token: Token) -> str:
     language = token.info.strip().partition(" ")[0].lower()
-    return element("div", "block", code_html(token.content.removesuffix("\n"), language))
+    return tagged("div", "block", code_html(token.content.removesuffix("\n"), language))
 
 
 def _link(token: Token) -> str:
-    address = escape(str(token.attrs["href"]))
+    address = html.escape(str(token.attrs["href"]))
     return (
         f'<a href="{address}" title="{address}" target="_blank" rel="noopener noreferrer" '
-        f'style="{LOOKS["link"]}">'
+        f'style="{STYLES["link"]}">'
     )
 
 
 def _maths(token: Token) -> str:
-    tex = escape(token.content.strip())
+    tex = html.escape(token.content.strip())
     if _ACTIVE_TEX.search(token.content):
-        return element("code", "code", tex)
+        return tagged("code", "code", tex)
     formula = rf"\({tex}\)" if token.type == "math_inline" else rf"\[{tex}\]"
     return f'<span class="tex2jax_process mathjax_process">{formula}</span>'
 
@@ -159,10 +237,10 @@ def _maths(token: Token) -> str:
 _RENDERERS: dict[str, Callable[[Token], str]] = {
     "fence": _code,
     "code_block": _code,
-    "code_inline": lambda token: element("code", "code", escape(token.content)),
+    "code_inline": lambda token: tagged("code", "code", html.escape(token.content)),
     "link_open": _link,
-    "image": lambda token: escape(f"![{token.content}]({token.attrs['src']})"),
-    "table_open": lambda _: f'<div style="{LOOKS["scroll"]}"><table style="{LOOKS["table"]}">',
+    "image": lambda token: html.escape(f"![{token.content}]({token.attrs['src']})"),
+    "table_open": lambda _: f'<div style="{STYLES["scroll"]}"><table style="{STYLES["table"]}">',
     "table_close": lambda _: "</table></div>",
     "math_inline": _maths,
     "math_inline_double": _maths,

@@ -1,21 +1,24 @@
-"""The catalogue as a person sees it: tools by source, and what can be done with them by hand."""
+"""The catalogue as a person sees it: tools by source, to find, describe and try by hand."""
 
 import asyncio
 from collections.abc import Coroutine
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX
 from paladin_nb.adapters.arsenal.mcp.source import McpSource, OneTool
 from paladin_nb.adapters.arsenal.signatures import FUNCTION
+from paladin_nb.adapters.arsenal.tally import Count
 from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinError
 from paladin_nb.core.tool_results import not_run, result_left
 from paladin_nb.core.user import Approval
+from paladin_nb.notebook.view.elements import count
+from paladin_nb.notebook.view.html import escape, readable, tagged
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import ScriptView
 from paladin_nb.runtime.io_thread import io_loop
@@ -26,6 +29,13 @@ T = TypeVar("T")
 UNAVAILABLE = "unavailable"
 _ELSEWHERE = "elsewhere"
 _TITLES = {BUILT_IN: "Built in", FUNCTION: "Functions", _ELSEWHERE: "Other kernels' functions"}
+
+_STATE_LOOKS = {
+    "connected": "good",
+    "connecting": "busy",
+    "failed": "bad",
+    "needs approval": "waiting",
+}
 
 
 @dataclass
@@ -43,6 +53,10 @@ class Group:
 
     def short_name(self, tool: Armament) -> str:
         return tool.name.removeprefix(f"{self.title}__")
+
+
+# A tool in its group, or with None the group's own heading.
+Row = tuple[Group, Armament | None]
 
 
 def groups() -> list[Group]:
@@ -123,6 +137,52 @@ async def on_io_loop(work: Coroutine[Any, Any, T]) -> T:
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, io_loop()))
 
 
+def matching(groups: list[Group], query: str) -> list[Group]:
+    """The tools with every word in their name, source, description or a parameter's name."""
+    words = query.casefold().split()
+    if not words:
+        return groups
+    narrowed = (
+        replace(group, tools=[tool for tool in group.tools if _has(_text(group, tool), words)])
+        for group in groups
+    )
+    return [group for group in narrowed if group.tools or _has(group.title, words)]
+
+
+def state_html(group: Group) -> str:
+    look = _STATE_LOOKS.get(group.state, "faint")
+    return tagged("span", look, f"● {group.state}") if group.state else ""
+
+
+def problems(group: Group) -> list[str]:
+    if group.server is None:
+        return []
+    skipped = [f"Left out {name}. {why}" for name, why in group.server.skipped.items()]
+    return [*filter(None, [group.server.connection.error]), *skipped[:10]]
+
+
+def one_line(text: str, limit: int) -> str:
+    """One line. Keys are masked first, since a cut could leave part of one."""
+    line = " ".join(readable(text).split())
+    if len(line) <= limit:
+        return line
+    gap = line.rfind(" ", limit * 3 // 4, limit)
+    return f"{line[: gap if gap > 0 else limit - 1]}…"
+
+
+def use_html(used: Count) -> str:
+    if used.typical_seconds is None:
+        return ""
+    seconds = used.typical_seconds
+    time = f"{seconds:.1f} s" if seconds >= 1 else f"{max(round(seconds * 1000), 1)} ms"
+    failed = tagged("span", "bad" if used.failures else "group", f"{used.failures:,} failed")
+    return f"{escape(count(used.calls, 'call'))} · {failed} · {time}"
+
+
+def key_of(row: Row) -> tuple[str, str | None]:
+    return row[0].key, row[1].name if row[1] else None
+
+
 async def _list(source: McpSource) -> None:
     try:
         await source.update()
@@ -141,3 +201,13 @@ def _member(group: Group, tool: Armament) -> Tool | ToolSource:
 
 async def _unless_denied(approval: Approval) -> bool:
     return session.settings.mode("approve") != "deny"
+
+
+def _text(group: Group, tool: Armament) -> str:
+    names = tool.parameters.get("properties") or ()
+    return " ".join([group.title, tool.name, tool.description, *names])
+
+
+def _has(text: str, words: list[str]) -> bool:
+    folded = text.casefold()
+    return all(word in folded for word in words)

@@ -1,0 +1,114 @@
+"""The forms of `%paladin` that look back: at a conversation, or at a run to export."""
+
+import textwrap
+from argparse import Namespace
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from paladin_nb.adapters.console import say
+from paladin_nb.core.agent import Paladin
+from paladin_nb.core.armaments import PYTHON_TOOL
+from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.memory import turns_before
+from paladin_nb.core.messages import Message, ToolCall
+from paladin_nb.core.ports import GarrisonPort
+from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.tool_results import shorten
+from paladin_nb.notebook.magics.cells import agent_in_cell
+from paladin_nb.notebook.magics.parser import Command, Option, agent_names
+from paladin_nb.runtime.export import export
+from paladin_nb.runtime.io_thread import wait_for
+from paladin_nb.runtime.session import ANALYST, session
+
+_SHOWN_CHARACTERS = 600
+
+
+def _memory(options: Namespace) -> None:
+    garrison, name = _garrison(options.name), options.name or ANALYST.name
+    if options.clear:
+        wait_for(garrison.forget_all())
+        say(f"Cleared the conversation of {name}.")
+        return
+    turns = turns_before(wait_for(garrison.recall_recent()))
+    say(f"{name} remembers {len(turns)} turn{'s' * (len(turns) != 1)}.")
+    for number, turn in enumerate(turns, 1):
+        say(f"\nTurn {number}", *map(_line, turn))
+
+
+MEMORY = Command(
+    "%paladin memory",
+    "Shows or clears a conversation.",
+    _memory,
+    [
+        Option(
+            "name",
+            "an agent or a conversation; with none, the built-in analyst",
+            metavar="NAME",
+            nargs="?",
+            suggest=agent_names,
+        ),
+        Option("--clear", "forget every turn", action="store_true"),
+    ],
+)
+
+
+def _garrison(name: str | None) -> GarrisonPort:
+    if name and name not in session.agents() and (named := session.conversations.named(name)):
+        return named
+    agent = agent_in_cell(name)
+    garrison = session.conversations.garrison_for(agent) if isinstance(agent, Paladin) else None
+    if garrison is None:
+        raise ConfigurationError(f"{name} keeps no conversation.")
+    return garrison
+
+
+def _line(message: Message) -> str:
+    speaker = {"user": "you", "assistant": "agent", "tool": "result"}[message.role]
+    calls = map(_call, message.calls)
+    text = shorten("\n".join(filter(None, [message.own_text, *calls])), _SHOWN_CHARACTERS)
+    return f"  {speaker:<8}{textwrap.indent(text, ' ' * 10).lstrip()}"
+
+
+def _call(call: ToolCall) -> str:
+    code = call.parsed_or_empty().get("code") if call.name == PYTHON_TOOL else None
+    if isinstance(code, str):
+        return f"calls {call.name}\n{textwrap.indent(code, '  ')}"
+    return f"calls {call.name} {call.arguments}"
+
+
+def _results() -> dict[str, PaladinResult]:
+    variables = session.workspace.variables.items()
+    return {name: value for name, value in variables if isinstance(value, PaladinResult)}
+
+
+def _find(name: str | None) -> PaladinResult:
+    if name is None:
+        root = session.last_trace.root if session.last_trace else None
+        if root is None or root.result is None:
+            raise ConfigurationError("There is no run to export yet. Run a %%paladin cell first.")
+        return root.result
+    if name not in (results := _results()):
+        hint = did_you_mean(name, results) or f" Bind one with `%%paladin --into {name}`."
+        raise ConfigurationError(f"{name} is not the result of a run.{hint}")
+    return results[name]
+
+
+def _export(options: Namespace) -> None:
+    source = export(_find(options.name), options.to)
+    if options.to:
+        say(f"Wrote {options.to}")
+    else:
+        InteractiveShell.instance().set_next_input(source.rstrip())
+
+
+EXPORT = Command(
+    "%paladin export",
+    "Turns a run into plain Python, in a new cell or a file.",
+    _export,
+    [
+        Option(
+            "name", "a result; with none, the last run", metavar="VAR", nargs="?", suggest=_results
+        ),
+        Option("--to", "a new .py or .ipynb file", metavar="FILE"),
+    ],
+)

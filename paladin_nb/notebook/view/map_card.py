@@ -1,0 +1,207 @@
+"""Lays out a map: its progress while it lasts, and a summary that a replay gives again."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from paladin_nb.notebook.view.details import cost, progress_bar, recorded_between, tokens
+from paladin_nb.notebook.view.elements import Box, Markup, banner, count, line
+from paladin_nb.notebook.view.html import escape, tagged
+from paladin_nb.notebook.view.styles import BLUE, GREY, RED, STYLES
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.outcome import Outcome
+    from paladin_nb.runtime.mapping.summary import Cause, Summary
+    from paladin_nb.runtime.mapping.tally import Tally
+
+
+_TRACK = (
+    "display:flex;height:8px;margin:8px 0;border-radius:4px;overflow:hidden;"
+    "background-color:rgba(128,128,128,0.18)"
+)
+
+_MOST_CAUSES = 5
+_MOST_POSITIONS = 5
+
+_MOST_COLUMNS = 4
+_LONGEST_CELL = 90
+# Fixed columns of one line each, so that the table keeps its shape as rows come and go.
+_TABLE = f"{STYLES['table']};table-layout:fixed;width:100%"
+_ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis;max-width:none"
+
+
+def progress_card(tally: Tally) -> Box:
+    notes = [
+        banner("warning", "Note:", each.text) if each.warning else line("note", each.text)
+        for each in tally.notices[:]
+    ]
+    latest = rows_table(tally.names, [*reversed(tally.latest.copy())])
+    top = [headline(tally), _bar(tally), _pace(tally), progress_bar(tally.wait)]
+    return Box("card", [*top, latest, *notes, map_status(tally)])
+
+
+def headline(tally: Tally) -> Markup:
+    return line(
+        "heading",
+        ("agent", tally.agent),
+        ("strong", f"{tally.done:,} of {count(tally.total, 'row')} done"),
+        ("bad" if tally.failed else "faint", f"{tally.failed:,} failed"),
+        ("faint", f"{tally.replayed:,} replayed"),
+    )
+
+
+def map_status(tally: Tally) -> Markup:
+    """The rate, the time left and what this run has paid."""
+    rate, spent = tally.rate, tally.spent
+    speed = (
+        f"{rate:,.{0 if rate >= 10 else 1}f} rows/s" if rate >= 1 else f"{rate * 60:.1f} rows/min"
+    )
+    left = f"about {_duration((tally.total - tally.done) / rate)} left" if rate else ""
+    paid = [f"{tokens(spent)} so far", cost(spent)] if spent.tokens else []
+    elapsed = f"running for {_duration(time.monotonic() - tally.began)}"
+    return line("footer", speed if rate else "", left, *paid, elapsed)
+
+
+def summary_card(tally: Tally) -> Box:
+    summary = tally.summary()
+    causes = [*map(_cause, summary.causes[:_MOST_CAUSES]), _other_causes(summary)]
+    warnings = sorted(each.text for each in tally.notices if each.warning)
+    return Box(
+        "card",
+        [
+            _headline(tally, summary),
+            rows_table(tally.names, summary.first_rows),
+            *causes,
+            *(banner("warning", "Note:", text) for text in warnings),
+            _stopped(tally, summary) or _estimate(tally, summary),
+            _footer(summary),
+        ],
+    )
+
+
+def summary_metadata(tally: Tally) -> dict[str, Any]:
+    """What may differ between runs. `replayed` is true if every row came from records."""
+    return {
+        "records": sorted(tally.records.copy()),
+        "elapsed_ms": round((time.monotonic() - tally.began) * 1000),
+        "replayed": 0 < tally.replayed == tally.total,
+        "replayed_rows": tally.replayed,
+    }
+
+
+def rows_table(names: Sequence[str], rows: Sequence[tuple[int, str, Outcome]]) -> Markup | None:
+    """Each row is its position, an excerpt of its input, and its outcome."""
+    if not rows:
+        return None
+    names = names[:_MOST_COLUMNS]
+    widths = ["width:56px", f"width:{max(30, 60 - 8 * len(names))}%", *[""] * len(names)]
+    head = "".join(map(_cell, ["th"] * len(widths), ["row", "input", *names], widths))
+    body = "".join(tagged("tr", "tr", _cells(*row, len(names))) for row in rows)
+    html = f'<table style="{_TABLE}">{tagged("tr", "tr", head)}{body}</table>'
+    return Markup(html, "\n".join(_plain(*row, len(names)) for row in rows))
+
+
+def _bar(tally: Tally) -> Markup:
+    replayed = min(tally.replayed, tally.done - tally.failed)
+    parts = {GREY: replayed, BLUE: tally.done - tally.failed - replayed, RED: tally.failed}
+    pieces = "".join(
+        f'<div style="width:{rows / tally.total:.2%};background-color:{colour}"></div>'
+        for colour, rows in parts.items()
+        if rows
+    )
+    values = f'aria-valuenow="{tally.done}" aria-valuemax="{tally.total}"'
+    return Markup(f'<div role="progressbar" {values} style="{_TRACK}">{pieces}</div>')
+
+
+def _pace(tally: Tally) -> Markup | None:
+    throttle = tally.throttle
+    if throttle.limit >= throttle.concurrency:
+        return None
+    wait = throttle.resumes_at - time.monotonic()
+    pause = f"waiting {_duration(wait)}, then " if wait > 0 else ""
+    at_once = f"{int(throttle.limit)} of {throttle.concurrency} requests at once"
+    return line("heading", ("waiting", f"Rate limited: {pause}{at_once}"))
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60:,} h {minutes % 60} min"
+
+
+def _headline(tally: Tally, summary: Summary) -> Markup:
+    rows = count(tally.total + tally.left_out, "row")
+    return line(
+        "heading",
+        ("agent", tally.agent),
+        ("strong", f"first {tally.total:,} of {rows}" if tally.left_out else rows),
+        ("good", f"{summary.answered:,} answered" if summary.answered else ""),
+        ("bad", f"{summary.failed:,} failed" if summary.failed else ""),
+        ("waiting", f"{summary.not_run:,} not run" if summary.not_run else ""),
+    )
+
+
+def _cause(cause: Cause) -> Markup:
+    shown = ", ".join(map(str, cause.rows[:_MOST_POSITIONS]))
+    more = ", …" * (len(cause.rows) > _MOST_POSITIONS)
+    if len(cause.rows) == 1:
+        return banner("failure", f"Row {shown} failed:", cause.message)
+    return banner("failure", f"{len(cause.rows):,} rows failed ({shown}{more}):", cause.message)
+
+
+def _other_causes(summary: Summary) -> Markup | None:
+    rows = sum(len(cause.rows) for cause in summary.causes[_MOST_CAUSES:])
+    return line("note", f"{count(rows, 'more row')} failed for other reasons.") if rows else None
+
+
+def _stopped(tally: Tally, summary: Summary) -> Markup | None:
+    if not summary.not_run:
+        return None
+    advice = "Run it again to go on; the answered rows are recorded." if tally.records else ""
+    return banner("warning", "Stopped early.", advice)
+
+
+def _estimate(tally: Tally, summary: Summary) -> Markup | None:
+    if summary.rest is None:
+        return None
+    rest = f"The other {count(tally.left_out, 'row')} would take about {tokens(summary.rest)}"
+    return line("prose", ("strong", "Estimate:"), f"{rest} ({cost(summary.rest)}).", between=" ")
+
+
+def _footer(summary: Summary) -> Markup | None:
+    if not summary.models and not summary.usage.tokens:
+        return None
+    usage = summary.usage
+    return line(
+        "footer",
+        ", ".join(summary.models),
+        tokens(usage),
+        cost(usage),
+        recorded_between(summary.recorded or ()),
+    )
+
+
+def _cells(position: int, excerpt: str, outcome: Outcome, columns: int) -> str:
+    start = _cell("td", str(position), "opacity:0.72") + _cell("td", excerpt)
+    if outcome.error:
+        return start + _cell("td", f"✗ {outcome.error}", f"color:{RED}", span=columns)
+    return start + "".join(_cell("td", value) for value in outcome.cells[:columns])
+
+
+def _cell(tag: str, value: Any, style: str = "", span: int = 1) -> str:
+    look = f"{STYLES[tag]};{_ONE_LINE};{style}"
+    return f'<{tag} colspan="{span}" style="{look}">{escape(_short(value))}</{tag}>'
+
+
+def _plain(position: int, excerpt: str, outcome: Outcome, columns: int) -> str:
+    answer = "failed" if outcome.error else ", ".join(map(_short, outcome.cells[:columns]))
+    return f"{position:>3}  {_short(excerpt, 50)} → {answer}"
+
+
+def _short(value: Any, length: int = _LONGEST_CELL) -> str:
+    text = " ".join(str(value)[: 2 * length].split())
+    return text if len(text) <= length else f"{text[: length - 1]}…"

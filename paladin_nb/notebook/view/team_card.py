@@ -1,0 +1,282 @@
+"""Lays out a team or a plan: a diagram with its members' runs, or a checklist.
+
+A diagram's boxes and lines are borders of plain elements, which any notebook keeps.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Union
+
+from paladin_nb.adapters.arsenal.values import without_addresses
+from paladin_nb.battalions.commander import EDGES_LABEL, PATTERN_LABEL
+from paladin_nb.battalions.roster import Roster
+from paladin_nb.core.chart import Chart, Node, NodeState
+from paladin_nb.core.planning import PLANNER_LABEL
+from paladin_nb.core.trace import RunTrace
+from paladin_nb.notebook.view import order
+from paladin_nb.notebook.view.elements import Box, Element, Fold, Markup, banner, box, count, line
+from paladin_nb.notebook.view.html import escape, tagged
+
+_DECISIONS = {PLANNER_LABEL: "planning", PATTERN_LABEL: "choosing", EDGES_LABEL: "ordering"}
+_MOST_OPEN = 5
+_MOST_LIVE, _MOST_SAVED = 12, 100
+
+MOST_DRAWN = 40
+# The sign and the word say the state too, so that colour is not the only sign.
+STATES: Mapping[NodeState, tuple[str, str]] = {
+    "waiting": ("faint", "○"),
+    "running": ("busy", "●"),
+    "done": ("good", "✓"),
+    "failed": ("bad", "✗"),
+    "skipped": ("faint", "⊘"),
+    "stopped": ("waiting", "■"),
+}
+States = Mapping[str, NodeState]
+
+# A string is a node's label.
+Shape = Union[str, "Series", "Parallel"]
+
+
+def team_card(team: Roster) -> Element:
+    """A team that is not running."""
+    chart = team.chart()
+    heading = line("heading", ("agent", team.name), ("faint", chart.kind), ("faint", chart.remark))
+    return Box("card", [heading, diagram(chart, {})])
+
+
+@dataclass(frozen=True)
+class TeamLayout:
+    """`member` lays a run out under a title, and `subtask` with none."""
+
+    run: RunTrace
+    live: bool
+    member: Callable[[RunTrace, str], Element]
+    subtask: Callable[[RunTrace], Element]
+
+    def part(self) -> Element | None:
+        chart = self.run.chart
+        by_node, others = order.by_node(self.run)
+        # What no node stands for is a decision, such as the plan. Once made, the chart shows it.
+        deciding = [self.member(run, _DECISIONS.get(run.label, "")) for run in others]
+        if chart is None:
+            return box("group", box("group", *deciding))
+        decided = others and all(run.result and run.result.value for run in others)
+        body = self._checklist(chart, by_node) if chart.is_plan else self._team(chart, by_node)
+        if decided:
+            fold = None if self.live else Fold("How this was decided", deciding, aside=True)
+            return Box("group", [None, body, fold])
+        return Box("group", [box("group", *deciding), body])
+
+    def _checklist(self, chart: Chart, by_node: dict[str, list[RunTrace]]) -> Element:
+        done = sum(state == "done" for state in self.run.states.values())
+        heading = line("heading", ("strong", "Plan"), ("faint", f"{done} of {len(by_node)} done"))
+        return Box("checklist", [heading, *(self._item(n, by_node[n.label]) for n in chart.nodes)])
+
+    def _item(self, node: Node, runs: list[RunTrace]) -> Element:
+        state = self.run.states[node.label]
+        look, sign = STATES[state]
+        word = "" if state in ("done", "waiting") else state
+        title = line("item", (look, sign), f"{node.label}. {node.title}", (look, word), between=" ")
+        reason = self.run.reasons.get(node.label) if state == "skipped" else None
+        why = line("note", reason) if reason else None
+        return Box("group", [title, box("subtask", why, *map(self.subtask, runs))])
+
+    def _team(self, chart: Chart, by_node: dict[str, list[RunTrace]]) -> Element:
+        began = [label for label, runs in by_node.items() if runs]
+        shown = self._shown(began)
+        titles = {n.label: f"{n.title} ({n.detail})" if n.detail else n.title for n in chart.nodes}
+
+        def column(label: str) -> Element | None:
+            runs = by_node[label] if label in shown else []
+            return box(
+                "column",
+                *(self.member(run, titles[label] + run.label.removeprefix(label)) for run in runs),
+            )
+
+        rows: list[Element | None] = [box("row", *map(column, stage)) for stage in stages(chart)]
+        if hidden := len(began) - len(shown):
+            rows.append(line("note", f"{hidden:,} more are in the result's members."))
+        # Side-by-side answers are repeated in the team's answer, so they start folded.
+        is_open = bool(chart.arrows) and len(began) <= _MOST_OPEN
+        fold = Fold(f"The work of {count(len(began), 'member')}", rows, open=is_open)
+        work = Box("group", rows) if self.live else fold if began else None
+        remark = line("note", chart.remark) if chart.remark else None
+        return Box("group", [remark, diagram(chart, self.run.states), self._failures(), work])
+
+    def _shown(self, began: list[str]) -> set[str]:
+        """All that began or, of very many, those that matter most."""
+        first = "running" if self.live else "failed"
+        ranked = sorted(began, key=lambda label: self.run.states[label] != first)
+        return set(ranked[: _MOST_LIVE if self.live else _MOST_SAVED])
+
+    def _failures(self) -> Element | None:
+        """Outside the fold, so that a team that went on does not hide what it left out."""
+        run = self.run
+        failed = [label for label, state in run.states.items() if state == "failed"][:_MOST_OPEN]
+        notes = [
+            banner("warning", f"{n} failed:", without_addresses(run.reasons[n])) for n in failed
+        ]
+        return box("group", *notes) if run.result and not run.result.error else None
+
+
+def diagram(chart: Chart, states: States) -> Element:
+    """With no `states`, the team as it was defined. A large one is only counted."""
+    if len(chart.nodes) > MOST_DRAWN:
+        counts = Counter(states.values())
+        tally = [(STATES[s][0], f"{counts[s]:,} {s}") for s in STATES if counts[s]]
+        return line("heading", count(len(chart.nodes), "member"), *tally)
+    drawing = _Drawing(chart, states)
+    return Markup(tagged("div", "diagram", drawing.html()), drawing.plain())
+
+
+@dataclass(frozen=True)
+class Parallel:
+    parts: tuple[Shape, ...]
+
+
+@dataclass(frozen=True)
+class Series:
+    """If `exact`, each node that `first` ends in points to each that `then` begins with."""
+
+    first: Shape
+    then: Shape
+    exact: bool
+
+
+class DiagramLayout:
+    """`drawn` is the arrows that `shape` stands for. Any others must be told in words."""
+
+    def __init__(self, chart: Chart) -> None:
+        self._arrows = {(arrow.source, arrow.target) for arrow in chart.arrows}
+        self.drawn: set[tuple[str, str]] = set()
+        self.shape = self._split([node.label for node in chart.nodes])
+
+    def _split(self, nodes: list[str]) -> Shape:
+        if len(nodes) == 1:
+            return nodes[0]
+        groups = self._connected(nodes)
+        if len(groups) > 1:
+            return Parallel(tuple(map(self._split, groups)))
+        layers = self._layers(nodes)
+        for depth in range(1, max(layers.values()) + 1):
+            first, then = _cut(layers, depth)
+            joins = {(a, b) for a in self._lasts(first) for b in self._firsts(then)}
+            if joins <= self._arrows:
+                self.drawn |= joins
+                return Series(self._split(first), self._split(then), exact=True)
+        first, then = _cut(layers, 1)
+        return Series(self._split(first), self._split(then), exact=False)
+
+    def _connected(self, nodes: list[str]) -> list[list[str]]:
+        group = {node: place for place, node in enumerate(nodes)}
+        for a, b in self._arrows:
+            if a in group and b in group and group[a] != group[b]:
+                kept, dropped = sorted((group[a], group[b]))
+                group = {node: kept if each == dropped else each for node, each in group.items()}
+        return [[n for n in nodes if group[n] == each] for each in sorted(set(group.values()))]
+
+    def _layers(self, nodes: list[str]) -> dict[str, int]:
+        layers: dict[str, int] = {}
+        for node in nodes:
+            after = [layer + 1 for other, layer in layers.items() if (other, node) in self._arrows]
+            layers[node] = max(after, default=0)
+        return layers
+
+    def _firsts(self, nodes: list[str]) -> list[str]:
+        return [b for b in nodes if not any((a, b) in self._arrows for a in nodes)]
+
+    def _lasts(self, nodes: list[str]) -> list[str]:
+        return [a for a in nodes if not any((a, b) in self._arrows for b in nodes)]
+
+
+_laid_out = lru_cache(maxsize=32)(DiagramLayout)
+
+
+def stages(chart: Chart) -> list[list[str]]:
+    """The labels, grouped by the length of the longest path that leads to each."""
+    parents: dict[str, list[str]] = {node.label: [] for node in chart.nodes}
+    for arrow in chart.arrows:
+        parents[arrow.target].append(arrow.source)
+    depths: dict[str, int] = {}
+    grouped: dict[int, list[str]] = {}
+    for label, sources in parents.items():
+        depths[label] = max((depths[source] + 1 for source in sources), default=0)
+        grouped.setdefault(depths[label], []).append(label)
+    return list(grouped.values())
+
+
+class _Drawing:
+    def __init__(self, chart: Chart, states: States) -> None:
+        self._chart, self._states, self._layout = chart, states, _laid_out(chart)
+        self._nodes = {node.label: node for node in chart.nodes}
+
+    def html(self) -> str:
+        if not self._chart.arrows:
+            return tagged("div", "nodes", "".join(map(self._node, self._chart.nodes)))
+        return tagged("div", "graph", self._draw(self._layout.shape, enters=False, leaves=False))
+
+    def plain(self) -> str:
+        return "\n".join(map(self._row, self._chart.nodes))
+
+    def _row(self, node: Node) -> str:
+        state = self._states.get(node.label)
+        name = f"{node.title} ({node.detail})" if node.detail else node.title
+        sources = self._sources(node, skip=set())
+        row = f"{name} <- {', '.join(sources)}" if sources else name
+        return f"[{state}] {row}" if state else row
+
+    def _draw(self, shape: Shape, *, enters: bool, leaves: bool) -> str:
+        """`enters` and `leaves` are whether a line comes from the left, and goes to the right."""
+        if isinstance(shape, Series):
+            first = self._draw(shape.first, enters=enters, leaves=shape.exact)
+            then = self._draw(shape.then, enters=shape.exact, leaves=leaves)
+            gap = "" if shape.exact else tagged("div", "gap", "⋯")
+            return tagged("div", "series", first + gap + then)
+        if isinstance(shape, Parallel):
+            return self._fork(shape, enters=enters, leaves=leaves)
+        arrow = tagged("div", "wire", "") + tagged("div", "arrowhead", "")
+        after = tagged("div", "long-wire", "") * leaves
+        return tagged("div", "series", arrow * enters + self._node(self._nodes[shape]) + after)
+
+    def _fork(self, shape: Parallel, *, enters: bool, leaves: bool) -> str:
+        rows = []
+        for place, part in enumerate(shape.parts):
+            halves = (place > 0, place < len(shape.parts) - 1)
+            rail = "".join(tagged("div", "rail" if half else "no-rail", "") for half in halves)
+            rail = tagged("div", "rails", rail)
+            inner = self._draw(part, enters=enters, leaves=leaves)
+            rows.append(tagged("div", "branch", rail * enters + inner + rail * leaves))
+        wire, fork = tagged("div", "wire", ""), tagged("div", "fork", "".join(rows))
+        return tagged("div", "series", wire * enters + fork + wire * leaves)
+
+    def _node(self, node: Node) -> str:
+        state = self._states.get(node.label)
+        lines = [tagged("div", "strong", escape(node.title))]
+        lines += [tagged("div", "caption", escape(each)) for each in self._captions(node) if each]
+        if state:
+            look, sign = STATES[state]
+            lines.append(tagged("div", look, f"{sign} {state}"))
+        return tagged("div", f"node-{state or 'defined'}", "".join(lines))
+
+    def _captions(self, node: Node) -> list[str]:
+        """The node's detail and its condition, and the arrows that the lines do not show."""
+        arrows = [arrow for arrow in self._chart.arrows if arrow.target == node.label]
+        captions = {arrow.caption for arrow in arrows}
+        drawn = {a.source for a in arrows if (a.source, a.target) in self._layout.drawn}
+        if len(captions) == 1 and len(drawn) == len(arrows):
+            return [node.detail, *captions]
+        skip = drawn if captions == {""} else set()
+        return [node.detail, *(f"after {each}" for each in self._sources(node, skip))]
+
+    def _sources(self, node: Node, skip: set[str]) -> list[str]:
+        return [
+            f"{self._nodes[arrow.source].title} {arrow.caption}".strip()
+            for arrow in self._chart.arrows
+            if arrow.target == node.label and arrow.source not in skip
+        ]
+
+
+def _cut(layers: dict[str, int], depth: int) -> tuple[list[str], list[str]]:
+    return [n for n in layers if layers[n] < depth], [n for n in layers if layers[n] >= depth]
