@@ -14,41 +14,25 @@ from IPython.core.completer import (
     context_matcher,
 )
 
-from paladin_nb.notebook.magics.cells import ASK, DEFINE, MAP, TEAM
-from paladin_nb.notebook.magics.history import EXPORT, MEMORY
-from paladin_nb.notebook.magics.parser import Command
-from paladin_nb.notebook.magics.settings import (
-    APPROVE,
-    BUDGET,
-    DEFAULT_MODEL,
-    RECORDS,
-    REPLAY,
-    SHARE,
-    STATUS,
-    USAGE,
-)
-from paladin_nb.notebook.magics.tools import MCP, REGISTRY, TOOLS
+from paladin_nb.notebook.magics import cells, history, settings, tools
+from paladin_nb.notebook.magics.parser import Command, public
 from paladin_nb.runtime.session import session
 
-CELL = replace(ASK, forms={"define": DEFINE, "team": TEAM, "map": MAP})
-LINE = replace(
-    STATUS,
-    forms={
-        "model": DEFAULT_MODEL,
-        "approve": APPROVE,
-        "tools": TOOLS,
-        "registry": REGISTRY,
-        "mcp": MCP,
-        "replay": REPLAY,
-        "records": RECORDS,
-        "share": SHARE,
-        "memory": MEMORY,
-        "export": EXPORT,
-        "usage": USAGE,
-        "budget": BUDGET,
-    },
+CELL = cells.ask.with_forms(cells.define, cells.team, cells.map_frame)
+LINE = settings.status.with_forms(
+    settings.model,
+    settings.approve,
+    tools.browse,
+    tools.registry,
+    tools.mcp.with_forms(tools.mcp_add, tools.mcp_remove),
+    settings.replay,
+    settings.records,
+    settings.share,
+    history.memory,
+    history.export_run,
+    settings.spending,
+    settings.budget,
 )
-
 _MAGIC_LINE = re.compile(r"\s*(%%?)paladin\s(.*)")
 
 
@@ -61,7 +45,7 @@ def complete(context: CompletionContext) -> SimpleMatcherResult:
         candidates = _next_words(CELL if magic[1] == "%%" else LINE, words, typed)
     elif context.full_text.lstrip().startswith("%%paladin") and not before.startswith("%%"):
         fragment = re.split(r"\W", before)[-1]
-        candidates = [name for name in session.workspace.variables if name[:1] != "_"]
+        candidates = public(session.workspace.variables)
     else:
         return {"completions": []}
     matches = [word for word in dict.fromkeys(candidates) if word.startswith(fragment)]

@@ -1,5 +1,7 @@
 """The forms of `%%paladin`: run an agent, define one, make a team, and map over a frame."""
 
+import keyword
+import typing
 from argparse import Namespace
 from functools import partial
 from typing import Any
@@ -16,20 +18,15 @@ from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError, ExecutionError, did_you_mean
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
+from paladin_nb.core.typed import answer_type
 from paladin_nb.notebook.magics.parser import (
-    BASE_URL,
-    FRESH,
-    INTO,
-    MODEL,
-    OUTPUT,
-    TIMEOUT,
     Command,
     Option,
     agent_names,
-    check_into,
-    comma_list,
-    variable_name,
-    with_output,
+    model_or_port,
+    model_specs,
+    public,
+    variables_where,
 )
 from paladin_nb.runtime.mapping.options import DEFAULT_CONCURRENCY, MapOptions
 from paladin_nb.runtime.mentions import fill
@@ -41,37 +38,81 @@ from paladin_nb.runtime.settings import CHOICES
 RESERVED = ("define", "team", "map")
 
 
-_NAMES: dict[str, Any] = {"metavar": "a,b", "type": comma_list, "action": "extend"}
+# These read and complete the values of options, so they come before the forms.
 
 
-def agent_in_cell(name: str | None) -> Agent:
-    """The agent as a cell runs it: remembering earlier cells, unless it says otherwise."""
-    if name and name not in session.agents() and (hint := did_you_mean(name, RESERVED)):
-        raise ConfigurationError(f"There is no agent named {name!r}.{hint}")
-    agent = session.find_agent(name) if name else ANALYST
-    if isinstance(agent, Paladin) and agent.memory is None:
-        unnamed = agent.conversation is None and agent.name == ANALYST.name
-        return agent.replace(memory=True, conversation=name if unnamed else agent.conversation)
-    return agent
-
-
-def bind(name: str, agent: Agent) -> None:
-    """Binds an agent or a team. It may replace another, but no other kind of variable."""
-    if name in RESERVED:
-        raise ConfigurationError(f"{name!r} is a form of %%paladin. Choose another name.")
-    agent.check()
-    namespace = session.workspace.namespace
-    if name in namespace and not is_agent(namespace[name]):
+def _variable_name(word: str) -> str:
+    """An option's `type` for a name that will be bound."""
+    if not word.isidentifier() or keyword.iskeyword(word):
         raise ConfigurationError(
-            f"{name} is already a {type(namespace[name]).__name__}, which this would replace. "
-            f"Choose another name, or run `del {name}` first."
+            f"{word!r} cannot be a variable's name. Use letters, digits and _."
         )
-    namespace[name] = agent
+    return word
 
 
-def _ask(options: Namespace) -> None:
-    check_into(options.into)
-    agent = with_output(agent_in_cell(options.name), options.output)
+def _comma_list(word: str) -> list[str]:
+    return [name.strip() for name in word.split(",") if name.strip()]
+
+
+def _output_type(expression: str) -> Any:
+    variables = session.workspace.variables
+    try:
+        annotation = eval(expression, {"Literal": typing.Literal, **variables})
+    except Exception as error:
+        hint = did_you_mean(expression, variables) or " Put a type with spaces or quotes in quotes."
+        raise ConfigurationError(f"--output {expression} is not a type: {error}.{hint}") from None
+    answer_type(annotation)
+    return annotation
+
+
+def _loops(word: str) -> int | str:
+    if word != "auto" and not word.removeprefix("-").isdecimal():
+        raise ConfigurationError(f"--max-loops takes a whole number or auto, not {word!r}.")
+    return word if word == "auto" else int(word)
+
+
+def _memory(word: str) -> str | bool:
+    return False if word == "off" else word
+
+
+def _type_names() -> list[str]:
+    return ["str", "int", "float", "bool", *variables_where(lambda value: isinstance(value, type))]
+
+
+def _tool_names() -> list[str]:
+    return [*session.catalogue.names(), *public(variables_where(callable))]
+
+
+def _frame_names() -> list[str]:
+    return public(variables_where(is_frame))
+
+
+def _client_names() -> list[str]:
+    return [*variables_where(lambda value: type(value).__module__ == "distributed.client")]
+
+
+_MODEL = Option("--model SPEC", "the model to use", model_specs, type=model_or_port)
+_OUTPUT = Option("--output TYPE", "the type of the answer", _type_names, type=_output_type)
+_INTO = Option("--into VAR", "bind the result to this variable", type=_variable_name)
+_FRESH = Option("--fresh", "record anew instead of replaying")
+_TIMEOUT = Option("--timeout S", "seconds that a run may take", type=float)
+_DESCRIPTION = Option("--description TEXT", "what other agents are told it is for")
+_NAMES: dict[str, Any] = {"type": _comma_list, "action": "extend"}
+
+
+@Command.of(
+    "%%paladin",
+    "Runs an agent or a team. The cell's text is the task.",
+    Option("[NAME]", "the agent or team; with none, the built-in data analyst", agent_names),
+    _INTO,
+    _MODEL,
+    _OUTPUT,
+    Option("--approve", "the approval mode for this cell", choices=CHOICES["approve"]),
+    _FRESH,
+)
+def ask(options: Namespace) -> None:
+    _check_into(options.into)
+    agent = _with_output(agent_in_cell(options.name), options.output)
     bridge = start(
         agent,
         options.body,
@@ -87,25 +128,121 @@ def _ask(options: Namespace) -> None:
     _refuse_limit(agent, result)
 
 
-ASK = Command(
-    "%%paladin",
-    "Runs an agent or a team. The cell's text is the task.",
-    _ask,
-    [
-        Option(
-            "name",
-            "the agent or team; with none, the built-in data analyst",
-            metavar="NAME",
-            nargs="?",
-            suggest=agent_names,
-        ),
-        INTO,
-        MODEL,
-        OUTPUT,
-        Option("--approve", "the approval mode for this cell", choices=CHOICES["approve"]),
-        FRESH,
-    ],
+@Command.of(
+    "%%paladin define",
+    "Makes an agent and binds it to NAME. The cell's text is its system prompt.",
+    Option("NAME", "the agent's name and variable", type=_variable_name),
+    _MODEL,
+    Option("--base-url URL", "the address of the model's server"),
+    Option("--tools a,b", "functions, registered tools or MCP servers", _tool_names, **_NAMES),
+    Option("--handoffs a,b", "agents that it may delegate to", agent_names, **_NAMES),
+    _DESCRIPTION,
+    Option(
+        "--max-loops N|auto",
+        "the most replies in one run, or auto to plan first",
+        lambda: ["auto"],
+        type=_loops,
+    ),
+    _TIMEOUT,
+    Option("--stop WORD", "a word that ends the run; repeats", action="append", dest="stop_words"),
+    Option("--temperature T", "from 0 to 2", type=float),
+    _OUTPUT,
+    Option(
+        "--memory URL|off",
+        "where its conversation is stored, or off",
+        lambda: ["off"],
+        type=_memory,
+    ),
+    Option("--conversation NAME", "the conversation's name"),
 )
+def define(options: Namespace) -> None:
+    given = {name: value for name, value in vars(options).items() if value is not None}
+    prompt = fill(given.pop("body"), session.workspace.variables)
+    agent = Paladin(system_prompt=prompt, **given)
+    session.check_tools(agent)
+    session.conversations.garrison_for(agent)  # Refuses a bad URL, without connecting.
+    _bind(agent)
+    say(f"Defined {agent.name}. Run it with %%paladin {agent.name}")
+
+
+@Command.of(
+    "%%paladin team",
+    'Makes a team from a flow, such as: a -> b, c -> d if "text"',
+    Option("NAME", "the team's name and variable", type=_variable_name),
+    Option("--lead AGENT", "an agent that picks among the listed members and sums up", agent_names),
+    Option("--pattern", "let a model arrange the listed members", choices=("auto",)),
+    Option("--merge", "how parallel answers become one", choices=("all", "first", "majority")),
+    Option("--on-error", "what a member's failure does", choices=("fail", "continue", "retry")),
+    _TIMEOUT,
+    _DESCRIPTION,
+)
+def team(options: Namespace) -> None:
+    def look_up(name: str) -> None:
+        if name == options.name:
+            raise ConfigurationError(f"The team {name} cannot be a member of itself.")
+        session.find_agent(name)
+
+    flow = parse_flow(options.body)
+    flow.check_names(look_up)
+    if options.lead:
+        look_up(options.lead)
+    built = _build_team(flow, options)
+    _bind(built)
+    display(built)
+
+
+@Command.of(
+    "%%paladin map",
+    "Runs an agent on every row of a frame. The cell's text is a prompt with {column} fields.",
+    Option("NAME", "the agent or team", agent_names),
+    Option("FRAME", "a pandas or polars DataFrame", _frame_names),
+    _INTO,
+    _OUTPUT,
+    _MODEL,
+    Option("--limit N", "try the first N rows, and estimate the rest", type=int),
+    Option("--prefix TEXT", "put this before the new columns' names", default=""),
+    Option(
+        "--concurrency N",
+        f"requests at once; {DEFAULT_CONCURRENCY} by default",
+        type=int,
+        default=DEFAULT_CONCURRENCY,
+    ),
+    Option("--client VAR", "run on this Dask client", _client_names),
+    _FRESH,
+)
+def map_frame(options: Namespace) -> None:
+    from paladin_nb.runtime.mapping.job import MapJob
+
+    if options.into == options.frame:
+        # The cell could not be run again, which is how a map is resumed.
+        raise ConfigurationError(f"--into would replace {options.frame}. Choose another name.")
+    _check_into(options.into)
+    agent = _with_output(session.find_agent(options.name), options.output)
+    chosen = MapOptions(
+        concurrency=options.concurrency,
+        client=options.client and _variable(options.client, _client_names()),
+        model=options.model,
+        limit=options.limit,
+        prefix=options.prefix,
+        fresh=options.fresh,
+    )
+    job = MapJob(agent, _variable(options.frame, _frame_names()), options.body, chosen)
+    try:
+        job.run(partial(session.workspace.open_view, owns_cell=True))
+    finally:
+        if options.into and job.frame is not None:
+            _keep_frame(options.into, job.frame, is_blank=job.answered_none)
+
+
+def agent_in_cell(name: str | None) -> Agent:
+    """The agent as a cell runs it: remembering earlier cells, unless it says otherwise."""
+    if name and name not in session.agents() and (hint := did_you_mean(name, RESERVED)):
+        raise ConfigurationError(f"There is no agent named {name!r}.{hint}")
+    agent = session.find_agent(name) if name else ANALYST
+    if isinstance(agent, Paladin) and agent.memory is None:
+        unnamed = agent.conversation is None and agent.name == ANALYST.name
+        return agent.replace(memory=True, conversation=name if unnamed else agent.conversation)
+    return agent
 
 
 def _refuse_limit(agent: Agent, result: PaladinResult) -> None:
@@ -122,111 +259,21 @@ def _refuse_limit(agent: Agent, result: PaladinResult) -> None:
         )
 
 
-def _define(options: Namespace) -> None:
-    given = {name: value for name, value in vars(options).items() if value is not None}
-    prompt = fill(given.pop("body"), session.workspace.variables)
-    agent = Paladin(system_prompt=prompt, **given)
-    session.check_tools(agent)
-    session.conversations.garrison_for(agent)  # Refuses a bad URL, without connecting.
-    bind(agent.name, agent)
-    say(f"Defined {agent.name}. Run it with %%paladin {agent.name}")
+def _bind(agent: Agent) -> None:
+    """Binds an agent or a team. It may replace another, but no other kind of variable."""
+    if (name := agent.name) in RESERVED:
+        raise ConfigurationError(f"{name!r} is a form of %%paladin. Choose another name.")
+    agent.check()
+    namespace = session.workspace.namespace
+    if name in namespace and not is_agent(namespace[name]):
+        raise ConfigurationError(
+            f"{name} is already a {type(namespace[name]).__name__}, which this would replace. "
+            f"Choose another name, or run `del {name}` first."
+        )
+    namespace[name] = agent
 
 
-def _loops(word: str) -> int | str:
-    if word != "auto" and not word.removeprefix("-").isdecimal():
-        raise ConfigurationError(f"--max-loops takes a whole number or auto, not {word!r}.")
-    return word if word == "auto" else int(word)
-
-
-def _memory(word: str) -> str | bool:
-    return False if word == "off" else word
-
-
-def _tool_names() -> list[str]:
-    variables = session.workspace.variables.items()
-    functions = [name for name, value in variables if callable(value) and name[:1] != "_"]
-    return [*session.catalogue.names(), *functions]
-
-
-DEFINE = Command(
-    "%%paladin define",
-    "Makes an agent and binds it to NAME. The cell's text is its system prompt.",
-    _define,
-    [
-        Option("name", "the agent's name and variable", metavar="NAME", type=variable_name),
-        MODEL,
-        BASE_URL,
-        Option(
-            "--tools", "functions, registered tools or MCP servers", suggest=_tool_names, **_NAMES
-        ),
-        Option("--handoffs", "agents that it may delegate to", suggest=agent_names, **_NAMES),
-        Option("--description", "what other agents are told it is for", metavar="TEXT"),
-        Option(
-            "--max-loops",
-            "the most replies in one run, or auto to plan first",
-            metavar="N|auto",
-            type=_loops,
-            suggest=lambda: ["auto"],
-        ),
-        TIMEOUT,
-        Option(
-            "--stop",
-            "a word that ends the run; repeats",
-            metavar="WORD",
-            action="append",
-            dest="stop_words",
-        ),
-        Option("--temperature", "from 0 to 2", metavar="T", type=float),
-        OUTPUT,
-        Option(
-            "--memory",
-            "where its conversation is stored, or off",
-            metavar="URL|off",
-            type=_memory,
-            suggest=lambda: ["off"],
-        ),
-        Option("--conversation", "the conversation's name", metavar="NAME"),
-    ],
-)
-
-
-def _team(options: Namespace) -> None:
-    def look_up(name: str) -> None:
-        if name == options.name:
-            raise ConfigurationError(f"The team {name} cannot be a member of itself.")
-        session.find_agent(name)
-
-    flow = parse_flow(options.body)
-    flow.check_names(look_up)
-    if options.lead:
-        look_up(options.lead)
-    team = _build(flow, options)
-    bind(team.name, team)
-    display(team)
-
-
-TEAM = Command(
-    "%%paladin team",
-    'Makes a team from a flow, such as: a -> b, c -> d if "text"',
-    _team,
-    [
-        Option("name", "the team's name and variable", metavar="NAME", type=variable_name),
-        Option(
-            "--lead",
-            "an agent that picks among the listed members and sums up",
-            metavar="AGENT",
-            suggest=agent_names,
-        ),
-        Option("--pattern", "let a model arrange the listed members", choices=("auto",)),
-        Option("--merge", "how parallel answers become one", choices=("all", "first", "majority")),
-        Option("--on-error", "what a member's failure does", choices=("fail", "continue", "retry")),
-        TIMEOUT,
-        Option("--description", "what other agents are told it is for", metavar="TEXT"),
-    ],
-)
-
-
-def _build(flow: Flow, options: Namespace) -> Roster:
+def _build_team(flow: Flow, options: Namespace) -> Roster:
     shapes = [f"--{name}" for name in ("lead", "pattern", "merge") if getattr(options, name)]
     if len(shapes) > 1:
         raise ConfigurationError(f"{shapes[0]} and {shapes[1]} do not go together. Choose one.")
@@ -239,31 +286,7 @@ def _build(flow: Flow, options: Namespace) -> Roster:
     return team_from_flow(flow, **given)
 
 
-def _map(options: Namespace) -> None:
-    from paladin_nb.runtime.mapping.job import MapJob
-
-    if options.into == options.frame:
-        # The cell could not be run again, which is how a map is resumed.
-        raise ConfigurationError(f"--into would replace {options.frame}. Choose another name.")
-    check_into(options.into)
-    agent = with_output(session.find_agent(options.name), options.output)
-    chosen = MapOptions(
-        concurrency=options.concurrency,
-        client=options.client and _variable(options.client, _client_names()),
-        model=options.model,
-        limit=options.limit,
-        prefix=options.prefix,
-        fresh=options.fresh,
-    )
-    job = MapJob(agent, _variable(options.frame, _frame_names()), options.body, chosen)
-    try:
-        job.run(partial(session.workspace.open_view, owns_cell=True))
-    finally:
-        if options.into and job.frame is not None:
-            _bind(options.into, job.frame, is_blank=job.answered_none)
-
-
-def _bind(name: str, frame: Any, *, is_blank: bool) -> None:
+def _keep_frame(name: str, frame: Any, *, is_blank: bool) -> None:
     namespace = session.workspace.namespace
     if is_blank and namespace.get(name) is not None:
         say(f"No row was answered, so {name} still holds its earlier result.", stderr=True)
@@ -279,36 +302,21 @@ def _variable(name: str, likely: list[str]) -> Any:
     return variables[name]
 
 
-def _frame_names() -> list[str]:
-    variables = session.workspace.variables.items()
-    return [name for name, value in variables if name[:1] != "_" and is_frame(value)]
+def _check_into(name: str | None) -> None:
+    """Refuses an `--into` that would replace anything but an earlier run's or map's result."""
+    value = session.workspace.namespace.get(name or "")
+    is_result = isinstance(value, PaladinResult) or session.map_frames.get(id(value)) is value
+    if value is not None and not is_result:
+        raise ConfigurationError(
+            f"{name} is already a {type(value).__name__}, which --into would replace. "
+            f"Choose another name, or run `del {name}` first."
+        )
 
 
-def _client_names() -> list[str]:
-    variables = session.workspace.variables.items()
-    return [name for name, value in variables if type(value).__module__ == "distributed.client"]
-
-
-MAP = Command(
-    "%%paladin map",
-    "Runs an agent on every row of a frame. The cell's text is a prompt with {column} fields.",
-    _map,
-    [
-        Option("name", "the agent or team", metavar="NAME", suggest=agent_names),
-        Option("frame", "a pandas or polars DataFrame", metavar="FRAME", suggest=_frame_names),
-        INTO,
-        OUTPUT,
-        MODEL,
-        Option("--limit", "try the first N rows, and estimate the rest", metavar="N", type=int),
-        Option("--prefix", "put this before the new columns' names", metavar="TEXT", default=""),
-        Option(
-            "--concurrency",
-            f"requests at once; {DEFAULT_CONCURRENCY} by default",
-            metavar="N",
-            type=int,
-            default=DEFAULT_CONCURRENCY,
-        ),
-        Option("--client", "run on this Dask client", metavar="VAR", suggest=_client_names),
-        FRESH,
-    ],
-)
+def _with_output(agent: Agent, output: Any) -> Agent:
+    """The agent with `--output` applied, if it was given."""
+    if output is None:
+        return agent
+    if not isinstance(agent, Paladin):
+        raise ConfigurationError("--output is for one agent. Give it to the team's last member.")
+    return agent.replace(output=output)

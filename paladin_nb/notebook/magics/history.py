@@ -15,7 +15,7 @@ from paladin_nb.core.ports import GarrisonPort
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.tool_results import shorten
 from paladin_nb.notebook.magics.cells import agent_in_cell
-from paladin_nb.notebook.magics.parser import Command, Option, agent_names
+from paladin_nb.notebook.magics.parser import Command, Option, agent_names, variables_where
 from paladin_nb.runtime.export import export
 from paladin_nb.runtime.io_thread import wait_for
 from paladin_nb.runtime.session import ANALYST, session
@@ -23,7 +23,13 @@ from paladin_nb.runtime.session import ANALYST, session
 _SHOWN_CHARACTERS = 600
 
 
-def _memory(options: Namespace) -> None:
+@Command.of(
+    "%paladin memory",
+    "Shows or clears a conversation.",
+    Option("[NAME]", "an agent or a conversation; with none, the built-in analyst", agent_names),
+    Option("--clear", "forget every turn"),
+)
+def memory(options: Namespace) -> None:
     garrison, name = _garrison(options.name), options.name or ANALYST.name
     if options.clear:
         wait_for(garrison.forget_all())
@@ -35,21 +41,18 @@ def _memory(options: Namespace) -> None:
         say(f"\nTurn {number}", *map(_line, turn))
 
 
-MEMORY = Command(
-    "%paladin memory",
-    "Shows or clears a conversation.",
-    _memory,
-    [
-        Option(
-            "name",
-            "an agent or a conversation; with none, the built-in analyst",
-            metavar="NAME",
-            nargs="?",
-            suggest=agent_names,
-        ),
-        Option("--clear", "forget every turn", action="store_true"),
-    ],
+@Command.of(
+    "%paladin export",
+    "Turns a run into plain Python, in a new cell or a file.",
+    Option("[VAR]", "a result; with none, the last run", lambda: _results()),
+    Option("--to FILE", "a new .py or .ipynb file"),
 )
+def export_run(options: Namespace) -> None:
+    source = export(_find(options.var), options.to)
+    if options.to:
+        say(f"Wrote {options.to}")
+    else:
+        InteractiveShell.instance().set_next_input(source.rstrip())
 
 
 def _garrison(name: str | None) -> GarrisonPort:
@@ -76,11 +79,6 @@ def _call(call: ToolCall) -> str:
     return f"calls {call.name} {call.arguments}"
 
 
-def _results() -> dict[str, PaladinResult]:
-    variables = session.workspace.variables.items()
-    return {name: value for name, value in variables if isinstance(value, PaladinResult)}
-
-
 def _find(name: str | None) -> PaladinResult:
     if name is None:
         root = session.last_trace.root if session.last_trace else None
@@ -93,22 +91,5 @@ def _find(name: str | None) -> PaladinResult:
     return results[name]
 
 
-def _export(options: Namespace) -> None:
-    source = export(_find(options.name), options.to)
-    if options.to:
-        say(f"Wrote {options.to}")
-    else:
-        InteractiveShell.instance().set_next_input(source.rstrip())
-
-
-EXPORT = Command(
-    "%paladin export",
-    "Turns a run into plain Python, in a new cell or a file.",
-    _export,
-    [
-        Option(
-            "name", "a result; with none, the last run", metavar="VAR", nargs="?", suggest=_results
-        ),
-        Option("--to", "a new .py or .ipynb file", metavar="FILE"),
-    ],
-)
+def _results() -> dict[str, PaladinResult]:
+    return variables_where(lambda value: isinstance(value, PaladinResult))

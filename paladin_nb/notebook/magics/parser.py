@@ -1,46 +1,45 @@
-"""A form of a magic with its options and help, and the options that several forms take."""
+"""A form of a magic with its options and help, and the values that several forms take."""
 
 import argparse
-import keyword
-import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NoReturn, Self
 
 from paladin_nb.adapters.command_lines import split_words
 from paladin_nb.adapters.console import say
-from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.model_spec import PROVIDERS, ModelSpec
-from paladin_nb.core.ports import Agent, LlmPort
-from paladin_nb.core.results import PaladinResult
-from paladin_nb.core.typed import answer_type
+from paladin_nb.core.ports import LlmPort
 from paladin_nb.runtime.session import session
 
 Suggest = Callable[[], Iterable[str]]
+Run = Callable[[argparse.Namespace], None]
 
 
 class Option:
-    """An argument as `argparse` takes it, with a source of completions for its value."""
+    """An argument, written as in a usage line: `NAME`, `[NAME]`, `[WORD ...]` or `--flag VALUE`.
 
-    def __init__(
-        self, name: str, help: str, *, suggest: Suggest | None = None, **more: Any
-    ) -> None:
-        self.name, self.settings = name, {"help": help, **more}
-        self.suggest: Suggest = suggest or (lambda: more.get("choices", ()))
+    A flag with neither a value nor `choices` is a switch. `suggest` gives completions for the
+    value, and the other settings go to `argparse`.
+    """
 
-    @property
-    def is_flag(self) -> bool:
-        return self.name.startswith("-")
-
-    @property
-    def takes_value(self) -> bool:
-        return self.settings.get("action") != "store_true"
-
-
-BASE_URL = Option("--base-url", "the address of the model's server", metavar="URL")
-FRESH = Option("--fresh", "record anew instead of replaying", action="store_true")
-TIMEOUT = Option("--timeout", "seconds that a run may take", metavar="S", type=float)
+    def __init__(self, usage: str, help: str, suggest: Suggest | None = None, **more: Any) -> None:
+        word, _, value = usage.partition(" ")
+        choices = more.pop("choices", ())
+        self.name, self.is_flag = word, word.startswith("-")
+        self.takes_value = bool(value or choices)
+        self.suggest: Suggest = suggest or (lambda: choices)
+        # argparse reads help as a format string.
+        self.settings = {"help": help.replace("%", "%%"), **more}
+        if self.is_flag:
+            self.settings |= {"metavar": value} if self.takes_value else {"action": "store_true"}
+        else:
+            self.name = word.strip("[]").lower()
+            nargs = "*" if value else "?" if word.startswith("[") else None
+            self.settings |= {"metavar": self.name.upper(), "nargs": nargs}
+        if choices:
+            self.settings |= {"metavar": "|".join(choices), "type": partial(_one_of, choices)}
 
 
 @dataclass(frozen=True)
@@ -52,9 +51,18 @@ class Command:
 
     usage: str
     summary: str
-    run: Callable[[argparse.Namespace], None]
+    run: Run
     options: Sequence[Option] = ()
     forms: Mapping[str, "Command"] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, usage: str, summary: str, *options: Option) -> Callable[[Run], Self]:
+        """A decorator that makes a command of its `run`."""
+        return lambda run: cls(usage, summary, run, options)
+
+    def with_forms(self, *forms: "Command") -> Self:
+        """Each goes by the last word of its usage."""
+        return replace(self, forms={form.usage.split()[-1]: form for form in forms})
 
     def select(self, words: list[str]) -> tuple["Command", list[str]]:
         if words and words[0] in self.forms:
@@ -91,7 +99,7 @@ class Command:
 
     def _parser(self) -> argparse.ArgumentParser:
         parser = _Parser(
-            # argparse reads these as format strings.
+            # argparse reads this as a format string.
             prog=self.usage.replace("%", "%%"),
             description=self.summary,
             add_help=False,
@@ -101,10 +109,7 @@ class Command:
         # From Python 3.14 help is coloured in a kernel, and would not equal a saved output.
         vars(parser)["color"] = False
         for option in self.options:
-            settings = {**option.settings, "help": option.settings["help"].replace("%", "%%")}
-            if choices := settings.pop("choices", None):
-                settings = {"metavar": "|".join(choices), **settings, "type": _one_of(choices)}
-            parser.add_argument(option.name, **settings)
+            parser.add_argument(option.name, **option.settings)
         return parser
 
 
@@ -113,28 +118,12 @@ def own_words(words: list[str]) -> list[str]:
     return words[: words.index("--")] if "--" in words else words
 
 
-def variable_name(word: str) -> str:
-    """An option's `type` for a name that will be bound."""
-    if not word.isidentifier() or keyword.iskeyword(word):
-        raise ConfigurationError(
-            f"{word!r} cannot be a variable's name. Use letters, digits and _."
-        )
-    return word
-
-
-INTO = Option("--into", "bind the result to this variable", metavar="VAR", type=variable_name)
-
-
-def comma_list(word: str) -> list[str]:
-    return [name.strip() for name in word.split(",") if name.strip()]
+def agent_names() -> list[str]:
+    return [*session.agents()]
 
 
 def model_specs() -> list[str]:
     return [name if name == "local" else f"{name}:" for name in PROVIDERS]
-
-
-def agent_names() -> list[str]:
-    return [*session.agents()]
 
 
 def model_or_port(word: str) -> str | LlmPort:
@@ -145,29 +134,12 @@ def model_or_port(word: str) -> str | LlmPort:
     return word
 
 
-MODEL = Option(
-    "--model", "the model to use", metavar="SPEC", type=model_or_port, suggest=model_specs
-)
+def variables_where(is_wanted: Callable[[Any], bool]) -> dict[str, Any]:
+    return {name: value for name, value in session.workspace.variables.items() if is_wanted(value)}
 
 
-def check_into(name: str | None) -> None:
-    """Refuses an `--into` that would replace anything but an earlier run's or map's result."""
-    value = session.workspace.namespace.get(name or "")
-    is_result = isinstance(value, PaladinResult) or session.map_frames.get(id(value)) is value
-    if value is not None and not is_result:
-        raise ConfigurationError(
-            f"{name} is already a {type(value).__name__}, which --into would replace. "
-            f"Choose another name, or run `del {name}` first."
-        )
-
-
-def with_output(agent: Agent, output: Any) -> Agent:
-    """The agent with `--output` applied, if it was given."""
-    if output is None:
-        return agent
-    if not isinstance(agent, Paladin):
-        raise ConfigurationError("--output is for one agent. Give it to the team's last member.")
-    return agent.replace(output=output)
+def public(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not name.startswith("_")]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -176,14 +148,11 @@ class _Parser(argparse.ArgumentParser):
         raise ConfigurationError(f"{usage}: {message.rstrip('.')}. See `{usage} --help`.")
 
 
-def _one_of(choices: Sequence[str]) -> Callable[[str], str]:
-    def check(word: str) -> str:
-        if word not in choices:
-            hint = did_you_mean(word, choices)
-            raise ConfigurationError(f"{word!r} is not one of {', '.join(choices)}.{hint}")
-        return word
-
-    return check
+def _one_of(choices: Sequence[str], word: str) -> str:
+    if word not in choices:
+        hint = did_you_mean(word, choices)
+        raise ConfigurationError(f"{word!r} is not one of {', '.join(choices)}.{hint}")
+    return word
 
 
 def _words(line: str) -> list[str]:
@@ -191,30 +160,3 @@ def _words(line: str) -> list[str]:
         return split_words(line)
     except ValueError:
         raise ConfigurationError("A quote on the magic's line is never closed.") from None
-
-
-def _output_type(expression: str) -> Any:
-    variables = session.workspace.variables
-    try:
-        annotation = eval(expression, {"Literal": typing.Literal, **variables})
-    except Exception as error:
-        hint = did_you_mean(expression, variables) or " Put a type with spaces or quotes in quotes."
-        raise ConfigurationError(f"--output {expression} is not a type: {error}.{hint}") from None
-    answer_type(annotation)
-    return annotation
-
-
-def _type_names() -> list[str]:
-    variables = session.workspace.variables.items()
-    return [
-        "str",
-        "int",
-        "float",
-        "bool",
-        *(n for n, value in variables if isinstance(value, type)),
-    ]
-
-
-OUTPUT = Option(
-    "--output", "the type of the answer", metavar="TYPE", type=_output_type, suggest=_type_names
-)

@@ -3,7 +3,6 @@
 import math
 from argparse import Namespace
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 from IPython.core.error import StdinNotImplementedError
@@ -12,7 +11,7 @@ from paladin_nb.adapters.console import say
 from paladin_nb.adapters.records.shelf import FolderShelf
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.notebook.magics.parser import BASE_URL, Command, Option, model_or_port, model_specs
+from paladin_nb.notebook.magics.parser import Command, Option, model_or_port, model_specs
 from paladin_nb.runtime.configuration import configure
 from paladin_nb.runtime.records import prunable, records_folder
 from paladin_nb.runtime.session import session
@@ -24,7 +23,6 @@ Ask about your data in a cell that starts with %%paladin, naming variables in `b
 Make an agent with %%paladin define NAME. Choose a hosted model with %paladin model openai:ID.
 List everything else with %paladin --help."""
 _MOST_NAMES = 20
-
 _MEANINGS = {
     "approve": {
         "ask": "code is shown and runs once you allow it",
@@ -43,115 +41,46 @@ _MEANINGS = {
 }
 
 
-USAGE = Command(
-    "%paladin usage", "Shows tokens and cost by agent and model.", lambda options: say(usage())
-)
-
-
-def describe_mode(name: str) -> str:
-    mode = session.settings.mode(name)
-    return f"{mode} ({_MEANINGS[name][mode]})"
-
-
-def describe_model() -> str:
-    model = session.settings.model
-    url = session.settings.base_url(model)
-    name = model if isinstance(model, str) else model.model_id
-    return mask(f"{name} at {url}" if url else name)
-
-
-def mode_command(name: str, summary: str) -> Command:
-    def run(options: Namespace) -> None:
-        change: dict[str, Any] = {name: options.mode}
-        configure(**change)
-        say(f"{name}: {describe_mode(name)}")
-
-    meanings = "; ".join(f"{mode}: {meaning}" for mode, meaning in _MEANINGS[name].items())
-    mode = Option("mode", meanings, nargs="?", choices=CHOICES[name])
-    return Command(f"%paladin {name}", summary, run, [mode])
-
-
-APPROVE = mode_command("approve", "Shows or sets the approval mode.")
-SHARE = mode_command("share", "Shows or sets whether descriptions of variables include values.")
-
-
-def describe_records() -> str:
-    """The folder as seen from the notebook, so that the output is the same on every machine."""
-    folder, home = records_folder(), session.workspace.home
-    return str(
-        folder.relative_to(home) if folder and home and folder.is_relative_to(home) else folder
-    )
-
-
-def describe_budget() -> str:
-    tokens, dollars = session.ledger.budget_tokens, session.ledger.budget_dollars
-    limits = {f"{tokens:,.0f} tokens": tokens, f"${dollars:g}": dollars}
-    return " and ".join(text for text, limit in limits.items() if limit < math.inf) or "none"
-
-
-def amount(word: str) -> float:
-    return math.inf if word == "off" else float(word.removeprefix("$"))
-
-
-def _status(options: Namespace) -> None:
+@Command.of("%paladin", "Shows the model, agents, tools and modes.")
+def status(options: Namespace) -> None:
     rows = {
-        "model": describe_model(),
+        "model": _describe_model(),
         "agents": _listed([*session.agents()]) or "only the built-in data analyst",
         "tools": _listed(session.catalogue.names()),
-        "approve": describe_mode("approve"),
-        "replay": describe_mode("replay"),
-        "records": f"{describe_records()} (prompts, model replies and tool output)",
-        "share": describe_mode("share"),
-        "budget": describe_budget(),
+        "approve": _describe_mode("approve"),
+        "replay": _describe_mode("replay"),
+        "records": f"{_describe_records()} (prompts, model replies and tool output)",
+        "share": _describe_mode("share"),
+        "budget": _describe_budget(),
     }
     say(*(f"{name:<9}{value}" for name, value in rows.items()), _NEXT)
 
 
-STATUS = Command("%paladin", "Shows the model, agents, tools and modes.", _status)
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
-
-
-def _model(options: Namespace) -> None:
-    configure(model=options.spec, base_url=options.base_url)
-    say(f"model: {describe_model()}")
-
-
-DEFAULT_MODEL = Command(
+@Command.of(
     "%paladin model",
     "Shows or sets the default model.",
-    _model,
-    [
-        Option(
-            "spec",
-            "local, local:REPO, local:PATH or PROVIDER:ID",
-            metavar="SPEC",
-            nargs="?",
-            type=model_or_port,
-            suggest=model_specs,
-        ),
-        BASE_URL,
-    ],
+    Option(
+        "[SPEC]", "local, local:REPO, local:PATH or PROVIDER:ID", model_specs, type=model_or_port
+    ),
+    Option("--base-url URL", "the address of the model's server"),
 )
+def model(options: Namespace) -> None:
+    configure(model=options.spec, base_url=options.base_url)
+    say(f"model: {_describe_model()}")
 
 
-def _records(options: Namespace) -> None:
-    configure(records=options.folder)
-    say(f"records: {describe_records()}")
-
-
-RECORDS = Command(
+@Command.of(
     "%paladin records",
     "Shows or chooses the records folder.",
-    _records,
-    [Option("folder", "where records are read and written", metavar="DIR", nargs="?")],
+    Option("[DIR]", "where records are read and written"),
 )
+def records(options: Namespace) -> None:
+    configure(records=options.dir)
+    say(f"records: {_describe_records()}")
 
 
-def _prune(options: Namespace) -> None:
+@Command.of("%paladin replay prune", "Deletes unused records. Asks first.")
+def prune(options: Namespace) -> None:
     folder = records_folder()
     assert folder
     shelf = FolderShelf(folder)
@@ -159,7 +88,7 @@ def _prune(options: Namespace) -> None:
     if not unused:
         say("Every record is in use.")
         return
-    say(f"Neither this kernel nor a saved notebook uses these, in {describe_records()}:")
+    say(f"Neither this kernel nor a saved notebook uses these, in {_describe_records()}:")
     for topic, count in Counter(id.partition("/")[0] for id in unused).items():
         say(f"  {topic}: {count} file{'s' * (count != 1)}")
     if not _confirmed(f"Delete {len(unused)} in all? [y]es or [n]o: "):
@@ -173,12 +102,72 @@ def _prune(options: Namespace) -> None:
     say(f"Deleted {len(unused)}.")
 
 
-REPLAY = replace(
-    mode_command("replay", "Shows or sets the replay mode."),
-    forms={
-        "prune": Command("%paladin replay prune", "Deletes unused records. Asks first.", _prune)
-    },
+@Command.of("%paladin usage", "Shows tokens and cost by agent and model.")
+def spending(options: Namespace) -> None:
+    say(usage())
+
+
+# argparse names this function when it refuses a value.
+def amount(word: str) -> float:
+    return math.inf if word == "off" else float(word.removeprefix("$"))
+
+
+@Command.of(
+    "%paladin budget",
+    "Shows or sets limits on what this kernel spends.",
+    Option("--tokens N", "the most tokens in all, or off", type=amount),
+    Option("--dollars X", "the most dollars in all, or off", type=amount),
 )
+def budget(options: Namespace) -> None:
+    configure(budget_tokens=options.tokens, budget_dollars=options.dollars)
+    say(f"budget: {_describe_budget()}")
+
+
+def _mode_command(name: str, summary: str) -> Command:
+    def run(options: Namespace) -> None:
+        change: dict[str, Any] = {name: options.mode}
+        configure(**change)
+        say(f"{name}: {_describe_mode(name)}")
+
+    meanings = "; ".join(f"{mode}: {meaning}" for mode, meaning in _MEANINGS[name].items())
+    mode = Option("[MODE]", meanings, choices=CHOICES[name])
+    return Command(f"%paladin {name}", summary, run, [mode])
+
+
+approve = _mode_command("approve", "Shows or sets the approval mode.")
+share = _mode_command("share", "Shows or sets whether descriptions of variables include values.")
+replay = _mode_command("replay", "Shows or sets the replay mode.").with_forms(prune)
+
+
+def _describe_mode(name: str) -> str:
+    mode = session.settings.mode(name)
+    return f"{mode} ({_MEANINGS[name][mode]})"
+
+
+def _describe_model() -> str:
+    chosen = session.settings.model
+    url = session.settings.base_url(chosen)
+    name = chosen if isinstance(chosen, str) else chosen.model_id
+    return mask(f"{name} at {url}" if url else name)
+
+
+def _describe_records() -> str:
+    """The folder as seen from the notebook, so that the output is the same on every machine."""
+    folder, home = records_folder(), session.workspace.home
+    return str(
+        folder.relative_to(home) if folder and home and folder.is_relative_to(home) else folder
+    )
+
+
+def _describe_budget() -> str:
+    tokens, dollars = session.ledger.budget_tokens, session.ledger.budget_dollars
+    limits = {f"{tokens:,.0f} tokens": tokens, f"${dollars:g}": dollars}
+    return " and ".join(text for text, limit in limits.items() if limit < math.inf) or "none"
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
 def _confirmed(question: str) -> bool:
@@ -187,19 +176,3 @@ def _confirmed(question: str) -> bool:
     except (StdinNotImplementedError, EOFError):
         say("No one can be asked here.")
         return False
-
-
-def _budget(options: Namespace) -> None:
-    configure(budget_tokens=options.tokens, budget_dollars=options.dollars)
-    say(f"budget: {describe_budget()}")
-
-
-BUDGET = Command(
-    "%paladin budget",
-    "Shows or sets limits on what this kernel spends.",
-    _budget,
-    [
-        Option("--tokens", "the most tokens in all, or off", metavar="N", type=amount),
-        Option("--dollars", "the most dollars in all, or off", metavar="X", type=amount),
-    ],
-)

@@ -21,39 +21,50 @@ _CREDENTIAL = re.compile(
 _PASSED_ON = ("command", "url", "cwd", "timeout", "trust", "legacy", "replay")
 
 
-def describe_registry() -> str:
-    catalogue = session.catalogue
-    if not catalogue.is_shared:
-        return "in this kernel's memory"
-    return mask((catalogue.registry_url or type(catalogue.registry).__name__).partition("?")[0])
-
-
-def _tools(options: Namespace) -> None:
-    from paladin_nb.notebook.browser import open_browser
-
-    open_browser(InteractiveShell.instance(), " ".join(options.words))
-
-
-TOOLS = Command(
+@Command.of(
     "%paladin tools",
     "Opens the tool browser, connecting to the MCP servers.",
-    _tools,
-    [Option("words", "show only the tools that match", metavar="WORD", nargs="*")],
+    Option("[WORD ...]", "show only the tools that match"),
 )
+def browse(options: Namespace) -> None:
+    from paladin_nb.notebook.browser import open_browser
+
+    open_browser(InteractiveShell.instance(), " ".join(options.word))
 
 
-def _registry(options: Namespace) -> None:
-    if options.url:
-        wait_for(session.catalogue.use_registry(options.url))
-    say(f"registry: {describe_registry()}")
-
-
-REGISTRY = Command(
+@Command.of(
     "%paladin registry",
     "Shows or chooses where the tool registry is kept.",
-    _registry,
-    [Option("url", "sqlite:///FILE, postgresql://... or redis://...", metavar="URL", nargs="?")],
+    Option("[URL]", "sqlite:///FILE, postgresql://... or redis://..."),
 )
+def registry(options: Namespace) -> None:
+    catalogue = session.catalogue
+    if options.url:
+        wait_for(catalogue.use_registry(options.url))
+    address = (catalogue.registry_url or type(catalogue.registry).__name__).partition("?")[0]
+    place = mask(address) if catalogue.is_shared else "in this kernel's memory"
+    say(f"registry: {place}")
+
+
+@Command.of("%paladin mcp", "Adds, removes or lists MCP servers.")
+def mcp(options: Namespace) -> None:
+    sources = session.catalogue.servers.visible()
+    width = max(map(len, sources), default=0) + 2
+    for name, source in sources.items():
+        target = "".join(filter(str.isprintable, source.server.target))
+        say(f"{name:<{width}}{source.connection.state:<16}{target}")
+    if not sources:
+        say("There is no MCP server yet. Add one with `%paladin mcp add NAME -- COMMAND`.")
+
+
+@Command.of(
+    "%paladin mcp remove",
+    "Closes a server and forgets it.",
+    Option("NAME", "the server", lambda: session.catalogue.servers.visible()),
+)
+def mcp_remove(options: Namespace) -> None:
+    remove_mcp(options.name)
+    say(f"Removed {options.name}.")
 
 
 class _Add(Command):
@@ -65,33 +76,6 @@ class _Add(Command):
         options = super()._parse([word for word in ours if word != url], body)
         options.command, options.url = words[len(ours) + 1 :], url or options.url
         return options
-
-
-def _add(options: Namespace) -> None:
-    if not (options.config or (options.name and (options.command or options.url))):
-        raise ConfigurationError(
-            "Write `%paladin mcp add NAME -- COMMAND`, `add NAME URL` or `add --config FILE`."
-        )
-    given = {name: getattr(options, name) for name in _PASSED_ON}
-    given = {name: value for name, value in given.items() if value not in (None, [])}
-    given.update(env=dict(options.env or ()), headers=dict(options.header or ()))
-    for server in add_mcp(options.name, config=options.config, **given):
-        say(f"Added {server.name}. Give it to an agent with --tools {server.name}.")
-
-
-def _remove(options: Namespace) -> None:
-    remove_mcp(options.name)
-    say(f"Removed {options.name}.")
-
-
-def _list(options: Namespace) -> None:
-    sources = session.catalogue.servers.visible()
-    width = max(map(len, sources), default=0) + 2
-    for name, source in sources.items():
-        target = "".join(filter(str.isprintable, source.server.target))
-        say(f"{name:<{width}}{source.connection.state:<16}{target}")
-    if not sources:
-        say("There is no MCP server yet. Add one with `%paladin mcp add NAME -- COMMAND`.")
 
 
 def _env(word: str) -> tuple[str, str]:
@@ -115,56 +99,41 @@ def _header(word: str) -> tuple[str, str]:
     )
 
 
-_ADD = _Add(
+@_Add.of(
     "%paladin mcp add",
     "Adds a server: NAME -- COMMAND..., NAME URL, or --config FILE. It connects when first needed.",
-    _add,
-    [
-        Option(
-            "name", "what agents call it; with --config, one to pick", metavar="NAME", nargs="?"
-        ),
-        Option("url", "the address of a streamable HTTP or SSE server", metavar="URL", nargs="?"),
-        Option("--config", "a file of mcpServers JSON", metavar="FILE"),
-        Option(
-            "--env",
-            "pass a variable on to the command, or set one; repeats",
-            metavar="NAME[=VALUE]",
-            type=_env,
-            action="append",
-        ),
-        Option(
-            "--header",
-            "send a variable as a header; also 'Authorization: Bearer ${VAR}'; repeats",
-            metavar="HEADER=VAR",
-            type=_header,
-            action="append",
-        ),
-        Option("--cwd", "the folder in which the command runs", metavar="DIR"),
-        Option("--timeout", "seconds that a call may take", metavar="S", type=float),
-        Option("--trust", "run its tools without approval", action="store_true"),
-        Option("--legacy", "skip the probe for the newest protocol", action="store_true"),
-        Option(
-            "--replay",
-            "in a replay, call the server again or use recorded results (the default)",
-            choices=("run", "record"),
-        ),
-    ],
+    Option("[NAME]", "what agents call it; with --config, one to pick"),
+    Option("[URL]", "the address of a streamable HTTP or SSE server"),
+    Option("--config FILE", "a file of mcpServers JSON"),
+    Option(
+        "--env NAME[=VALUE]",
+        "pass a variable on to the command, or set one; repeats",
+        type=_env,
+        action="append",
+    ),
+    Option(
+        "--header HEADER=VAR",
+        "send a variable as a header; also 'Authorization: Bearer ${VAR}'; repeats",
+        type=_header,
+        action="append",
+    ),
+    Option("--cwd DIR", "the folder in which the command runs"),
+    Option("--timeout S", "seconds that a call may take", type=float),
+    Option("--trust", "run its tools without approval"),
+    Option("--legacy", "skip the probe for the newest protocol"),
+    Option(
+        "--replay",
+        "in a replay, call the server again or use recorded results (the default)",
+        choices=("run", "record"),
+    ),
 )
-
-
-def _names() -> list[str]:
-    return [*session.catalogue.servers.visible()]
-
-
-_REMOVE = Command(
-    "%paladin mcp remove",
-    "Closes a server and forgets it.",
-    _remove,
-    [Option("name", "the server", metavar="NAME", suggest=_names)],
-)
-MCP = Command(
-    "%paladin mcp",
-    "Adds, removes or lists MCP servers.",
-    _list,
-    forms={"add": _ADD, "remove": _REMOVE},
-)
+def mcp_add(options: Namespace) -> None:
+    if not (options.config or (options.name and (options.command or options.url))):
+        raise ConfigurationError(
+            "Write `%paladin mcp add NAME -- COMMAND`, `add NAME URL` or `add --config FILE`."
+        )
+    given = {name: getattr(options, name) for name in _PASSED_ON}
+    given = {name: value for name, value in given.items() if value not in (None, [])}
+    given.update(env=dict(options.env or ()), headers=dict(options.header or ()))
+    for server in add_mcp(options.name, config=options.config, **given):
+        say(f"Added {server.name}. Give it to an agent with --tools {server.name}.")
