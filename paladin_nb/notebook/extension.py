@@ -32,7 +32,6 @@ from paladin_nb.runtime.session import session
 if TYPE_CHECKING:
     from paladin_nb.runtime.mapping.tally import Tally
 
-
 _OUR_CELL = re.compile(r"\s*%%paladin(?=\s)([^\n]*)\n(.*)", re.DOTALL)
 _KERNEL = uuid4()
 
@@ -47,7 +46,7 @@ def install(shell: Any) -> None:
     shell.Completer.custom_matchers.append(complete)
     shell.events.register("pre_run_cell", _begin_cell)
     shell.events.register("post_run_cell", _end_cell)
-    register_formatters(shell)
+    _register_formatters(shell)
     # After a restart, deleted cells are reported with the cell that is loading us.
     _begin_cell(None)
 
@@ -102,9 +101,8 @@ class ShellWorkspace(Workspace):
             publisher.publish = publish
 
 
-def register_formatters(shell: InteractiveShell) -> None:
+def _register_formatters(shell: Any) -> None:
     """Makes a `PaladinResult` display as its answer and footer, and a team as its diagram."""
-    assert shell.display_formatter is not None
     formatters = shell.display_formatter.formatters
     formatters["text/html"].for_type(PaladinResult, lambda result: page(result_card(result).html()))
     formatters["text/plain"].for_type(PaladinResult, _print_result)
@@ -115,19 +113,13 @@ def register_formatters(shell: InteractiveShell) -> None:
 @no_var_expand
 def _paladin(line: str, cell: str | None = None) -> None:
     """Runs and defines LLM agents. See `%paladin --help` and `%%paladin --help`."""
-    with _one_line_errors():
+    try:
         if cell is None:
             LINE.execute(line)
         else:
             CELL.execute(line, cell.strip("\r\n").rstrip())
-
-
-@contextmanager
-def _one_line_errors() -> Iterator[None]:
-    # Not `UsageError`: it leaves no error output, so some notebook runners would carry on.
-    try:
-        yield
     except (PaladinError, ArsenalError, KeyboardInterrupt) as error:
+        # Not `UsageError`: it leaves no error output, so some notebook runners would carry on.
         mask_error(error)
         message = str(error) or "Stopped."
         shown = f"{type(error).__name__}: {message}"

@@ -3,7 +3,8 @@ import pytest
 import paladin_nb as pal
 from paladin_nb.battalions import Campaign, ChainOfCommand, Commander, Phalanx
 from paladin_nb.core import prompts
-from paladin_nb.notebook.view.run_card import result_bundle
+from paladin_nb.notebook.view.elements import bundle
+from paladin_nb.notebook.view.run_card import run_card
 from paladin_nb.runtime.session import session
 from paladin_nb.testing import call
 from tests.support.teams import late, member, never, plan
@@ -57,7 +58,7 @@ def test_a_replay_gives_the_same_result_and_output_in_another_order(make, tmp_pa
     live, replayed = (run_in(mode, make(), tmp_path) for mode in ("auto", "strict"))
     assert (replayed.output, replayed.plan) == (live.output, live.plan)
     assert replayed.handoff_history == live.handoff_history
-    assert result_bundle(replayed._trace)[0] == result_bundle(live._trace)[0]
+    assert bundle(run_card(replayed._trace.root)) == bundle(run_card(live._trace.root))
 
 
 @pytest.mark.parametrize("name", ["campaign", "chain", "commander", "plan", "handoffs"])

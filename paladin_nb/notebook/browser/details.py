@@ -4,8 +4,6 @@ import asyncio
 import html
 import json
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -17,17 +15,13 @@ from paladin_nb.notebook.browser.listing import (
     Group,
     Row,
     Trial,
-    key_of,
     on_io_loop,
-    one_line,
-    problems,
     reconnect,
-    state_html,
     use_html,
 )
 from paladin_nb.notebook.view.details import RUNNING, call_box, outcome, picture, result_box
 from paladin_nb.notebook.view.elements import box, count
-from paladin_nb.notebook.view.html import escape, readable, tagged
+from paladin_nb.notebook.view.html import div, escape, one_line, readable, span, tagged
 from paladin_nb.notebook.view.widgets import Widgets
 from paladin_nb.runtime.frontend import visible
 from paladin_nb.runtime.session import session
@@ -37,26 +31,22 @@ _ELSEWHERE = "Another kernel registered this, and code and secrets are never sha
 _SHARED = "This server comes from the registry or a file. Allow it only if you trust what it runs:"
 _LONGEST_DESCRIPTION = 5000
 _DOUBLE_CLICK_SECONDS = 0.5
-
-Start = Callable[[Coroutine[Any, Any, None]], Future[None]]
-
-MOST_FIELDS = 30
+_MOST_FIELDS = 30
 _LONG_TEXTS = ("code", "content", "query", "sql", "body")
 _EXAMPLES = {"array": "JSON: [ … ]", "object": "JSON: { … }"}
 _OPEN_ENDED = ("additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf")
-
 _DEEPEST = 8
 
 
 class Pane:
-    """`start` runs an action on the kernel's loop, so that no click waits for a tool.
+    """Actions run on the kernel's `loop`, so that no click waits for a tool.
 
     A button is disabled from its click until a moment after its action has ended. None changes its
     meaning or takes another's place, so the second click of a double click does nothing.
     """
 
-    def __init__(self, widgets: Widgets, start: Start) -> None:
-        self._start = start
+    def __init__(self, widgets: Widgets, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
         self._row: Row | None = None
         self._trial: Trial | None = None
         self._is_asking = False
@@ -78,12 +68,12 @@ class Pane:
         """What was typed, and the last result, stay for as long as the tool is the same."""
         before, self._row = self._row, row
         if _identity(before) != _identity(row):
-            self._form.show(row[1] if row else None)
+            self._form.show(row.tool if row else None)
             if self._trial:  # It goes on unseen, and must not hold up another tool.
                 self._call.disabled = False
             self._outcome.value, self._trial, self._is_asking = "", None, False
         if row is None:
-            self._about.value = tagged("div", "faint", "No match.")
+            self._about.value = div("faint", "No match.")
             self._actions.children = self._questions.children = ()
             return
         group, tool = row
@@ -107,17 +97,17 @@ class Pane:
                 button.disabled = False
 
     def _on_call(self) -> None:
-        if self._call.disabled or not (self._row and (tool := self._row[1])):
+        if self._call.disabled or not (self._row and (tool := self._row.tool)):
             return
         try:
-            self._trial = Trial(self._row[0], tool, self._form.arguments())
+            self._trial = Trial(self._row.group, tool, self._form.arguments())
         except InvalidArguments as error:
             self._show_error(error)
             return
         self._call.disabled = True
         self._outcome.value = call_box(one_line(tool.name, 100), RUNNING).html()
         self.show(self._row)
-        self._start(self._try(self._trial, tool))
+        asyncio.run_coroutine_threadsafe(self._try(self._trial, tool), self._loop)
 
     async def _try(self, trial: Trial, tool: Armament) -> None:
         result = await trial.result()
@@ -131,7 +121,7 @@ class Pane:
             self._trial.stop()
 
     def _on_connect(self, button: Any) -> None:
-        if not button.disabled and self._row and (server := self._row[0].server):
+        if not button.disabled and self._row and (server := self._row.group.server):
             self._act(button, reconnect(server))
 
     def _on_drop(self) -> None:
@@ -148,12 +138,12 @@ class Pane:
             self._unregister()
 
     def _unregister(self) -> None:
-        if not self._drop.disabled and self._row and (tool := self._row[1]):
+        if not self._drop.disabled and self._row and (tool := self._row.tool):
             self._act(self._drop, session.catalogue.unregister(tool.name))
 
     def _act(self, button: Any, action: Coroutine[Any, Any, None]) -> None:
         button.disabled, self._outcome.value = True, ""
-        self._start(self._attempt(button, action))
+        asyncio.run_coroutine_threadsafe(self._attempt(button, action), self._loop)
 
     async def _attempt(self, button: Any, action: Coroutine[Any, Any, None]) -> None:
         try:
@@ -165,27 +155,31 @@ class Pane:
             self._rest(button)
 
     def _rest(self, button: Any) -> None:
-        loop = asyncio.get_running_loop()
-        self._resting[button] = loop.call_later(_DOUBLE_CLICK_SECONDS, self.wake, button)
+        self._resting[button] = self._loop.call_later(_DOUBLE_CLICK_SECONDS, self.wake, button)
 
     def _show_error(self, error: Exception) -> None:
-        self._outcome.value = tagged("div", "failure", escape(str(error)))
+        self._outcome.value = div("failure", escape(str(error)))
 
 
-@dataclass(frozen=True)
 class Parameter:
-    """`types` are the JSON types that it takes, but for null, and `kind` says them to people.
+    """One property of a tool's schema, which is `root`.
 
+    `types` are the JSON types that it takes, but for null, and `kind` says them to people.
     `choices` is empty unless only a few values are allowed.
     """
 
-    name: str
-    types: list[str]
-    kind: str
-    description: str
-    is_required: bool
-    default: str
-    choices: list[Any]
+    def __init__(self, name: str, schema: Any, root: dict[str, Any], *, is_required: bool) -> None:
+        schema = _settled(schema, root)
+        self.name, self.is_required = name, is_required
+        self.description = str(schema.get("description") or "")
+        self.default = "" if schema.get("default") is None else _as_text(schema["default"])
+        own, items = _types(schema), _types(_settled(schema.get("items"), root))
+        others = (_types(_settled(option, root)) or ["any"] for option in _options(schema))
+        self.types = own or [*dict.fromkeys(chain(*others))] or ["any"]
+        is_list = own == ["array"] and items
+        self.kind = f"array of {' or '.join(items)}" if is_list else " or ".join(self.types)
+        allowed = [schema["const"]] if "const" in schema else schema.get("enum")
+        self.choices: list[Any] = allowed or ([True, False] if own == ["boolean"] else [])
 
     def read(self, typed: str) -> Any:
         """Text that is not JSON is passed on as it is, for the schema's check to explain."""
@@ -197,11 +191,6 @@ class Parameter:
             return typed
 
 
-_ALL_AT_ONCE = Parameter(
-    "arguments", ["object"], "object", "All of them, as JSON.", False, "{}", []
-)
-
-
 class Form:
     """A field that is left empty is left out of the call."""
 
@@ -211,15 +200,10 @@ class Form:
         self.widget = widgets.box("pb-form")
 
     def show(self, tool: Armament | None) -> None:
-        parameters = parameters_of(tool) if tool else []
-        is_open = tool and not parameters and any(map(tool.parameters.get, _OPEN_ENDED))
-        if is_open or len(parameters) > MOST_FIELDS:
-            parameters = [_ALL_AT_ONCE]
-        self._fields = [(each, self._field(each)) for each in parameters]
-        for _, field in self._fields:
-            field.observe(lambda change: self._on_edit(), "value")
-        children = []
+        parameters = _parameters_of(tool) if tool else []
+        self._fields, children = [(each, self._field(each)) for each in parameters], []
         for parameter, field in self._fields:
+            field.observe(lambda change: self._on_edit(), "value")
             children += [self._widgets.make("HTML", value=_label(parameter)), field]
         self._widgets.fill(self.widget, children)
 
@@ -241,33 +225,13 @@ class Form:
     def _field(self, parameter: Parameter) -> Any:
         hint = f"default: {one_line(parameter.default, 80)}" if parameter.default else ""
         if parameter.choices:
-            shown = [c if isinstance(c, str) else json.dumps(c) for c in parameter.choices]
-            options = [(one_line(label, 80), place) for place, label in enumerate(shown)]
-            return self._widgets.make(
-                "Dropdown", options=[(f"({hint or 'not set'})", ""), *options]
-            )
+            options = [(one_line(_as_text(c), 80), n) for n, c in enumerate(parameter.choices)]
+            unset = (f"({hint or 'not set'})", "")
+            return self._widgets.make("Dropdown", options=[unset, *options])
         example = _EXAMPLES.get(parameter.types[0], "")
         if example or parameter.name in _LONG_TEXTS:
             return self._widgets.make("Textarea", rows=3, placeholder=hint or example)
         return self._widgets.make("Text", placeholder=hint)
-
-
-def parameters_of(tool: Armament) -> list[Parameter]:
-    root = tool.parameters
-    properties = _settled(root, root).get("properties") or {}
-    schemas = {name: _settled(schema, root) for name, schema in properties.items()}
-    return [
-        Parameter(
-            name,
-            _types(schema, root),
-            _kind(schema, root),
-            str(schema.get("description") or ""),
-            name in tool.required_params,
-            _default(schema.get("default")),
-            _choices(schema),
-        )
-        for name, schema in schemas.items()
-    ]
 
 
 def _offered(*buttons: tuple[Any, object]) -> list[Any]:
@@ -275,46 +239,46 @@ def _offered(*buttons: tuple[Any, object]) -> list[Any]:
 
 
 def _identity(row: Row | None) -> object:
-    return row and (key_of(row), row[1] and row[1].parameters)
+    return row and (row.key, row.tool and row.tool.parameters)
 
 
 def _tool_html(group: Group, tool: Armament) -> str:
-    used = use_html(session.catalogue.tally.of(tool))
-    facts = [escape(one_line(group.title, 80)), state_html(group)]
+    used = use_html(tool)
+    facts = [escape(one_line(group.title, 80)), group.state_html]
     facts.append(f"{used} a call" if used else "not called yet")
     about = escape(readable(tool.description).strip()[:_LONGEST_DESCRIPTION])
     return f'{_top(tool.name, facts)}<div class="pb-about">{about}</div>'
 
 
 def _group_html(group: Group) -> str:
-    top = _top(group.title, [state_html(group), count(len(group.tools), "tool")])
+    top = _top(group.title, [group.state_html, count(len(group.tools), "tool")])
     if group.server is None or group.state == _NEEDS_APPROVAL:
         return top
     server = group.server.server
     approval = "run without approval" if server.trust else "need approval"
     terms = f"Give it to an agent with --tools {server.name}. Its tools {approval}."
-    return top + _block(server.target) + tagged("div", "note", escape(terms))
+    return top + _block(server.target) + div("note", escape(terms))
 
 
 def _top(title: str, facts: list[str]) -> str:
-    line = tagged("div", "note", " · ".join(filter(None, facts)))
+    line = div("note", " · ".join(filter(None, facts)))
     return f'<div class="pb-title">{escape(one_line(title, 200))}</div>{line}'
 
 
 def _notes(row: Row) -> str:
     group, tool = row
     if group.state == UNAVAILABLE:
-        return tagged("div", "warning", _ELSEWHERE)
+        return div("warning", _ELSEWHERE)
     if group.server and group.state == _NEEDS_APPROVAL:
         definition = start_approval(group.server.server).detail
-        return tagged("div", "warning", _SHARED) + _block(definition)
-    found = problems(group) if tool is None or group.state == "failed" else []
-    return "".join(tagged("div", "failure", escape(problem)) for problem in found)
+        return div("warning", _SHARED) + _block(definition)
+    found = group.problems if tool is None or group.state == "failed" else []
+    return "".join(div("failure", escape(problem)) for problem in found)
 
 
 def _block(text: str) -> str:
     # Not masked, which could hide part of a command that is about to be allowed.
-    return tagged("div", "block", tagged("pre", "pre", html.escape(visible(text))))
+    return div("block", tagged("pre", "pre", html.escape(visible(text))))
 
 
 def _result_html(tool: Armament, result: ArmamentResult) -> str:
@@ -326,9 +290,9 @@ def _result_html(tool: Armament, result: ArmamentResult) -> str:
 
 def _label(parameter: Parameter) -> str:
     parts = [
-        tagged("span", "strong", escape(one_line(parameter.name, 80))),
-        tagged("span", "faint", escape(one_line(parameter.kind, 80))),
-        tagged("span", "waiting", "required") if parameter.is_required else "",
+        span("strong", one_line(parameter.name, 80)),
+        span("faint", one_line(parameter.kind, 80)),
+        span("waiting", "required") if parameter.is_required else "",
     ]
     about = escape(one_line(parameter.description, 400))
     about = f'<div style="font-size:12px;opacity:0.72">{about}</div>' if about else ""
@@ -354,31 +318,25 @@ def _options(schema: dict[str, Any]) -> list[Any]:
     return [option for option in options if option != {"type": "null"}]
 
 
-def _types(schema: dict[str, Any], root: dict[str, Any]) -> list[str]:
-    """The schema's own, or else those of its alternatives."""
-    options = (_own_types(_settled(option, root)) or ["any"] for option in _options(schema))
-    return _own_types(schema) or [*dict.fromkeys(chain(*options))] or ["any"]
-
-
-def _own_types(schema: dict[str, Any]) -> list[str]:
+def _types(schema: dict[str, Any]) -> list[str]:
     given = schema.get("type")
     if isinstance(given, list):
         return [kind for kind in given if kind != "null"]
     return [str(given)] if given else []
 
 
-def _kind(schema: dict[str, Any], root: dict[str, Any]) -> str:
-    items = _own_types(_settled(schema.get("items"), root))
-    if items and _own_types(schema) == ["array"]:
-        return f"array of {' or '.join(items)}"
-    return " or ".join(_types(schema, root))
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
 
 
-def _default(value: Any) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+def _parameters_of(tool: Armament) -> list[Parameter]:
+    """One for each property, or `_ALL_AT_ONCE` if fields would not do."""
+    root, required = tool.parameters, tool.required_params
+    properties = _settled(root, root).get("properties") or {}
+    if len(properties) > _MOST_FIELDS or (not properties and any(map(root.get, _OPEN_ENDED))):
+        return [_ALL_AT_ONCE]
+    return [Parameter(n, each, root, is_required=n in required) for n, each in properties.items()]
 
 
-def _choices(schema: dict[str, Any]) -> list[Any]:
-    if "const" in schema:
-        return [schema["const"]]
-    return schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else [])
+_ANY_OBJECT = {"type": "object", "description": "All of them, as JSON.", "default": {}}
+_ALL_AT_ONCE = Parameter("arguments", _ANY_OBJECT, {}, is_required=False)

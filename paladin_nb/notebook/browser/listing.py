@@ -5,12 +5,11 @@ from collections.abc import Coroutine
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX
 from paladin_nb.adapters.arsenal.mcp.source import McpSource, OneTool
 from paladin_nb.adapters.arsenal.signatures import FUNCTION
-from paladin_nb.adapters.arsenal.tally import Count
 from paladin_nb.adapters.arsenal.tool import Tool, ToolSource
 from paladin_nb.adapters.arsenal.toolbox import Toolbox
 from paladin_nb.core.armaments import BUILT_IN, PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
@@ -18,7 +17,7 @@ from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinErro
 from paladin_nb.core.tool_results import not_run, result_left
 from paladin_nb.core.user import Approval
 from paladin_nb.notebook.view.elements import count
-from paladin_nb.notebook.view.html import escape, readable, tagged
+from paladin_nb.notebook.view.html import escape, span
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import ScriptView
 from paladin_nb.runtime.io_thread import io_loop
@@ -54,9 +53,27 @@ class Group:
     def short_name(self, tool: Armament) -> str:
         return tool.name.removeprefix(f"{self.title}__")
 
+    @property
+    def state_html(self) -> str:
+        return span(_STATE_LOOKS.get(self.state, "faint"), f"● {self.state}") if self.state else ""
 
-# A tool in its group, or with None the group's own heading.
-Row = tuple[Group, Armament | None]
+    @property
+    def problems(self) -> list[str]:
+        if self.server is None:
+            return []
+        skipped = [f"Left out {name}. {why}" for name, why in self.server.skipped.items()]
+        return [*filter(None, [self.server.connection.error]), *skipped[:10]]
+
+
+class Row(NamedTuple):
+    """A tool in its group, or with None the group's own heading."""
+
+    group: Group
+    tool: Armament | None
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        return self.group.key, self.tool.name if self.tool else None
 
 
 def groups() -> list[Group]:
@@ -140,47 +157,30 @@ async def on_io_loop(work: Coroutine[Any, Any, T]) -> T:
 def matching(groups: list[Group], query: str) -> list[Group]:
     """The tools with every word in their name, source, description or a parameter's name."""
     words = query.casefold().split()
-    if not words:
-        return groups
-    narrowed = (
-        replace(group, tools=[tool for tool in group.tools if _has(_text(group, tool), words)])
-        for group in groups
-    )
-    return [group for group in narrowed if group.tools or _has(group.title, words)]
+
+    def has_words(*texts: str) -> bool:
+        folded = " ".join(texts).casefold()
+        return all(word in folded for word in words)
+
+    def is_match(group: Group, tool: Armament) -> bool:
+        return has_words(group.title, tool.name, tool.description, *parameter_names(tool))
+
+    narrowed = (replace(g, tools=[t for t in g.tools if is_match(g, t)]) for g in groups)
+    return [group for group in narrowed if group.tools or has_words(group.title)]
 
 
-def state_html(group: Group) -> str:
-    look = _STATE_LOOKS.get(group.state, "faint")
-    return tagged("span", look, f"● {group.state}") if group.state else ""
+def parameter_names(tool: Armament) -> list[str]:
+    return list(tool.parameters.get("properties") or ())
 
 
-def problems(group: Group) -> list[str]:
-    if group.server is None:
-        return []
-    skipped = [f"Left out {name}. {why}" for name, why in group.server.skipped.items()]
-    return [*filter(None, [group.server.connection.error]), *skipped[:10]]
-
-
-def one_line(text: str, limit: int) -> str:
-    """One line. Keys are masked first, since a cut could leave part of one."""
-    line = " ".join(readable(text).split())
-    if len(line) <= limit:
-        return line
-    gap = line.rfind(" ", limit * 3 // 4, limit)
-    return f"{line[: gap if gap > 0 else limit - 1]}…"
-
-
-def use_html(used: Count) -> str:
-    if used.typical_seconds is None:
+def use_html(tool: Armament) -> str:
+    """The calls, the failures and the typical time, or nothing if it has not been called."""
+    used = session.catalogue.tally.of(tool)
+    if (seconds := used.typical_seconds) is None:
         return ""
-    seconds = used.typical_seconds
     time = f"{seconds:.1f} s" if seconds >= 1 else f"{max(round(seconds * 1000), 1)} ms"
-    failed = tagged("span", "bad" if used.failures else "group", f"{used.failures:,} failed")
+    failed = span("bad" if used.failures else "group", f"{used.failures:,} failed")
     return f"{escape(count(used.calls, 'call'))} · {failed} · {time}"
-
-
-def key_of(row: Row) -> tuple[str, str | None]:
-    return row[0].key, row[1].name if row[1] else None
 
 
 async def _list(source: McpSource) -> None:
@@ -201,13 +201,3 @@ def _member(group: Group, tool: Armament) -> Tool | ToolSource:
 
 async def _unless_denied(approval: Approval) -> bool:
     return session.settings.mode("approve") != "deny"
-
-
-def _text(group: Group, tool: Armament) -> str:
-    names = tool.parameters.get("properties") or ()
-    return " ".join([group.title, tool.name, tool.description, *names])
-
-
-def _has(text: str, words: list[str]) -> bool:
-    folded = text.casefold()
-    return all(word in folded for word in words)

@@ -3,34 +3,22 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from paladin_nb.core.errors import ArsenalError
 from paladin_nb.notebook.browser.details import Pane
-from paladin_nb.notebook.browser.listing import (
-    Group,
-    Row,
-    groups,
-    key_of,
-    matching,
-    on_io_loop,
-    one_line,
-    state_html,
-    use_html,
-)
+from paladin_nb.notebook.browser.listing import Row, groups, matching, on_io_loop, use_html
 from paladin_nb.notebook.view.elements import count
-from paladin_nb.notebook.view.html import escape, tagged
+from paladin_nb.notebook.view.html import div, escape, one_line
 from paladin_nb.notebook.view.styles import BROWSER_SHEET
 from paladin_nb.notebook.view.widgets import Widgets, widget_bundle
 from paladin_nb.runtime.session import session
 
 _GLANCE_SECONDS = 0.2
 _REREAD_SECONDS = 2.0
-
-ROWS = 12
+_ROWS = 12
 
 
 class Browser:
@@ -38,20 +26,17 @@ class Browser:
 
     _live: ClassVar["Browser | None"] = None
 
-    def __init__(self, query: str = "", problem: str = "") -> None:
+    def __init__(self, query: str, problem: str, loop: asyncio.AbstractEventLoop) -> None:
+        """It keeps itself up to date, and runs its actions, on the kernel's `loop`."""
         # A front end may send clicks on another thread than the kernel's loop.
         self._lock = threading.RLock()
         self._widgets = widgets = Widgets()
         self._page, self._problem = 0, problem
         self._chosen: Row | None = None
-        self._tasks: list[asyncio.Task[None]] = []
         self.search = widgets.make("Text", value=query, placeholder="Search tools")
         self.search.observe(self._searched, "value")
         self._total, self._banner = widgets.make("HTML"), widgets.make("HTML")
-        self._list, self._pane = (
-            RowList(widgets, self._choose, self._turn),
-            Pane(widgets, self._start),
-        )
+        self._list, self._pane = _RowList(widgets, self._choose, self._turn), Pane(widgets, loop)
         parts = [
             widgets.make("HTML", value=BROWSER_SHEET),
             widgets.box("pb-bar", self.search, self._total),
@@ -61,12 +46,9 @@ class Browser:
         classes = ("paladin-browser", "tex2jax_ignore", "mathjax_ignore")
         self.refresh()
         self.bundle = widget_bundle(widgets.make("Box", *classes, children=parts))
-
-    def follow(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Keeps it up to date, and runs its actions, on the kernel's loop."""
         if Browser._live:
             Browser._live.close()
-        Browser._live, self._loop = self, loop
+        Browser._live = self
         self._tasks = [loop.create_task(self._watch()), loop.create_task(self._reread())]
 
     def close(self) -> None:
@@ -81,15 +63,15 @@ class Browser:
 
     def _draw(self) -> None:
         listed = matching(self._groups, self.search.value)
-        rows = rows_of(listed)
-        pages = pages_of(rows)
+        rows = [Row(group, tool) for group in listed for tool in (None, *group.tools)]
+        pages = _pages_of(rows)
         self._page = max(min(self._page, len(pages) - 1), 0)
-        wanted = self._chosen and key_of(self._chosen)
-        first = next((row for row in pages[self._page] if row[1]), rows[0] if rows else None)
-        self._chosen = next((row for row in rows if key_of(row) == wanted), first)
+        wanted = self._chosen and self._chosen.key
+        first = next((row for row in pages[self._page] if row.tool), rows[0] if rows else None)
+        self._chosen = next((row for row in rows if row.key == wanted), first)
         found, total = (sum(len(g.tools) for g in each) for each in (listed, self._groups))
         self._total.value = f"{found:,} of " * (found != total) + count(total, "tool")
-        self._banner.value = self._problem and tagged("div", "failure", escape(self._problem))
+        self._banner.value = self._problem and div("failure", escape(self._problem))
         self._list.show(pages, self._page, self._chosen)
         self._pane.show(self._chosen)
 
@@ -109,9 +91,6 @@ class Browser:
         with self._lock:
             self._page += step
             self._draw()
-
-    def _start(self, action: Coroutine[Any, Any, None]) -> Future[None]:
-        return asyncio.run_coroutine_threadsafe(action, self._loop)
 
     async def _watch(self) -> None:
         while True:
@@ -136,22 +115,18 @@ class Browser:
                 self.refresh()
 
 
-def rows_of(listed: list[Group]) -> list[Row]:
-    return [(group, tool) for group in listed for tool in (None, *group.tools)]
-
-
-def pages_of(rows: list[Row]) -> list[list[Row]]:
+def _pages_of(rows: list[Row]) -> list[list[Row]]:
     """Each page begins with a heading, and none ends with one that has tools to follow."""
     pages: list[list[Row]] = [[]]
     for group, tool in rows:
         needed = 2 if tool is None and group.tools else 1
-        if len(pages[-1]) + needed > ROWS:
-            pages.append([(group, None)] if tool else [])
-        pages[-1].append((group, tool))
+        if len(pages[-1]) + needed > _ROWS:
+            pages.append([Row(group, None)] if tool else [])
+        pages[-1].append(Row(group, tool))
     return pages
 
 
-class RowList:
+class _RowList:
     """Each row is HTML under a clear button, since HTML alone cannot report a click."""
 
     def __init__(
@@ -159,12 +134,8 @@ class RowList:
     ) -> None:
         self._choose = choose
         self._shown: list[Row] = []
-        self._slots = [
-            widgets.box(
-                "pb-row", widgets.make("HTML"), widgets.button("", partial(self._clicked, place))
-            )
-            for place in range(ROWS)
-        ]
+        buttons = [widgets.button("", partial(self._clicked, place)) for place in range(_ROWS)]
+        self._slots = [widgets.box("pb-row", widgets.make("HTML"), button) for button in buttons]
         self._position = widgets.make("HTML")
         self._back = widgets.button("Previous", partial(turn, -1))
         self._next = widgets.button("Next", partial(turn, 1))
@@ -175,8 +146,8 @@ class RowList:
         self._shown = pages[number]
         for slot, row in zip(self._slots, self._shown, strict=False):
             text, button = slot.children
-            text.value = _html(row, is_chosen=chosen is not None and key_of(row) == key_of(chosen))
-            button.description = one_line(row[1].name if row[1] else row[0].title, 100)
+            text.value = _html(row, is_chosen=chosen is not None and row.key == chosen.key)
+            button.description = one_line(row.tool.name if row.tool else row.group.title, 100)
         self._position.value = f"Page {number + 1:,} of {len(pages):,}"
         self._back.disabled, self._next.disabled = number == 0, number == len(pages) - 1
         self.widget.children = (*self._slots[: len(self._shown)], *[self._pager] * (len(pages) > 1))
@@ -190,9 +161,9 @@ def _html(row: Row, *, is_chosen: bool) -> str:
     group, tool = row
     if tool is None:
         name, below = group.title, ""
-        aside = " · ".join(filter(None, [state_html(group), count(len(group.tools), "tool")]))
+        aside = " · ".join(filter(None, [group.state_html, count(len(group.tools), "tool")]))
     else:
-        name, aside = group.short_name(tool), use_html(session.catalogue.tally.of(tool))
+        name, aside = group.short_name(tool), use_html(tool)
         below = f'<div class="pb-brief">{escape(one_line(tool.description, 120)) or "&nbsp;"}</div>'
     return (
         f'<div class="pb-entry{" pb-group" * (tool is None)}{" pb-chosen" * is_chosen}">'

@@ -5,7 +5,6 @@ Each form parses its line, calls the Python interface and displays.
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 from IPython.core.completer import (
     CompletionContext,

@@ -35,7 +35,7 @@ from paladin_nb.runtime.runs import finish, start
 from paladin_nb.runtime.session import ANALYST, is_agent, session
 from paladin_nb.runtime.settings import CHOICES
 
-RESERVED = ("define", "team", "map")
+_RESERVED = ("define", "team", "map")
 
 
 # These read and complete the values of options, so they come before the forms.
@@ -236,7 +236,7 @@ def map_frame(options: Namespace) -> None:
 
 def agent_in_cell(name: str | None) -> Agent:
     """The agent as a cell runs it: remembering earlier cells, unless it says otherwise."""
-    if name and name not in session.agents() and (hint := did_you_mean(name, RESERVED)):
+    if name and name not in session.agents() and (hint := did_you_mean(name, _RESERVED)):
         raise ConfigurationError(f"There is no agent named {name!r}.{hint}")
     agent = session.find_agent(name) if name else ANALYST
     if isinstance(agent, Paladin) and agent.memory is None:
@@ -261,7 +261,7 @@ def _refuse_limit(agent: Agent, result: PaladinResult) -> None:
 
 def _bind(agent: Agent) -> None:
     """Binds an agent or a team. It may replace another, but no other kind of variable."""
-    if (name := agent.name) in RESERVED:
+    if (name := agent.name) in _RESERVED:
         raise ConfigurationError(f"{name!r} is a form of %%paladin. Choose another name.")
     agent.check()
     namespace = session.workspace.namespace

@@ -25,7 +25,7 @@ from paladin_nb.notebook.view.elements import (
     line,
     text,
 )
-from paladin_nb.notebook.view.html import escape, tagged
+from paladin_nb.notebook.view.html import div, escape, tagged
 from paladin_nb.notebook.view.styles import STYLES
 
 WRITING = ("busy", "writing…")
@@ -47,6 +47,10 @@ def outcome(result: ArmamentResult) -> tuple[str, str]:
 
 def call_box(name: str, state: tuple[str, str], *parts: Element | None, remark: str = "") -> Box:
     return Box("call", [line("call-heading", ("strong", name), state, ("faint", remark)), *parts])
+
+
+def code_box(name: str, arguments: str, *, partial: bool = False) -> Box | None:
+    return box("call-code", arguments_text(name, arguments, partial=partial))
 
 
 def recorded(result: ArmamentResult | None) -> str:
@@ -98,7 +102,7 @@ def progress_bar(progress: Progress | None) -> Markup | None:
         share = min(max(progress.done / progress.total, 0), 1)
         value, label = f' value="{share:.2f}"', f"{label} · {share:.0%}"
     bar = f'<progress{value} style="{STYLES["progress"]}"></progress>'
-    return Markup(tagged("div", "heading", bar + escape(label)), label)
+    return Markup(div("heading", bar + escape(label)), label)
 
 
 def footer(run: RunTrace) -> Markup | None:

@@ -11,17 +11,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from paladin_nb.notebook.view.html import code_html, escape, markdown_html, page, readable, tagged
+from paladin_nb.notebook.view.html import (
+    code_html,
+    div,
+    escape,
+    markdown_html,
+    page,
+    readable,
+    span,
+    tagged,
+)
 
 Bundle = dict[str, Any]
 
 MARKDOWN, OUTPUT = "markdown", "output"
 _INDENTED = ("nested", "call-code")
-
-
-def bundle(part: Element) -> Bundle:
-    """Any part as the data of an output."""
-    return {"text/html": page(part.html()), "text/plain": part.plain().strip("\n")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +68,7 @@ class Box:
     parts: Sequence[Element | None]
 
     def html(self) -> str:
-        return tagged("div", self.look, _html(self.parts))
+        return div(self.look, _html(self.parts))
 
     def plain(self) -> str:
         text = _plain(self.parts)
@@ -112,6 +116,11 @@ def box(look: str, *parts: Element | None) -> Box | None:
     return Box(look, parts) if any(parts) else None
 
 
+def aside(summary: str, *parts: Element) -> Fold:
+    """What few will want to read: folded, and left out of the plain form."""
+    return Fold(summary, [Box("aside", parts)], aside=True)
+
+
 def text(content: str, form: str = "") -> Text | None:
     return Text(content, form) if content.strip() else None
 
@@ -120,13 +129,18 @@ def line(look: str, *phrases: str | tuple[str, str], between: str = " · ") -> M
     """A line of short texts. A phrase may be a pair: its own look, and its text."""
     pairs = [("group", each) if isinstance(each, str) else each for each in phrases]
     pairs = [pair for pair in pairs if pair[1]]
-    spans = (escape(t) if own == "group" else tagged("span", own, escape(t)) for own, t in pairs)
-    return Markup(tagged("div", look, between.join(spans)), between.join(t for _, t in pairs))
+    spans = (escape(t) if own == "group" else span(own, t) for own, t in pairs)
+    return Markup(div(look, between.join(spans)), between.join(t for _, t in pairs))
 
 
 def banner(look: str, title: str, message: str) -> Markup:
-    """A "warning" or a "failure". The title says which, so that colour is not the only sign."""
+    """A title and a message. The title says what kind it is, so colour is not the only sign."""
     return line(look, ("strong", title), message, between=" ")
+
+
+def bundle(part: Element) -> Bundle:
+    """Any part as the data of an output."""
+    return {"text/html": page(part.html()), "text/plain": part.plain().strip("\n")}
 
 
 def count(number: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -29,9 +29,9 @@ _LANGUAGES = frozenset(
     | {"toml", "javascript", "js", "typescript", "rust", "go", "c", "cpp", "java", "diff"}
 )
 # On some input, such as a string that never ends, a lexer's time grows with the square of the size.
-_LONGEST = 8_000
+_LONGEST_CODE = 8_000
 # These lexers slow down far less.
-_LONGEST_IN = {"python": 30_000, "py": 30_000, "python3": 30_000, "json": 200_000}
+_LONGEST_CODE_IN = {"python": 30_000, "py": 30_000, "python3": 30_000, "json": 200_000}
 # What slows lexers down the most, and no real code has.
 _LONG_BLANK = re.compile(r"(?<!\s)\s{500}")
 _COLOURS = {
@@ -78,15 +78,31 @@ def readable(text: str) -> str:
     return _UNSHOWABLE.sub("\ufffd", mask(text))
 
 
+def one_line(text: str, limit: int) -> str:
+    """One line. Keys are masked first, since a cut could leave part of one."""
+    line = " ".join(readable(text).split())
+    if len(line) <= limit:
+        return line
+    gap = line.rfind(" ", limit * 3 // 4, limit)
+    return f"{line[: gap if gap > 0 else limit - 1]}…"
+
+
 def escape(text: str) -> str:
     """Text for an element's content or a quoted attribute."""
     return html.escape(readable(text))
 
 
-def tagged(tag: str, look: str, content: str) -> str:
-    """An element around `content`, which is HTML already."""
+def tagged(tag: str, look: str, *content: str) -> str:
+    """A tag in one of the `STYLES` around `content`, which is HTML already."""
     style = f' style="{STYLES[look]}"' if STYLES[look] else ""
-    return f"<{tag}{style}>{content}</{tag}>"
+    return f"<{tag}{style}>{''.join(content)}</{tag}>"
+
+
+div = partial(tagged, "div")
+
+
+def span(look: str, text: str) -> str:
+    return tagged("span", look, escape(text))
 
 
 def page(content: str) -> str:
@@ -96,13 +112,14 @@ def page(content: str) -> str:
 
 def code_html(code: str, language: str) -> str:
     """The code, character for character. An unknown language or long code is left uncoloured."""
-    is_too_long = len(code) > _LONGEST_IN.get(language, _LONGEST)
+    is_too_long = len(code) > _LONGEST_CODE_IN.get(language, _LONGEST_CODE)
     if language not in _LANGUAGES or is_too_long or _LONG_BLANK.search(code):
         return tagged("pre", "pre", html.escape(code))
-    tokens = _lexer(language).get_tokens(code)
-    runs = groupby(tokens, key=lambda token: _colour(token[0]))
-    spans = (_span(colour, "".join(text for _, text in run)) for colour, run in runs)
-    return tagged("pre", "pre", "".join(spans))
+    spans = []
+    for colour, run in groupby(_lexer(language).get_tokens(code), lambda token: _colour(token[0])):
+        text = html.escape("".join(text for _, text in run), quote=False)
+        spans.append(f'<span style="color:{colour}">{text}</span>' if colour else text)
+    return tagged("pre", "pre", *spans)
 
 
 def markdown_html(text: str) -> str:
@@ -112,11 +129,6 @@ def markdown_html(text: str) -> str:
     except _TooCostly:
         return code_html(text, "")
     return rendered
-
-
-def _span(colour: str, text: str) -> str:
-    text = html.escape(text, quote=False)
-    return f'<span style="color:{colour}">{text}</span>' if colour else text
 
 
 @cache
@@ -167,8 +179,8 @@ def _parser() -> MarkdownIt:
     parser.validateLink = _is_web_address  # type: ignore[method-assign]
     for kind in _LOOK_OF:
         parser.add_render_rule(kind, _styled)
-    for kind, render in _RENDERERS.items():
-        parser.add_render_rule(kind, _rule(render))
+    for kind in _RENDERERS:
+        parser.add_render_rule(kind, _rendered)
     return parser
 
 
@@ -209,13 +221,13 @@ def _styled(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> s
     return str(renderer.renderToken(tokens, index, *rest))
 
 
-def _rule(render: Callable[[Token], str]) -> Callable[..., str]:
-    return lambda renderer, tokens, index, *rest: render(tokens[index])
+def _rendered(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    return _RENDERERS[tokens[index].type](tokens[index])
 
 
 def _code(token: Token) -> str:
     language = token.info.strip().partition(" ")[0].lower()
-    return tagged("div", "block", code_html(token.content.removesuffix("\n"), language))
+    return div("block", code_html(token.content.removesuffix("\n"), language))
 
 
 def _link(token: Token) -> str:

@@ -15,13 +15,12 @@ from paladin_nb.notebook.view.elements import bundle
 from paladin_nb.notebook.view.html import readable
 from paladin_nb.notebook.view.live import LiveMap, LiveRun, Place, Screen
 from paladin_nb.notebook.view.map_card import summary_card, summary_metadata
-from paladin_nb.notebook.view.run_card import ending, figure_bundles, result_bundle, run_metadata
+from paladin_nb.notebook.view.run_card import ending, figure_bundles, run_card, run_metadata
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from paladin_nb.runtime.mapping.tally import Tally
-
 
 _lock = threading.RLock()
 _cells: dict[InteractiveShell, _SharedCell] = {}
@@ -84,7 +83,7 @@ class KernelView:
             card = bundle(summary_card(self._tally))
             self._screen.show(card, {"paladin": summary_metadata(self._tally)})
         elif trace.root and self._owns_cell:
-            self._screen.show(*result_bundle(trace))
+            self._screen.show(bundle(run_card(trace.root)), {"paladin": run_metadata(trace.root)})
             for figure in figure_bundles(trace.root):
                 self._screen.show(figure)
         elif trace.root:

@@ -20,17 +20,14 @@ from paladin_nb.notebook.view.styles import RED, RULE
 from paladin_nb.runtime.frontend import QUESTION, answer_to, request_text, visible
 
 if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
-
     from paladin_nb.notebook.view.widgets import CardWidget
     from paladin_nb.runtime.mapping.tally import Tally
 
-
-_SECONDS_BETWEEN_MAP_DRAWS = 0.25
 _SECONDS_BETWEEN_DRAWS = 0.095
+_SECONDS_BETWEEN_MAP_DRAWS = 0.25
 # A very large view is drawn less often, so that drawing takes at most a fifth of the time.
 _REST_PER_DRAW = 4
-# Until then a replay is drawn as one widget. One for each part would double a replayed cell's time.
+# Until then a replay is drawn as one widget. One for each element doubles a replayed cell's time.
 _SECONDS_OF_A_BRIEF_REPLAY = 0.25
 
 # A replayed answer is ready sooner than this, and then no widget is made for it.
@@ -111,10 +108,9 @@ class LiveMap:
 class Screen:
     """`can_ask` is false under nbval and nbclient. `is_watched` is false under `%%capture` too."""
 
-    def __init__(self, shell: InteractiveShell) -> None:
-        kernel_shell: Any = shell
-        self._publisher = kernel_shell.display_pub
-        self.can_ask = bool(kernel_shell.get_parent().get("content", {}).get("allow_stdin"))
+    def __init__(self, shell: Any) -> None:
+        self._publisher = shell.display_pub
+        self.can_ask = bool(shell.get_parent().get("content", {}).get("allow_stdin"))
         self.is_watched = self.can_ask and hasattr(self._publisher, "register_hook")
 
     def show(self, data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:

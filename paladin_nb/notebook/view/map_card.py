@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from paladin_nb.notebook.view.details import cost, progress_bar, recorded_between, tokens
@@ -14,18 +14,11 @@ from paladin_nb.notebook.view.styles import BLUE, GREY, RED, STYLES
 
 if TYPE_CHECKING:
     from paladin_nb.runtime.mapping.outcome import Outcome
-    from paladin_nb.runtime.mapping.summary import Cause, Summary
+    from paladin_nb.runtime.mapping.summary import Summary
     from paladin_nb.runtime.mapping.tally import Tally
-
-
-_TRACK = (
-    "display:flex;height:8px;margin:8px 0;border-radius:4px;overflow:hidden;"
-    "background-color:rgba(128,128,128,0.18)"
-)
 
 _MOST_CAUSES = 5
 _MOST_POSITIONS = 5
-
 _MOST_COLUMNS = 4
 _LONGEST_CELL = 90
 # Fixed columns of one line each, so that the table keeps its shape as rows come and go.
@@ -38,7 +31,7 @@ def progress_card(tally: Tally) -> Box:
         banner("warning", "Note:", each.text) if each.warning else line("note", each.text)
         for each in tally.notices[:]
     ]
-    latest = rows_table(tally.names, [*reversed(tally.latest.copy())])
+    latest = _table(tally.names, [*reversed(tally.latest.copy())])
     top = [headline(tally), _bar(tally), _pace(tally), progress_bar(tally.wait)]
     return Box("card", [*top, latest, *notes, map_status(tally)])
 
@@ -67,19 +60,10 @@ def map_status(tally: Tally) -> Markup:
 
 def summary_card(tally: Tally) -> Box:
     summary = tally.summary()
-    causes = [*map(_cause, summary.causes[:_MOST_CAUSES]), _other_causes(summary)]
     warnings = sorted(each.text for each in tally.notices if each.warning)
-    return Box(
-        "card",
-        [
-            _headline(tally, summary),
-            rows_table(tally.names, summary.first_rows),
-            *causes,
-            *(banner("warning", "Note:", text) for text in warnings),
-            _stopped(tally, summary) or _estimate(tally, summary),
-            _footer(summary),
-        ],
-    )
+    notes = [banner("warning", "Note:", text) for text in warnings]
+    top = [_headline(tally, summary), _table(tally.names, summary.first_rows)]
+    return Box("card", [*top, *_causes(summary), *notes, _rest(tally, summary), _footer(summary)])
 
 
 def summary_metadata(tally: Tally) -> dict[str, Any]:
@@ -92,18 +76,6 @@ def summary_metadata(tally: Tally) -> dict[str, Any]:
     }
 
 
-def rows_table(names: Sequence[str], rows: Sequence[tuple[int, str, Outcome]]) -> Markup | None:
-    """Each row is its position, an excerpt of its input, and its outcome."""
-    if not rows:
-        return None
-    names = names[:_MOST_COLUMNS]
-    widths = ["width:56px", f"width:{max(30, 60 - 8 * len(names))}%", *[""] * len(names)]
-    head = "".join(map(_cell, ["th"] * len(widths), ["row", "input", *names], widths))
-    body = "".join(tagged("tr", "tr", _cells(*row, len(names))) for row in rows)
-    html = f'<table style="{_TABLE}">{tagged("tr", "tr", head)}{body}</table>'
-    return Markup(html, "\n".join(_plain(*row, len(names)) for row in rows))
-
-
 def _bar(tally: Tally) -> Markup:
     replayed = min(tally.replayed, tally.done - tally.failed)
     parts = {GREY: replayed, BLUE: tally.done - tally.failed - replayed, RED: tally.failed}
@@ -113,7 +85,7 @@ def _bar(tally: Tally) -> Markup:
         if rows
     )
     values = f'aria-valuenow="{tally.done}" aria-valuemax="{tally.total}"'
-    return Markup(f'<div role="progressbar" {values} style="{_TRACK}">{pieces}</div>')
+    return Markup(f'<div role="progressbar" {values} style="{STYLES["track"]}">{pieces}</div>')
 
 
 def _pace(tally: Tally) -> Markup | None:
@@ -145,44 +117,44 @@ def _headline(tally: Tally, summary: Summary) -> Markup:
     )
 
 
-def _cause(cause: Cause) -> Markup:
-    shown = ", ".join(map(str, cause.rows[:_MOST_POSITIONS]))
-    more = ", …" * (len(cause.rows) > _MOST_POSITIONS)
-    if len(cause.rows) == 1:
-        return banner("failure", f"Row {shown} failed:", cause.message)
-    return banner("failure", f"{len(cause.rows):,} rows failed ({shown}{more}):", cause.message)
+def _causes(summary: Summary) -> Iterator[Markup]:
+    for cause in summary.causes[:_MOST_CAUSES]:
+        rows = cause.rows
+        shown = ", ".join(map(str, rows[:_MOST_POSITIONS])) + ", …" * (len(rows) > _MOST_POSITIONS)
+        title = f"{len(rows):,} rows failed ({shown}):" if rows[1:] else f"Row {shown} failed:"
+        yield banner("failure", title, cause.message)
+    if others := sum(len(cause.rows) for cause in summary.causes[_MOST_CAUSES:]):
+        yield line("note", f"{count(others, 'more row')} failed for other reasons.")
 
 
-def _other_causes(summary: Summary) -> Markup | None:
-    rows = sum(len(cause.rows) for cause in summary.causes[_MOST_CAUSES:])
-    return line("note", f"{count(rows, 'more row')} failed for other reasons.") if rows else None
-
-
-def _stopped(tally: Tally, summary: Summary) -> Markup | None:
-    if not summary.not_run:
-        return None
-    advice = "Run it again to go on; the answered rows are recorded." if tally.records else ""
-    return banner("warning", "Stopped early.", advice)
-
-
-def _estimate(tally: Tally, summary: Summary) -> Markup | None:
+def _rest(tally: Tally, summary: Summary) -> Markup | None:
+    """About the rows that an interrupt or a limit left."""
+    if summary.not_run:
+        advice = "Run it again to go on; the answered rows are recorded." if tally.records else ""
+        return banner("warning", "Stopped early.", advice)
     if summary.rest is None:
         return None
     rest = f"The other {count(tally.left_out, 'row')} would take about {tokens(summary.rest)}"
-    return line("prose", ("strong", "Estimate:"), f"{rest} ({cost(summary.rest)}).", between=" ")
+    return banner("prose", "Estimate:", f"{rest} ({cost(summary.rest)}).")
 
 
 def _footer(summary: Summary) -> Markup | None:
     if not summary.models and not summary.usage.tokens:
         return None
-    usage = summary.usage
-    return line(
-        "footer",
-        ", ".join(summary.models),
-        tokens(usage),
-        cost(usage),
-        recorded_between(summary.recorded or ()),
-    )
+    usage, recorded = summary.usage, recorded_between(summary.recorded or ())
+    return line("footer", ", ".join(summary.models), tokens(usage), cost(usage), recorded)
+
+
+def _table(names: Sequence[str], rows: Sequence[tuple[int, str, Outcome]]) -> Markup | None:
+    """Each row is its position, an excerpt of its input, and its outcome."""
+    if not rows:
+        return None
+    names = names[:_MOST_COLUMNS]
+    widths = ["width:56px", f"width:{max(30, 60 - 8 * len(names))}%", *[""] * len(names)]
+    head = "".join(map(_cell, ["th"] * len(widths), ["row", "input", *names], widths))
+    body = "".join(tagged("tr", "tr", _cells(*row, len(names))) for row in rows)
+    html = f'<table style="{_TABLE}">{tagged("tr", "tr", head)}{body}</table>'
+    return Markup(html, "\n".join(_plain(*row, len(names)) for row in rows))
 
 
 def _cells(position: int, excerpt: str, outcome: Outcome, columns: int) -> str:

@@ -7,16 +7,8 @@ sheets borrow the theme's colours where there is a theme.
 
 from __future__ import annotations
 
-from functools import cache
-
-BLUE, GREEN, PURPLE, AMBER, RED, GREY = (
-    "#3b7dd8",
-    "#2a9058",
-    "#9d5fd3",
-    "#bd6c14",
-    "#dc4c52",
-    "#7c828a",
-)
+BLUE, GREEN, PURPLE = "#3b7dd8", "#2a9058", "#9d5fd3"
+AMBER, RED, GREY = "#bd6c14", "#dc4c52", "#7c828a"
 RULE = "1px solid rgba(128,128,128,0.28)"
 SURFACE = "background-color:rgba(128,128,128,0.09)"
 
@@ -116,12 +108,18 @@ STYLES = {
     "tr": "background-color:transparent",
     "th": f"padding:4px 12px;border-bottom:{RULE};font-weight:600;text-align:left;{SURFACE}",
     "td": f"padding:4px 12px;border-bottom:{RULE};text-align:left;vertical-align:top",
+    "tool-cell": f"padding:5px 12px;border-bottom:{RULE};text-align:left;vertical-align:top",
+    "track": (
+        "display:flex;height:8px;margin:8px 0;border-radius:4px;overflow:hidden;"
+        "background-color:rgba(128,128,128,0.18)"
+    ),
     "figure": "display:block;max-width:100%;margin:8px 0",
     "progress": f"width:220px;margin-right:8px;vertical-align:middle;accent-color:{BLUE}",
 }
 
+# The tool browser.
 _ELLIPSIS = "overflow:hidden;text-overflow:ellipsis;white-space:nowrap"
-_RULES = {
+_BROWSER_RULES = {
     "": (
         f"margin:4px 0;border:{RULE};border-radius:8px;max-width:952px;overflow:hidden;"
         "display:block;color:var(--jp-content-font-color1,inherit);font-size:13px"
@@ -170,7 +168,7 @@ _RULES = {
 }
 _SHEET = "".join(
     ",".join(f".paladin-browser.widget-box{part}" for part in selector.split(",")) + f"{{{css}}}"
-    for selector, css in _RULES.items()
+    for selector, css in _BROWSER_RULES.items()
 )
 # The table stands in for the widgets, so it is out of sight while they are there.
 _HIDE_TABLE = (
@@ -178,6 +176,14 @@ _HIDE_TABLE = (
     "{display:none}"
 )
 BROWSER_SHEET = f"<style>{_SHEET}{_HIDE_TABLE}</style>"
+# With no kernel, JupyterLab would put an error where the widgets were.
+TABLE_SHEET = (
+    "<style>.jp-OutputArea-child:has(+.jp-OutputArea-child .paladin-tool-table)"
+    ":has(.jp-OutputArea-output:not([data-mime-type]))"
+    ":not(:has(.paladin-browser)){display:none}</style>"
+)
+
+# A live card, whose boxes are widgets and so take `STYLES` from a sheet.
 _CARD_RESET = (
     ".paladin.widget-box,.paladin .widget-box,.paladin .widget-htmlmath,"
     ".paladin .widget-htmlmath>.widget-htmlmath-content"
@@ -185,9 +191,5 @@ _CARD_RESET = (
     ".paladin.widget-box{color:var(--jp-content-font-color1);padding-right:20px}"
     ".paladin pre,.paladin code{font-family:var(--jp-code-font-family,monospace)}"
 )
-
-
-@cache
-def card_sheet() -> str:
-    rules = (f".paladin .widget-box.paladin-{look}{{{css}}}" for look, css in STYLES.items())
-    return f"<style>{_CARD_RESET}{''.join(rules)}</style>"
+_CARD_RULES = (f".paladin .widget-box.paladin-{look}{{{css}}}" for look, css in STYLES.items())
+CARD_SHEET = f"<style>{_CARD_RESET}{''.join(_CARD_RULES)}</style>"

@@ -3,7 +3,7 @@
 A diagram's boxes and lines are borders of plain elements, which any notebook keeps.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,7 +17,7 @@ from paladin_nb.core.planning import PLANNER_LABEL
 from paladin_nb.core.trace import RunTrace
 from paladin_nb.notebook.view import order
 from paladin_nb.notebook.view.elements import Box, Element, Fold, Markup, banner, box, count, line
-from paladin_nb.notebook.view.html import escape, tagged
+from paladin_nb.notebook.view.html import div, escape
 
 _DECISIONS = {PLANNER_LABEL: "planning", PATTERN_LABEL: "choosing", EDGES_LABEL: "ordering"}
 _MOST_OPEN = 5
@@ -43,19 +43,18 @@ def team_card(team: Roster) -> Element:
     """A team that is not running."""
     chart = team.chart()
     heading = line("heading", ("agent", team.name), ("faint", chart.kind), ("faint", chart.remark))
-    return Box("card", [heading, diagram(chart, {})])
+    return Box("card", [heading, _diagram(chart, {})])
 
 
 @dataclass(frozen=True)
 class TeamLayout:
-    """`member` lays a run out under a title, and `subtask` with none."""
+    """`member` lays a run out under a title, or with None under no heading."""
 
     run: RunTrace
     live: bool
-    member: Callable[[RunTrace, str], Element]
-    subtask: Callable[[RunTrace], Element]
+    member: Callable[[RunTrace, str | None], Element]
 
-    def part(self) -> Element | None:
+    def element(self) -> Element | None:
         chart = self.run.chart
         by_node, others = order.by_node(self.run)
         # What no node stands for is a decision, such as the plan. Once made, the chart shows it.
@@ -81,12 +80,13 @@ class TeamLayout:
         title = line("item", (look, sign), f"{node.label}. {node.title}", (look, word), between=" ")
         reason = self.run.reasons.get(node.label) if state == "skipped" else None
         why = line("note", reason) if reason else None
-        return Box("group", [title, box("subtask", why, *map(self.subtask, runs))])
+        work = (self.member(run, None) for run in runs)
+        return Box("group", [title, box("subtask", why, *work)])
 
     def _team(self, chart: Chart, by_node: dict[str, list[RunTrace]]) -> Element:
         began = [label for label, runs in by_node.items() if runs]
         shown = self._shown(began)
-        titles = {n.label: f"{n.title} ({n.detail})" if n.detail else n.title for n in chart.nodes}
+        titles = {node.label: _full_title(node) for node in chart.nodes}
 
         def column(label: str) -> Element | None:
             runs = by_node[label] if label in shown else []
@@ -95,7 +95,7 @@ class TeamLayout:
                 *(self.member(run, titles[label] + run.label.removeprefix(label)) for run in runs),
             )
 
-        rows: list[Element | None] = [box("row", *map(column, stage)) for stage in stages(chart)]
+        rows: list[Element | None] = [box("row", *map(column, stage)) for stage in _stages(chart)]
         if hidden := len(began) - len(shown):
             rows.append(line("note", f"{hidden:,} more are in the result's members."))
         # Side-by-side answers are repeated in the team's answer, so they start folded.
@@ -103,7 +103,7 @@ class TeamLayout:
         fold = Fold(f"The work of {count(len(began), 'member')}", rows, open=is_open)
         work = Box("group", rows) if self.live else fold if began else None
         remark = line("note", chart.remark) if chart.remark else None
-        return Box("group", [remark, diagram(chart, self.run.states), self._failures(), work])
+        return Box("group", [remark, _diagram(chart, self.run.states), self._failures(), work])
 
     def _shown(self, began: list[str]) -> set[str]:
         """All that began or, of very many, those that matter most."""
@@ -121,14 +121,14 @@ class TeamLayout:
         return box("group", *notes) if run.result and not run.result.error else None
 
 
-def diagram(chart: Chart, states: States) -> Element:
+def _diagram(chart: Chart, states: States) -> Element:
     """With no `states`, the team as it was defined. A large one is only counted."""
     if len(chart.nodes) > MOST_DRAWN:
         counts = Counter(states.values())
         tally = [(STATES[s][0], f"{counts[s]:,} {s}") for s in STATES if counts[s]]
         return line("heading", count(len(chart.nodes), "member"), *tally)
     drawing = _Drawing(chart, states)
-    return Markup(tagged("div", "diagram", drawing.html()), drawing.plain())
+    return Markup(div("diagram", drawing.html()), drawing.plain())
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class DiagramLayout:
         groups = self._connected(nodes)
         if len(groups) > 1:
             return Parallel(tuple(map(self._split, groups)))
-        layers = self._layers(nodes)
+        layers = _depths(nodes, self._arrows)
         for depth in range(1, max(layers.values()) + 1):
             first, then = _cut(layers, depth)
             joins = {(a, b) for a in self._lasts(first) for b in self._firsts(then)}
@@ -177,13 +177,6 @@ class DiagramLayout:
                 group = {node: kept if each == dropped else each for node, each in group.items()}
         return [[n for n in nodes if group[n] == each] for each in sorted(set(group.values()))]
 
-    def _layers(self, nodes: list[str]) -> dict[str, int]:
-        layers: dict[str, int] = {}
-        for node in nodes:
-            after = [layer + 1 for other, layer in layers.items() if (other, node) in self._arrows]
-            layers[node] = max(after, default=0)
-        return layers
-
     def _firsts(self, nodes: list[str]) -> list[str]:
         return [b for b in nodes if not any((a, b) in self._arrows for a in nodes)]
 
@@ -194,19 +187,6 @@ class DiagramLayout:
 _laid_out = lru_cache(maxsize=32)(DiagramLayout)
 
 
-def stages(chart: Chart) -> list[list[str]]:
-    """The labels, grouped by the length of the longest path that leads to each."""
-    parents: dict[str, list[str]] = {node.label: [] for node in chart.nodes}
-    for arrow in chart.arrows:
-        parents[arrow.target].append(arrow.source)
-    depths: dict[str, int] = {}
-    grouped: dict[int, list[str]] = {}
-    for label, sources in parents.items():
-        depths[label] = max((depths[source] + 1 for source in sources), default=0)
-        grouped.setdefault(depths[label], []).append(label)
-    return list(grouped.values())
-
-
 class _Drawing:
     def __init__(self, chart: Chart, states: States) -> None:
         self._chart, self._states, self._layout = chart, states, _laid_out(chart)
@@ -214,15 +194,15 @@ class _Drawing:
 
     def html(self) -> str:
         if not self._chart.arrows:
-            return tagged("div", "nodes", "".join(map(self._node, self._chart.nodes)))
-        return tagged("div", "graph", self._draw(self._layout.shape, enters=False, leaves=False))
+            return div("nodes", *map(self._node, self._chart.nodes))
+        return div("graph", self._draw(self._layout.shape, enters=False, leaves=False))
 
     def plain(self) -> str:
         return "\n".join(map(self._row, self._chart.nodes))
 
     def _row(self, node: Node) -> str:
         state = self._states.get(node.label)
-        name = f"{node.title} ({node.detail})" if node.detail else node.title
+        name = _full_title(node)
         sources = self._sources(node, skip=set())
         row = f"{name} <- {', '.join(sources)}" if sources else name
         return f"[{state}] {row}" if state else row
@@ -232,33 +212,32 @@ class _Drawing:
         if isinstance(shape, Series):
             first = self._draw(shape.first, enters=enters, leaves=shape.exact)
             then = self._draw(shape.then, enters=shape.exact, leaves=leaves)
-            gap = "" if shape.exact else tagged("div", "gap", "⋯")
-            return tagged("div", "series", first + gap + then)
+            gap = "" if shape.exact else div("gap", "⋯")
+            return div("series", first + gap + then)
         if isinstance(shape, Parallel):
             return self._fork(shape, enters=enters, leaves=leaves)
-        arrow = tagged("div", "wire", "") + tagged("div", "arrowhead", "")
-        after = tagged("div", "long-wire", "") * leaves
-        return tagged("div", "series", arrow * enters + self._node(self._nodes[shape]) + after)
+        arrow = div("wire") + div("arrowhead")
+        after = div("long-wire") * leaves
+        return div("series", arrow * enters + self._node(self._nodes[shape]) + after)
 
     def _fork(self, shape: Parallel, *, enters: bool, leaves: bool) -> str:
         rows = []
         for place, part in enumerate(shape.parts):
             halves = (place > 0, place < len(shape.parts) - 1)
-            rail = "".join(tagged("div", "rail" if half else "no-rail", "") for half in halves)
-            rail = tagged("div", "rails", rail)
+            rail = div("rails", *(div("rail" if half else "no-rail") for half in halves))
             inner = self._draw(part, enters=enters, leaves=leaves)
-            rows.append(tagged("div", "branch", rail * enters + inner + rail * leaves))
-        wire, fork = tagged("div", "wire", ""), tagged("div", "fork", "".join(rows))
-        return tagged("div", "series", wire * enters + fork + wire * leaves)
+            rows.append(div("branch", rail * enters + inner + rail * leaves))
+        wire, fork = div("wire"), div("fork", *rows)
+        return div("series", wire * enters + fork + wire * leaves)
 
     def _node(self, node: Node) -> str:
         state = self._states.get(node.label)
-        lines = [tagged("div", "strong", escape(node.title))]
-        lines += [tagged("div", "caption", escape(each)) for each in self._captions(node) if each]
+        lines = [div("strong", escape(node.title))]
+        lines += [div("caption", escape(each)) for each in self._captions(node) if each]
         if state:
             look, sign = STATES[state]
-            lines.append(tagged("div", look, f"{sign} {state}"))
-        return tagged("div", f"node-{state or 'defined'}", "".join(lines))
+            lines.append(div(look, f"{sign} {state}"))
+        return div(f"node-{state or 'defined'}", *lines)
 
     def _captions(self, node: Node) -> list[str]:
         """The node's detail and its condition, and the arrows that the lines do not show."""
@@ -276,6 +255,30 @@ class _Drawing:
             for arrow in self._chart.arrows
             if arrow.target == node.label and arrow.source not in skip
         ]
+
+
+def _stages(chart: Chart) -> list[list[str]]:
+    """The labels, grouped by their depth."""
+    arrows = {(arrow.source, arrow.target) for arrow in chart.arrows}
+    grouped: dict[int, list[str]] = {}
+    for label, depth in _depths([node.label for node in chart.nodes], arrows).items():
+        grouped.setdefault(depth, []).append(label)
+    return list(grouped.values())
+
+
+def _depths(nodes: list[str], arrows: set[tuple[str, str]]) -> dict[str, int]:
+    """The length of the longest path among `nodes` that leads to each. Sources come first."""
+    sources = defaultdict(list)
+    for source, target in arrows:
+        sources[target].append(source)
+    depths: dict[str, int] = {}
+    for node in nodes:
+        depths[node] = max((depths[s] + 1 for s in sources[node] if s in depths), default=0)
+    return depths
+
+
+def _full_title(node: Node) -> str:
+    return f"{node.title} ({node.detail})" if node.detail else node.title
 
 
 def _cut(layers: dict[str, int], depth: int) -> tuple[list[str], list[str]]:

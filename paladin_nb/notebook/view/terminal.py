@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from paladin_nb.adapters.console import say
 from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace, Trace
 from paladin_nb.notebook.view.details import (
-    arguments_text,
+    code_box,
     footer,
     outcome,
     progress_bar,
@@ -23,7 +23,6 @@ from paladin_nb.runtime.frontend import ScriptView
 
 if TYPE_CHECKING:
     from paladin_nb.runtime.mapping.tally import Tally
-
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -45,9 +44,8 @@ class TerminalView(ScriptView):
         elif self.tally:
             super().refresh(trace)
             if time.monotonic() >= self._next_line:
-                say(
-                    f"{headline(self.tally).plain()} · {map_status(self.tally).plain()}", flush=True
-                )
+                progress = headline(self.tally).plain(), map_status(self.tally).plain()
+                say(" · ".join(progress), flush=True)
                 self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def close(self, trace: Trace) -> None:
@@ -99,7 +97,7 @@ class TerminalView(ScriptView):
     def _print_call(self, call: CallTrace) -> None:
         if (call, "result") in self._printed:
             return
-        code = box("call-code", arguments_text(call.call.name, call.call.arguments))
+        code = code_box(call.call.name, call.call.arguments)
         self._once(call, box("group", line("note", f"→ {call.call.name}"), code))
         if result := call.result:
             drawn = f"{count(len(result.images), 'figure')} not shown" if result.images else ""

@@ -11,7 +11,7 @@ import ipywidgets
 
 from paladin_nb.notebook.view.elements import MARKDOWN, Box, Element, Text
 from paladin_nb.notebook.view.html import page
-from paladin_nb.notebook.view.styles import card_sheet
+from paladin_nb.notebook.view.styles import CARD_SHEET
 
 # A box sends its whole list of children at each change, so a long text is kept in short lists.
 _PIECES_PER_BOX = 16
@@ -79,7 +79,7 @@ class CardWidget:
 
     def __init__(self) -> None:
         self._widgets = Widgets()
-        self._sheet = self._widgets.make("HTMLMath", value=card_sheet())
+        self._sheet = self._widgets.make("HTMLMath", value=CARD_SHEET)
         self._root = self._widgets.box("paladin")
         self._shown: _Shown | None = None
         self.bundle = widget_bundle(self._root)
@@ -93,7 +93,7 @@ class CardWidget:
 
 
 class TextSplitter:
-    """Follows one text as it grows."""
+    """Cuts a growing text into pieces that render on their own, so only the last is sent again."""
 
     def __init__(self, form: str) -> None:
         self._form = form
@@ -110,7 +110,8 @@ class TextSplitter:
         while length := self._next_cut(window := text.text[start : start + LONGEST + 1]):
             piece = self._reopening + window[:length]
             finished.append(Text(piece, self._form))
-            self._reopening = _left_open(piece) if self._form == MARKDOWN else ""
+            if self._form == MARKDOWN:
+                self._reopening = dict(_openings(piece)).get(len(piece), "")
             start += length
         self._taken = text.text[:start]
         return finished, Text(self._reopening + text.text[start:], self._form)
@@ -196,11 +197,6 @@ _Shown = _ShownWhole | _ShownBox | _ShownText
 def _html(part: Element) -> str:
     # MathJax typesets each widget on its own, and does not look at the boxes around it.
     return page(part.html())
-
-
-def _left_open(markdown: str) -> str:
-    """The lines that open the code block or table in which `markdown` ends, if it does."""
-    return dict(_openings(markdown)).get(len(markdown), "")
 
 
 def _openings(markdown: str) -> Iterator[tuple[int, str]]:
