@@ -16,6 +16,15 @@ def said(server, role="user"):
     return [m["content"] for m in server.requests[-1]["messages"] if m["role"] == role]
 
 
+@pytest.fixture(scope="module")
+def with_names(tmp_path_factory):
+    """A kernel for tests that change nothing, with an agent, a function and two values."""
+    with Kernel(tmp_path_factory.mktemp("names"), {"PALADIN_MODEL": "compatible:m"}) as kernel:
+        kernel.run("%load_ext paladin_nb\nn, penguins = 1, []\ndef lookup(): ...")
+        assert kernel.run("%%paladin define analyst\nx").error is None
+        yield kernel
+
+
 def test_loading_imports_no_heavy_library(tmp_path):
     with Kernel(tmp_path) as kernel:
         kernel.run("%load_ext paladin_nb\n%paladin\nimport sys")
@@ -117,10 +126,8 @@ def test_share_schema_withholds_values(ready, server):
         ("%paladin export nothing", "not the result of a run"),
     ],
 )
-def test_a_mistake_gives_one_line(ready, cell, message):
-    ready.run("%%paladin define analyst\nx")
-    ready.run("n = 1")
-    [output] = ready.run(cell).outputs
+def test_a_mistake_gives_one_line(with_names, cell, message):
+    [output] = with_names.run(cell).outputs
     [line] = output["traceback"]
     assert message in line
     assert "\n" not in line
@@ -146,10 +153,8 @@ def test_every_form_has_help(shared_kernel, command):
         ("%%paladin\nDescribe `peng", "penguins"),
     ],
 )
-def test_tab_completes(ready, typed, offered):
-    ready.run("%%paladin define analyst\nx")
-    ready.run("penguins = []\ndef lookup(): ...")
-    assert ready.complete(typed) == [offered]
+def test_tab_completes(with_names, typed, offered):
+    assert with_names.complete(typed) == [offered]
 
 
 def test_the_status_says_where_things_stand(ready):

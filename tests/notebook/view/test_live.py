@@ -38,16 +38,15 @@ class Stage:
                 await run
 
     async def send(self, step, seconds=0.1):
-        """What is shown once the model has taken the step, and some time has passed."""
+        """Has the model take the step, and then lets some time pass."""
         self.model.send(step)
         await self.until(self.model.is_waiting.is_set)
-        return await self.after(seconds)
+        await self.after(seconds)
 
     async def after(self, seconds):
         self.now += seconds
         for _ in range(5):
             await asyncio.sleep(0)
-        return self.shell.live_text
 
     async def until(self, is_so, tick=0):
         give_up = time.time() + 60
