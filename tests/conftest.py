@@ -5,7 +5,7 @@ import re
 import pytest
 
 from paladin_nb.runtime.api import session
-from paladin_nb.runtime.workspace import Workspace
+from paladin_nb.runtime.frontend import Workspace
 
 OUR_VARIABLES = re.compile(r"^PALADIN_|_API_KEY$")
 SLOW_KINDS = ("engine", "browser")

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs 
 Address = find("Address")
 Attachment = find("Attachment")
 ChatReader = find("ChatReader")
-Cutter = find("Cutter")
+TextSplitter = find("TextSplitter")
 Endpoint = find("Endpoint")
 Template = find("Template")
 MARKDOWN, Text = find("MARKDOWN", "Text")
@@ -266,4 +266,4 @@ def test_code_with_a_long_blank_is_left_uncoloured():
 @pytest.mark.parametrize("pump", [Pump("", " "), Pump("```\n", "a\n\n"), Pump("", "|-\n")])
 def test_growing_text_is_cut_in_linear_time(pump):
     with watchdog(f"Cutting {pump}"):
-        assert Cutter(MARKDOWN).advance(Text(pump.text(SIZE), MARKDOWN))[0]
+        assert TextSplitter(MARKDOWN).advance(Text(pump.text(SIZE), MARKDOWN))[0]

@@ -118,6 +118,12 @@ class RunTrace:
         """The replies of this run and of every run inside it."""
         return (step.reply for run in self.walk() for step in run.steps if step.reply)
 
+    def warnings(self) -> list[str]:
+        """The lasting remarks of this run alone."""
+        notes = [note for step in self.steps if step.reply for note in step.reply.notes]
+        notices = sorted(notice.text for notice in self.notices if notice.warning)
+        return list(dict.fromkeys([*notes, *notices]))
+
     def open_call(self, call_id: str) -> CallTrace | None:
         calls = self.steps[-1].calls if self.steps else []
         return next((each for each in calls if each.call.id == call_id and not each.result), None)

@@ -24,9 +24,9 @@ from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mea
 from paladin_nb.core.ports import ArsenalRegistry
 from paladin_nb.core.tools import PYTHON_TOOL, Approver, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.runtime.bridge import current_bridge
+from paladin_nb.runtime.frontend import Workspace
 from paladin_nb.runtime.settings import Settings
 from paladin_nb.runtime.threads import io_loop, on_io_thread, wait_for
-from paladin_nb.runtime.workspace import Workspace
 
 _EXIT_SECONDS = 10
 _RECENT = 101

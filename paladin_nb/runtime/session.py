@@ -18,11 +18,10 @@ from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.catalogue import Catalogue
 from paladin_nb.runtime.conversations import Conversations
-from paladin_nb.runtime.frontend import View
+from paladin_nb.runtime.frontend import View, Workspace
 from paladin_nb.runtime.settings import Settings
 from paladin_nb.runtime.threads import wait_for
 from paladin_nb.runtime.usage import Ledger
-from paladin_nb.runtime.workspace import Workspace
 
 # Not validated, because that would build the validator during `%load_ext`.
 ANALYST = Paladin.model_construct(

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.notebook.shell import Shell
 from tests.support.chat_server import ChatServer
 from tests.support.kernel import Kernel
 
@@ -21,9 +22,17 @@ def server():
 def ready(shared_kernel, server):
     """A kernel with no variables, conversation or records, whose model is `server`."""
     cell = shared_kernel.run(
-        "from paladin_nb.runtime.session import session; session.conversations.__init__()\n"
+        "from paladin_nb.runtime.api import session; session.conversations.__init__()\n"
         "%reset -f\n%paladin replay off\n%paladin approve auto\n"
         f"%paladin share samples\n%paladin model compatible:m --base-url {server.url}"
     )
     assert cell.error is None, cell.error
     return shared_kernel
+
+
+@pytest.fixture
+def shell(fresh_session, tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shell = Shell(monkeypatch)
+    yield shell
+    shell.close()

@@ -49,7 +49,7 @@ async def test_nor_does_a_wait_in_which_the_loop_could_not_run(starts_first):
     asyncio.get_running_loop().call_soon(hold_the_loop)
     async with time_limit(LIMIT) as outer, time_limit(LIMIT) as inner:
         assert await job.outcome() == "done"
-    assert not (outer.expired or inner.expired)
+    assert (outer.expired, inner.expired) == (False, False)
 
 
 @pytest.mark.parametrize("delay", [0, 0.1])

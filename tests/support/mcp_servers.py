@@ -163,7 +163,7 @@ def transport_of(name):
 
 def browsed():
     """By title, the state and the number of tools of each group, once the browser has opened."""
-    from paladin_nb.runtime import listing
+    from paladin_nb.notebook.browser import listing
     from paladin_nb.runtime.threads import wait_for
 
     wait_for(listing.connect_all())

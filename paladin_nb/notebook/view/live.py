@@ -1,24 +1,38 @@
-"""The live view of one run: when to draw it, and its Stop button."""
+"""What a cell shows while a run or a map lasts: when it is drawn, where, and its questions."""
 
 from __future__ import annotations
 
+import getpass
+import threading
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import RunTrace, Trace
-from paladin_nb.notebook.view.footer import status
-from paladin_nb.notebook.view.runs import Layout
+from paladin_nb.notebook.view.details import run_status
+from paladin_nb.notebook.view.elements import Box, Markup, line
+from paladin_nb.notebook.view.html import code_html, page
+from paladin_nb.notebook.view.map_card import progress_card
+from paladin_nb.notebook.view.run_card import Layout
 from paladin_nb.notebook.view.styles import RED, RULE
+from paladin_nb.runtime.frontend import QUESTION, answer_to, request_text, visible
 
 if TYPE_CHECKING:
-    from paladin_nb.notebook.view.widgets import Canvas
+    from paladin_nb.notebook.view.widgets import CardWidget
+    from paladin_nb.runtime.mapping.progress import MapProgress
 
 _SECONDS_BETWEEN_DRAWS = 0.095
+_SECONDS_BETWEEN_MAP_DRAWS = 0.25
 # A very large view is drawn less often, so that drawing takes at most a fifth of the time.
 _REST_PER_DRAW = 4
-# Most replays are over by then, and a widget for each part would cost more than the run does.
+# Until then a replay is drawn as one widget. One for each element doubles a replayed cell's time.
 _SECONDS_OF_A_BRIEF_REPLAY = 0.25
+
+# A replayed answer is ready sooner than this, and then no widget is made for it.
+_SECONDS_BEFORE_OPENING = 0.1
+_SECONDS_BEFORE_OPENING_INLINE = 0.5
 
 # A widget's click would not reach a busy kernel, so the button asks JupyterLab to interrupt it.
 # Other front ends do not know the command, and there the button stays hidden.
@@ -31,50 +45,146 @@ STOP_BUTTON = {
     )
 }
 
+# Runs on several threads share the kernel's one socket for questions.
+_asking = threading.Lock()
 
-class LiveView:
-    """Makes no widget until it is first drawn."""
 
-    def __init__(self) -> None:
-        self._began = self._next_draw = time.monotonic()
-        self._call_changes = 0
-        self._canvas: Canvas | None = None
+class LiveRun:
+    """A run's card as widgets, of which it makes none until it is first drawn."""
 
-    @property
-    def age(self) -> float:
-        return time.monotonic() - self._began
+    def __init__(self, *, owns_cell: bool) -> None:
+        self._began, self._owns_cell = time.monotonic(), owns_cell
+        delay = _SECONDS_BEFORE_OPENING if owns_cell else _SECONDS_BEFORE_OPENING_INLINE
+        self._next_draw, self._call_changes = self._began + delay, 0
+        self._card: CardWidget | None = None
 
-    @property
-    def outputs(self) -> list[dict[str, Any]]:
-        """What to display, once it has been drawn. Stop is first, so the text never moves it."""
-        return [STOP_BUTTON, self._canvas.bundle] if self._canvas else []
+    def is_due(self, trace: Trace) -> bool:
+        """If it is time to draw, or a tool may be about to hold this thread."""
+        if trace.root is None or trace.root.result:
+            return False
+        has_new_call = trace.call_changes != self._call_changes
+        may_hurry = self._owns_cell or self._card is not None
+        return time.monotonic() >= self._next_draw or (has_new_call and may_hurry)
 
-    def refresh(self, trace: Trace) -> None:
-        """Draws if it is time to, or if a tool may be about to hold this thread."""
-        if time.monotonic() >= self._next_draw or trace.call_changes != self._call_changes:
-            self.draw(trace)
-
-    def draw(self, trace: Trace, asking: Approval | None = None) -> None:
+    def draw(self, trace: Trace, asking: Approval | None = None) -> list[dict[str, Any]]:
+        """The outputs that show it. Stop is first, so the text never moves it."""
         if trace.root is None:
-            return
-        if self._canvas is None:
-            from paladin_nb.notebook.view.widgets import Canvas
+            return []
+        if self._card is None:
+            from paladin_nb.notebook.view.widgets import CardWidget
 
-            self._canvas = Canvas()
-        began, cpu = time.monotonic(), time.thread_time()
-        layout = Layout(live=True, asking=asking)
-        is_brief = self.age < _SECONDS_OF_A_BRIEF_REPLAY and _is_replayed(trace.root)
-        show = self._canvas.sketch if is_brief else self._canvas.draw
-        show(layout.card(trace.root, status(trace.root, self.age)))
+            self._card = CardWidget()
+        now, cpu = time.monotonic(), time.thread_time()
+        age = now - self._began
+        card = Layout(live=True, asking=asking).card(trace.root, run_status(trace.root, age))
+        is_brief = age < _SECONDS_OF_A_BRIEF_REPLAY and _is_replayed(trace.root)
+        self._card.show(Markup(card.html()) if is_brief else card)
         rest = max(_SECONDS_BETWEEN_DRAWS, (time.thread_time() - cpu) * _REST_PER_DRAW)
-        self._next_draw, self._call_changes = began + rest, trace.call_changes
+        self._next_draw, self._call_changes = now + rest, trace.call_changes
+        return [STOP_BUTTON, self._card.bundle]
 
     def close(self) -> None:
-        if self._canvas:
-            self._canvas.close()
-            self._canvas = None
+        if self._card:
+            self._card.close()
+
+
+class LiveMap:
+    """A map's card. It is small and of one size, so it is plain HTML, sent whole."""
+
+    def __init__(self, progress: MapProgress) -> None:
+        self._progress, self._drawn_at = progress, time.monotonic()
+
+    def is_due(self, trace: Trace) -> bool:
+        return time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_MAP_DRAWS
+
+    def draw(self, trace: Trace, asking: Approval | None = None) -> list[dict[str, Any]]:
+        self._drawn_at = time.monotonic()
+        return [STOP_BUTTON, {"text/html": page(progress_card(self._progress).html())}]
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+
+class Screen:
+    """`can_ask` is false under nbval and nbclient. `is_watched` is false under `%%capture` too."""
+
+    def __init__(self, shell: Any) -> None:
+        self._publisher = shell.display_pub
+        self.can_ask = bool(shell.get_parent().get("content", {}).get("allow_stdin"))
+        self.is_watched = self.can_ask and hasattr(self._publisher, "register_hook")
+
+    def show(self, data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
+        self._publisher.publish(data, metadata)
+
+    def place(self, data: dict[str, Any]) -> str:
+        """Shows an output, and returns the id by which to `replace` it."""
+        place = uuid4().hex
+        self._publisher.publish(data, transient={"display_id": place})
+        return place
+
+    def replace(self, place: str, data: dict[str, Any]) -> None:
+        """With no data, the output is invisible, and nbval has nothing to compare."""
+        self._publisher.publish(data, transient={"display_id": place}, update=True)
+
+    def clear(self, *, wait: bool) -> None:
+        self._publisher.clear_output(wait=wait)
+
+    def ask_approval(self, approval: Approval) -> str | None:
+        """The request is a plain output, so it shows in a front end that has no widgets."""
+        request = request_text(approval)
+        if not self.is_watched:
+            return self._ask(input, request + QUESTION)
+        # The detail is not masked or cut, since either could hide part of what will run.
+        title = visible(f"{approval.agent} wants to {approval.action}:")
+        code = Box("block", [Markup(code_html(visible(approval.detail), approval.language))])
+        panel = Box("approval", [line("group", ("strong", title)), code])
+        place = self.place({"text/html": page(panel.html()), "text/plain": request})
+        try:
+            return self._ask(input, QUESTION)
+        finally:
+            self.replace(place, {})
+
+    def ask_secret(self, prompt: str) -> str | None:
+        return self._ask(getpass.getpass, prompt)
+
+    def _ask(self, ask: Callable[[str], str], prompt: str) -> str | None:
+        if not self.can_ask:
+            return None
+        with _asking:
+            return answer_to(ask, prompt)
+
+
+class Place:
+    """Where on the screen a live view is. Views that share one take turns in it."""
+
+    def __init__(self) -> None:
+        self.outputs: list[dict[str, Any]] = []
+        self._ids: list[str] = []
+        self._holder: Screen | None = None
+        self._lock = threading.Lock()
+
+    def claim(self, screen: Screen) -> bool:
+        with self._lock:
+            self._holder = self._holder or screen
+            return self._holder is screen
+
+    def show(self, screen: Screen, outputs: list[dict[str, Any]]) -> None:
+        """For the holder. Only the outputs that changed are sent."""
+        for id, old, new in zip(self._ids, self.outputs, outputs, strict=False):
+            if new != old:
+                screen.replace(id, new)
+        self._ids, self.outputs = self._ids or [*map(screen.place, outputs)], outputs
+
+    def release(self, screen: Screen) -> None:
+        if self._holder is screen:
+            self.show(screen, [{} for _ in self._ids])
+            self._holder = None
+
+    def forget(self) -> None:
+        """For when the cell has been cleared, so that the next `show` makes new outputs."""
+        self._ids = []
 
 
 def _is_replayed(run: RunTrace) -> bool:
     replies = [step.reply for each in run.walk() for step in each.steps]
-    return bool(replies) and all(r and r.recording and r.recording.replayed for r in replies)
+    return bool(replies) and all(r and r.is_replayed for r in replies)

@@ -1,28 +1,66 @@
-"""The view of a `%%paladin` cell in terminal IPython: plain text, printed as it arrives."""
+"""The view in terminal IPython: a run or a map as plain text, printed as it arrives."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
 
 from paladin_nb.adapters.console import say
 from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace, Trace
-from paladin_nb.notebook.view import calls
-from paladin_nb.notebook.view.footer import footer
-from paladin_nb.notebook.view.markup import count, readable
-from paladin_nb.notebook.view.parts import Part, box, line
-from paladin_nb.notebook.view.runs import Layout, ending, final_answer
-from paladin_nb.runtime.script_view import ScriptView
+from paladin_nb.notebook.view.details import (
+    code_box,
+    footer,
+    outcome,
+    progress_bar,
+    recorded,
+    result_box,
+)
+from paladin_nb.notebook.view.elements import Element, box, count, line
+from paladin_nb.notebook.view.html import readable
+from paladin_nb.notebook.view.map_card import headline, map_status, summary_card
+from paladin_nb.notebook.view.run_card import Layout, ending, final_answer
+from paladin_nb.runtime.frontend import ScriptView
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.mapping.progress import MapProgress
+
+_SECONDS_BETWEEN_LINES = 5.0
 
 
 class TerminalView(ScriptView):
     """Implements `View`. A nested run is printed when it ends, so parallel ones do not mix."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, progress: MapProgress | None = None) -> None:
+        super().__init__(progress)
+        self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         self._printed: set[object] = set()
         self._step = 0
         self._streamed = ""
         self._mid_line = False
 
     def refresh(self, trace: Trace) -> None:
-        if (root := trace.root) is None:
-            return
+        if trace.root:
+            self._print_run(trace.root)
+        elif self.progress:
+            super().refresh(trace)
+            if time.monotonic() >= self._next_line:
+                progress = headline(self.progress).plain(), map_status(self.progress).plain()
+                say(" · ".join(progress), flush=True)
+                self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def close(self, trace: Trace) -> None:
+        if root := trace.root:
+            self._print_run(root)
+            if root.result:
+                self._print(None if root.steps else final_answer(root.result))
+                self._print(ending(root.result, cancelled=root.cancelled))
+                self._print(footer(root))
+            self._end_line()
+        elif self.progress:
+            super().refresh(trace)
+            self._print(summary_card(self.progress))
+
+    def _print_run(self, root: RunTrace) -> None:
         for run in root.walk():
             self._print_remarks(run)
         for child in root.children:
@@ -34,20 +72,12 @@ class TerminalView(ScriptView):
                 self._end_line()
             self._print_step(root.steps[index])
 
-    def close(self, trace: Trace) -> None:
-        self.refresh(trace)
-        if (root := trace.root) and root.result:
-            self._print(None if root.steps else final_answer(root.result))
-            self._print(ending(root.result, cancelled=root.cancelled))
-            self._print(footer(root))
-        self._end_line()
-
     def _print_remarks(self, run: RunTrace) -> None:
         for notice in run.notices:
             self._once(notice, line("note", notice.text))
         if progress := run.progress:
             tenth = 10 * (progress.done or 0) // (progress.total or float("inf"))
-            self._once((run, progress.label, tenth), calls.progress_bar(progress))
+            self._once((run, progress.label, tenth), progress_bar(progress))
 
     def _print_step(self, step: StepTrace) -> None:
         if step.restart:
@@ -67,22 +97,20 @@ class TerminalView(ScriptView):
     def _print_call(self, call: CallTrace) -> None:
         if (call, "result") in self._printed:
             return
-        code = box("call-code", calls.arguments_text(call.call.name, call.call.arguments))
+        code = code_box(call.call.name, call.call.arguments)
         self._once(call, box("group", line("note", f"→ {call.call.name}"), code))
         if result := call.result:
             drawn = f"{count(len(result.images), 'figure')} not shown" if result.images else ""
-            state = line(
-                "note", call.call.name, calls.outcome(result), calls.recorded(result), drawn
-            )
+            state = line("note", call.call.name, outcome(result), recorded(result), drawn)
             nested = map(Layout().nested, call.runs)
-            self._once((call, "result"), box("group", *nested, state, calls.result_box(result)))
+            self._once((call, "result"), box("group", *nested, state, result_box(result)))
 
-    def _once(self, key: object, part: Part | None) -> None:
+    def _once(self, key: object, part: Element | None) -> None:
         if key not in self._printed:
             self._printed.add(key)
             self._print(part)
 
-    def _print(self, part: Part | None) -> None:
+    def _print(self, part: Element | None) -> None:
         if part:
             self._end_line()
             say(part.plain(), flush=True)

@@ -23,15 +23,14 @@ from paladin_nb.core.messages import user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.runtime.bridge import Bridge
+from paladin_nb.runtime.frontend import ScriptView, Workspace
 from paladin_nb.runtime.mapping.columns import AnswerColumns, everyone
 from paladin_nb.runtime.mapping.progress import Outcome, Row
 from paladin_nb.runtime.mapping.rows import Dispatch, RowRecords, RowRunner
-from paladin_nb.runtime.script_view import ScriptView
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.settings import Settings
 from paladin_nb.runtime.usage import Ledger
 from paladin_nb.runtime.wiring import Wiring
-from paladin_nb.runtime.workspace import Workspace
 
 _DIED = "Every Dask worker that took this row's batch died."
 # A worker has already waited out its own 429s, so the others only need to hear of them.
@@ -86,7 +85,9 @@ def run_batch(packed_setup: bytes, packed_batch: bytes) -> Batch:
     setup: WorkerSetup = pickle.loads(packed_setup)
     batch: Batch = pickle.loads(packed_batch)
     setup.settings.read_files()  # Their secrets are masked from here on.
-    bridge: Bridge[None] = Bridge(partial(_work, setup, batch), _Unattended, options=setup.options)
+    bridge: Bridge[None] = Bridge(
+        partial(_work, setup, batch), partial(ScriptView, can_ask=False), options=setup.options
+    )
     for _ in bridge.events():
         pass
     try:
@@ -143,11 +144,6 @@ class _Names(Workspace):
     @property
     def namespace(self) -> dict[str, Any]:
         return self._names
-
-
-class _Unattended(ScriptView):
-    def ask_secret(self, prompt: str) -> None:
-        return None
 
 
 class DaskRunner:

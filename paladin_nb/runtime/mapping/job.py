@@ -62,13 +62,13 @@ class MapJob:
         return self._progress.total > 0 and self._progress.done == self._progress.failed
 
     def run(self, open_view: Callable[[MapProgress], View] | None = None) -> Any:
-        with self._bridge(open_view or self._session.workspace.open_map_view) as bridge:
+        with self._bridge(open_view or self._session.workspace.open_view) as bridge:
             for _ in bridge.events():
                 pass
         return self.frame
 
     async def arun(self) -> Any:
-        with self._bridge(self._session.workspace.open_map_view) as bridge:
+        with self._bridge(self._session.workspace.open_view) as bridge:
             async with aclosing(bridge.aevents()) as events:
                 async for _ in events:
                     pass

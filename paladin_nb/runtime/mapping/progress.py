@@ -1,5 +1,7 @@
 """What came of each row, how far the map has got, and what it came to."""
 
+from __future__ import annotations
+
 import math
 import re
 import time
@@ -127,6 +129,25 @@ class MapProgress:
         known = [*map(self.outcomes.get, self.keys)]
         return known + [None] * (self.total - len(known))
 
+    def summary(self) -> Summary:
+        """It is made from the outcomes alone, so a replay gives the same one."""
+        rows, distinct = self.in_order(), [*self.outcomes.copy().values()]
+        answered = [each for each in rows if each and each.error is None]
+        times = [each.recorded_at for each in distinct if each.recorded_at]
+        shown = enumerate(zip(self.excerpts, rows, strict=False))
+        return Summary(
+            answered=len(answered),
+            causes=_causes(rows),
+            not_run=sum(each is None for each in rows),
+            first_rows=[(position, excerpt, each) for position, (excerpt, each) in shown if each],
+            usage=_total(distinct),
+            rest=_scaled(_total(answered), self.left_out / len(answered))
+            if self.left_out and answered
+            else None,
+            models=sorted({model for each in distinct for model in each.models}),
+            recorded=(min(times), max(times)) if times else None,
+        )
+
     def _count(self, outcome: Outcome, rows: int) -> None:
         self.done += rows
         self.failed += rows * (outcome.error is not None)
@@ -157,26 +178,6 @@ class Summary:
     @property
     def failed(self) -> int:
         return sum(len(cause.rows) for cause in self.causes)
-
-
-def summarise(progress: MapProgress) -> Summary:
-    """It is made from the outcomes alone, so a replay gives the same one."""
-    rows, distinct = progress.in_order(), [*progress.outcomes.copy().values()]
-    answered = [each for each in rows if each and each.error is None]
-    times = [each.recorded_at for each in distinct if each.recorded_at]
-    shown = enumerate(zip(progress.excerpts, rows[:SHOWN_ROWS], strict=False))
-    return Summary(
-        answered=len(answered),
-        causes=_causes(rows),
-        not_run=sum(each is None for each in rows),
-        first_rows=[(position, excerpt, each) for position, (excerpt, each) in shown if each],
-        usage=_total(distinct),
-        rest=_scaled(_total(answered), progress.left_out / len(answered))
-        if progress.left_out and answered
-        else None,
-        models=sorted({model for each in distinct for model in each.models}),
-        recorded=(min(times), max(times)) if times else None,
-    )
 
 
 def cause_of(error: str) -> str:

@@ -1,0 +1,260 @@
+"""Text, Markdown and code as HTML that runs nothing and loads nothing."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from paladin_nb.adapters.secrets import mask
+from paladin_nb.notebook.view.styles import AMBER, BLUE, GREEN, GREY, PURPLE, STYLES
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
+    from markdown_it.rules_inline import StateInline
+    from markdown_it.token import Token
+
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,40}m")
+# Controls could drive a terminal, and half a surrogate pair cannot be saved as UTF-8.
+_UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+# A model names the language, and some of Pygments' rarer lexers take minutes on odd input.
+_LANGUAGES = frozenset(
+    {"python", "py", "python3", "json", "sql", "r", "julia", "bash", "sh", "shell", "yaml"}
+    | {"toml", "javascript", "js", "typescript", "rust", "go", "c", "cpp", "java", "diff"}
+)
+# On some input, such as a string that never ends, a lexer's time grows with the square of the size.
+_LONGEST_CODE = 8_000
+# These lexers slow down far less.
+_LONGEST_CODE_IN = {"python": 30_000, "py": 30_000, "python3": 30_000, "json": 200_000}
+# What slows lexers down the most, and no real code has.
+_LONG_BLANK = re.compile(r"(?<!\s)\s{500}")
+_COLOURS = {
+    "Token.Comment": GREY,
+    "Token.Keyword": PURPLE,
+    "Token.Operator.Word": PURPLE,
+    "Token.Literal.String": GREEN,
+    "Token.Literal.Number": AMBER,
+    "Token.Name.Builtin": BLUE,
+    "Token.Name.Function": BLUE,
+    "Token.Name.Class": BLUE,
+    "Token.Name.Tag": BLUE,
+}
+
+_LOOK_OF = {
+    "paragraph_open": "p",
+    "heading_open": "title",
+    "bullet_list_open": "list",
+    "ordered_list_open": "list",
+    "blockquote_open": "quote",
+    "tr_open": "tr",
+    "th_open": "th",
+    "td_open": "td",
+}
+_WEB_ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_BRACKETED_MATHS = re.compile(r"\\\((.{1,2000}?)\\\)|\\\[(.{1,4000}?)\\\]", re.DOTALL)
+# TeX that links, takes CSS, loads code, defines commands for later cells, or ends the formula.
+_ACTIVE_TEX = re.compile(
+    r"\\(href|url|style|class|cssId|data|require|autoload|setOptions|unicode|mmlToken|bbox|enclose"
+    r"|[a-z]*color[a-z]*|[bx]?cancel(to)?|[gex]?def|let|csname|(re)?new[a-z]+|Declare[a-z]+"
+    r"|includegraphics|img)(?![a-z])|(?<!\\)\\[\])]",
+    re.IGNORECASE,
+)
+# The parser's time or output grows with the square of some texts. These are far from ordinary use.
+_STEPS_PER_CHARACTER = 5
+_LONGEST_PARAGRAPH = 50_000
+_MOST_FORMULA_LINES = 100
+_LONGEST_ADDRESS = 2_000  # Each reference to a link repeats its address.
+
+
+def readable(text: str) -> str:
+    """The text without keys, colour codes and control characters."""
+    text = _COLOUR_CODE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _UNSHOWABLE.sub("\ufffd", mask(text))
+
+
+def one_line(text: str, limit: int) -> str:
+    """One line. Keys are masked first, since a cut could leave part of one."""
+    line = " ".join(readable(text).split())
+    if len(line) <= limit:
+        return line
+    gap = line.rfind(" ", limit * 3 // 4, limit)
+    return f"{line[: gap if gap > 0 else limit - 1]}…"
+
+
+def escape(text: str) -> str:
+    """Text for an element's content or a quoted attribute."""
+    return html.escape(readable(text))
+
+
+def tagged(tag: str, look: str, *content: str) -> str:
+    """A tag in one of the `STYLES` around `content`, which is HTML already."""
+    style = f' style="{STYLES[look]}"' if STYLES[look] else ""
+    return f"<{tag}{style}>{''.join(content)}</{tag}>"
+
+
+div = partial(tagged, "div")
+
+
+def span(look: str, text: str) -> str:
+    return tagged("span", look, escape(text))
+
+
+def page(content: str) -> str:
+    """The outside of an output. MathJax leaves it alone, but for what is marked as maths."""
+    return f'<div class="paladin tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+def code_html(code: str, language: str) -> str:
+    """The code, character for character. An unknown language or long code is left uncoloured."""
+    is_too_long = len(code) > _LONGEST_CODE_IN.get(language, _LONGEST_CODE)
+    if language not in _LANGUAGES or is_too_long or _LONG_BLANK.search(code):
+        return tagged("pre", "pre", html.escape(code))
+    spans = []
+    for colour, run in groupby(_lexer(language).get_tokens(code), lambda token: _colour(token[0])):
+        text = html.escape("".join(text for _, text in run), quote=False)
+        spans.append(f'<span style="color:{colour}">{text}</span>' if colour else text)
+    return tagged("pre", "pre", *spans)
+
+
+def markdown_html(text: str) -> str:
+    text = readable(text)
+    try:
+        rendered: str = _parser().render(text, {"steps": _STEPS_PER_CHARACTER * len(text) + 10_000})
+    except _TooCostly:
+        return code_html(text, "")
+    return rendered
+
+
+@cache
+def _colour(kind: object) -> str:
+    return next((colour for name, colour in _COLOURS.items() if str(kind).startswith(name)), "")
+
+
+@cache
+def _lexer(language: str) -> Any:
+    from pygments.lexers import get_lexer_by_name
+
+    return get_lexer_by_name(language, stripnl=False, ensurenl=False)
+
+
+class _TooCostly(Exception):
+    """Ends the parsing of a text that is better shown as it is."""
+
+
+@cache
+def _parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.dollarmath import dollarmath_plugin
+    from mdit_py_plugins.dollarmath.index import math_block_dollar
+
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
+    parser.enable(["table", "strikethrough"])
+    # With these rules "$5 to $10" is not a formula.
+    parser.use(
+        dollarmath_plugin,
+        allow_labels=False,
+        allow_space=False,
+        allow_digits=False,
+        allow_blank_lines=False,
+        double_inline=True,
+    )
+    parser.inline.ruler.before("escape", "bracketed_maths", _bracketed_maths)
+    maths = math_block_dollar(allow_labels=False, allow_blank_lines=False)
+    parser.block.ruler.at(
+        "math_block",
+        lambda state, line, end, silent: maths(
+            state, line, min(end, line + _MOST_FORMULA_LINES), silent
+        ),
+    )
+    # As a rule that may end these blocks, it is also asked about each line that they look ahead to.
+    blocks = ["paragraph", "reference", "blockquote", "list"]
+    parser.block.ruler.before("table", "count_step", _count_step, {"alt": blocks})
+    parser.inline.ruler.before("text", "check_length", _check_length)
+    parser.validateLink = _is_web_address  # type: ignore[method-assign]
+    for kind in _LOOK_OF:
+        parser.add_render_rule(kind, _styled)
+    for kind in _RENDERERS:
+        parser.add_render_rule(kind, _rendered)
+    return parser
+
+
+def _count_step(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Tokens count as well, since a table's short rows are padded with cells."""
+    state.env["steps"] -= 1
+    if state.env["steps"] < len(state.tokens):
+        raise _TooCostly
+    return False
+
+
+def _check_length(state: StateInline, silent: bool) -> bool:
+    if len(state.src) > _LONGEST_PARAGRAPH:
+        raise _TooCostly
+    return False
+
+
+def _is_web_address(url: str) -> bool:
+    return len(url) <= _LONGEST_ADDRESS and bool(_WEB_ADDRESS.match(url))
+
+
+def _bracketed_maths(state: StateInline, silent: bool) -> bool:
+    found = _BRACKETED_MATHS.match(state.src, state.pos, state.posMax)
+    # Without a sign of maths, "\[1\]" is Markdown's way to write plain brackets.
+    if not found or (found[2] and not re.search(r"[\\^_=+\n]", found[2])):
+        return False
+    if not silent:
+        token = state.push("math_inline" if found[1] else "math_inline_double", "math", 0)
+        token.content = found[1] or found[2]
+    state.pos = found.end()
+    return True
+
+
+def _styled(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    token = tokens[index]
+    alignment = token.attrGet("style")
+    token.attrSet("style", STYLES[_LOOK_OF[token.type]] + (f";{alignment}" if alignment else ""))
+    return str(renderer.renderToken(tokens, index, *rest))
+
+
+def _rendered(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    return _RENDERERS[tokens[index].type](tokens[index])
+
+
+def _code(token: Token) -> str:
+    language = token.info.strip().partition(" ")[0].lower()
+    return div("block", code_html(token.content.removesuffix("\n"), language))
+
+
+def _link(token: Token) -> str:
+    address = html.escape(str(token.attrs["href"]))
+    return (
+        f'<a href="{address}" title="{address}" target="_blank" rel="noopener noreferrer" '
+        f'style="{STYLES["link"]}">'
+    )
+
+
+def _maths(token: Token) -> str:
+    tex = html.escape(token.content.strip())
+    if _ACTIVE_TEX.search(token.content):
+        return tagged("code", "code", tex)
+    formula = rf"\({tex}\)" if token.type == "math_inline" else rf"\[{tex}\]"
+    return f'<span class="tex2jax_process mathjax_process">{formula}</span>'
+
+
+_RENDERERS: dict[str, Callable[[Token], str]] = {
+    "fence": _code,
+    "code_block": _code,
+    "code_inline": lambda token: tagged("code", "code", html.escape(token.content)),
+    "link_open": _link,
+    "image": lambda token: html.escape(f"![{token.content}]({token.attrs['src']})"),
+    "table_open": lambda _: f'<div style="{STYLES["scroll"]}"><table style="{STYLES["table"]}">',
+    "table_close": lambda _: "</table></div>",
+    "math_inline": _maths,
+    "math_inline_double": _maths,
+    "math_block": _maths,
+}

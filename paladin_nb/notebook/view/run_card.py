@@ -1,0 +1,276 @@
+"""Lays out a run: its steps, the runs inside it, its answer and how it ended.
+
+The saved output is the same for a live and a replayed run. Figures are outputs of their own, since
+nbval compares HTML but skips images, whose bytes differ from one machine to the next.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from paladin_nb.adapters.variables import without_addresses
+from paladin_nb.core.messages import Image, Message
+from paladin_nb.core.results import PaladinResult
+from paladin_nb.core.tools import PYTHON_TOOL, Approval
+from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace
+from paladin_nb.notebook.view import details
+from paladin_nb.notebook.view.elements import (
+    MARKDOWN,
+    Box,
+    Bundle,
+    Element,
+    Fold,
+    Settled,
+    Text,
+    aside,
+    banner,
+    box,
+    count,
+    line,
+    text,
+)
+from paladin_nb.notebook.view.team_card import TeamLayout
+
+# SVG can hold scripts, and a fresh output is not sanitized.
+_PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+# With more calls than this, the work is folded away so that the answer is in sight.
+_MOST_CALLS_SHOWN = 4
+_THOUGHT_SHOWN = 160
+
+
+def run_card(run: RunTrace) -> Box:
+    """The card that is saved. `figure_bundles` follow it."""
+    first_figure, number = {}, 1
+    for call in run.all_calls():
+        first_figure[call] = number
+        number += len(_figures(call))
+    return Layout(first_figure=first_figure).card(run, details.footer(run))
+
+
+def figure_bundles(run: RunTrace) -> list[Bundle]:
+    images = (image for call in run.all_calls() for image in _figures(call))
+    return [
+        {image.media_type: image.data, "text/plain": f"<Figure {number}>"}
+        for number, image in enumerate(images, 1)
+    ]
+
+
+def run_metadata(run: RunTrace) -> Bundle:
+    """What may differ between runs. `replayed` is true if every reply came from a record."""
+    replies = [step.reply for each in run.walk() for step in each.steps if step.reply]
+    results = [call.result for call in run.all_calls() if call.result]
+    recordings = [each.recording for each in replies] + [each.recording for each in results]
+    return {
+        "records": list(dict.fromkeys(each.id for each in recordings if each)),
+        "elapsed_ms": run.result.execution_time_ms if run.result else 0,
+        "replayed": bool(replies) and all(r.is_replayed for r in replies),
+    }
+
+
+def result_card(result: PaladinResult) -> Element:
+    run = result._trace.root if result._trace else None
+    end = ending(result, cancelled=bool(run and run.cancelled))
+    return Box(
+        "card", [box("answer", final_answer(result)), end, details.footer(run) if run else None]
+    )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`live` adds what is transient. `first_figure` numbers the figures that follow an output."""
+
+    live: bool = False
+    asking: Approval | None = None
+    first_figure: Mapping[CallTrace, int] = field(default_factory=dict)
+
+    def card(self, run: RunTrace, foot: Element | None) -> Box:
+        heading = line("heading", ("agent", run.name), _pattern(run))
+        return Box("card", [heading, *self._body(run, "answer"), foot])
+
+    def nested(self, run: RunTrace, title: str | None = "") -> Element:
+        """A run inside another, under a title, or its agent's name, or with None no heading."""
+
+        def build() -> Box:
+            if title is None:
+                return Box("group", [*self._body(run, "prose")])
+            state = details.RUNNING if self.live and not run.result else ""
+            heading = line("heading", ("member", title or run.name), _pattern(run), state)
+            return Box("nested", [heading, *self._body(run, "prose")])
+
+        return Settled(run, build) if run.result else build()
+
+    def _body(self, run: RunTrace, answer_look: str) -> Iterator[Element | None]:
+        notices = [line("note", each.text) for each in run.notices if not each.warning]
+        yield box("group", *notices) if self.live else None
+        yield TeamLayout(run, self.live, self.nested).element()
+        yield self._work(run)
+        yield box(answer_look, _answer(run))
+        yield details.progress_bar(run.progress) if self.live else None
+        yield box("group", *(banner("warning", "Note:", each) for each in run.warnings()))
+        yield ending(run.result, cancelled=run.cancelled) if run.result else None
+        if run.steps and not self.live:
+            yield aside("What was sent", *_what_was_sent(run))
+
+    def _work(self, run: RunTrace) -> Element | None:
+        steps = [self._step(run, index) for index in range(len(run.steps))]
+        made = list(run.calls())
+        if self.live or not made:
+            return box("group", *steps)
+        failed = sum(details.outcome(call.result) is details.FAILED for call in made if call.result)
+        summary = count(len(made), "tool call") + (f", {failed} failed" if failed else "")
+        return Fold(summary, steps, open=len(made) <= _MOST_CALLS_SHOWN)
+
+    def _step(self, run: RunTrace, index: int) -> Element | None:
+        step = run.steps[index]
+        if step is not run.steps[-1]:
+            following = run.steps[index + 1].asked.message
+            return Settled(step, lambda: self._step_box(step, _said(step, following)))
+        said = box("prose", text(step.text, MARKDOWN)) if step.calls or step.drafts else None
+        if step.calls and run.result and run.result.stop_reason.kind == "StopWord":
+            # The calls beside a stop word were never made, so they did not fail.
+            return box("group", self._reasoning(step), said, *map(_not_run, step.calls))
+        return self._step_box(step, said, None if run.result else self._wait(step))
+
+    def _step_box(self, step: StepTrace, said: Element | None, wait: Element | None = None) -> Box:
+        made = [self._call(call, step) for call in step.calls]
+        drafts = [self._draft(name, "".join(pieces)) for name, pieces in step.drafts.values()]
+        return Box("group", [self._reasoning(step), said, *made, *drafts, wait])
+
+    def _reasoning(self, step: StepTrace) -> Element | None:
+        reasoning = step.reasoning
+        if not reasoning.strip():
+            return None
+        if self.live and not (step.reply or step.text_parts or step.drafts):
+            latest = " ".join(reasoning[-_THOUGHT_SHOWN:].split())
+            return line("note", ("strong", "Thinking…"), latest)
+        return aside("Reasoning", Text(reasoning, MARKDOWN))
+
+    def _wait(self, step: StepTrace) -> Element | None:
+        if not self.live or step.reply or step.text_parts or step.reasoning_parts or step.drafts:
+            return None
+        if restart := step.restart:
+            when = f" in {restart.delay:.1f} s" if restart.delay else ""
+            return banner("warning", f"Trying again{when}:", restart.reason)
+        return line("note", "Waiting for the model…")
+
+    def _draft(self, name: str, arguments: str) -> Element:
+        code = details.code_box(name, arguments, partial=True)
+        return details.call_box(name, details.WRITING if self.live else details.NOT_RUN, code)
+
+    def _call(self, call: CallTrace, step: StepTrace) -> Element:
+        name, result = call.call.name, call.result
+        state = self._call_state(call, step)
+        said = call.runs[-1].result.output if call.runs and call.runs[-1].result else ""
+        return details.call_box(
+            name,
+            state,
+            # The request for approval shows it, just below.
+            None if state is details.ASKING else details.code_box(name, call.call.arguments),
+            box("inset", *map(self.nested, call.runs)),
+            box("inset", details.progress_bar(call.progress)) if self.live else None,
+            Settled(call, lambda: self._result(call, said)) if result else None,
+            remark=details.recorded(result),
+        )
+
+    def _call_state(self, call: CallTrace, step: StepTrace) -> tuple[str, str]:
+        if call.result:
+            return details.outcome(call.result)
+        if not self.live:
+            return details.NOT_RUN
+        if self.asking and self.asking.call == (step.asked.run, call.call.id):
+            return details.ASKING
+        # Code runs one call at a time.
+        pending = (each for each in step.calls if each.call.name == PYTHON_TOOL and not each.result)
+        is_next = call.call.name != PYTHON_TOOL or next(pending) is call
+        return details.RUNNING if is_next else details.QUEUED
+
+    def _result(self, call: CallTrace, said: str) -> Element:
+        assert call.result is not None
+        images = _figures(call)
+        shown: list[Element | None] = []
+        if self.live:
+            shown += map(details.picture, images)
+        elif first := self.first_figure.get(call):
+            shown += (line("note", f"Figure {first + n}, below") for n in range(len(images)))
+        if hidden := len(call.result.images) - len(images):
+            shown.append(line("note", f"{count(hidden, 'image')} of a type that is not shown"))
+        return Box("group", [details.result_box(call.result, said=said), box("inset", *shown)])
+
+
+def final_answer(result: PaladinResult) -> Element | None:
+    if result.value is not None and not isinstance(result.value, str):
+        return box("block", details.arguments_text("", result.output) or text(result.output))
+    if not result.output.strip() and result.stop_reason == "Completed":
+        return line("note", "The answer is empty.")
+    return text(result.output, MARKDOWN)
+
+
+def ending(result: PaladinResult, *, cancelled: bool = False) -> Element | None:
+    """Says why a run ended, unless it simply finished."""
+    if cancelled:
+        return banner("warning", "Stopped.", "The run was interrupted before it finished.")
+    match result.stop_reason.kind:
+        case "MaxLoops":
+            advice = "The run ended before it had an answer. To allow more, raise max_loops."
+            return banner("warning", "Loop limit reached.", advice)
+        case "Timeout":
+            advice = "The run ended before it finished. To allow longer, raise timeout."
+            return banner("warning", "Time limit reached.", advice)
+        case "StopWord":
+            return line("note", f"Ended on the stop word “{result.stop_reason.word}”.")
+        case "Failed":
+            return banner("failure", "Failed:", without_addresses(result.error or ""))
+    return None
+
+
+def _answer(run: RunTrace) -> Element | None:
+    """The run's last word, or as much of it as there is."""
+    result, last = run.result, run.steps[-1] if run.steps else None
+    if result and (last is None or result.stop_reason == "Completed"):
+        return final_answer(result)
+    return text(last.text, MARKDOWN) if last and not (last.calls or last.drafts) else None
+
+
+def _pattern(run: RunTrace) -> tuple[str, str]:
+    return "faint", run.chart.kind if run.chart and not run.chart.is_plan else ""
+
+
+def _not_run(call: CallTrace) -> Element:
+    name = call.call.name
+    return details.call_box(name, details.NOT_RUN, details.code_box(name, call.call.arguments))
+
+
+def _said(step: StepTrace, following: Message) -> Element | None:
+    """The text of a step that was not the last. Only a correction follows as the user's."""
+    if following.role != "user":
+        return box("prose", text(step.text, MARKDOWN))
+    reason = line("note", without_addresses(following.content))
+    return aside("Answer refused, and asked for again", Box("excerpt", [Text(step.text)]), reason)
+
+
+def _what_was_sent(run: RunTrace) -> Iterator[Element]:
+    first = run.steps[0].asked
+    tools = dict.fromkeys(name for step in run.steps for name in step.asked.tools)
+    offered = ", ".join(tools) or "none"
+    yield line("note", f"Tools: {offered}", f"Earlier turns: {first.earlier_turns}")
+    if first.system:
+        yield from _section("System prompt", first.system)
+    images = len(first.message.images)
+    title = f"Task, with {count(images, 'image')}" if images else "Task"
+    yield from _section(title, first.message.content)
+    for earlier, step in pairwise(run.steps):
+        for call in earlier.calls:
+            yield from _section(f"Result of {call.call.name}", call.sent)
+        if step.asked.message.role == "user":
+            yield from _section("Correction", step.asked.message.content)
+
+
+def _section(title: str, content: str) -> Iterator[Element]:
+    yield line("note", ("strong", title))
+    yield Box("excerpt", [Text(without_addresses(content))])
+
+
+def _figures(call: CallTrace) -> list[Image]:
+    """The images of a call that are safe to show."""
+    images = call.result.images if call.result else ()
+    return [image for image in images if image.media_type in _PICTURE_TYPES]
