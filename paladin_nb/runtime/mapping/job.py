@@ -107,30 +107,31 @@ class MapJob:
 
     async def _map(self, records: RowRecords | None) -> None:
         progress = self._progress
-        missing = await self._survey()
-        if not missing:
+        # The recorded rows go first, so that a map which stops early still has all of them.
+        groups = [*filter(None, await self._survey(records))]
+        if not groups:
             return
         # The prompts are made again, so that they are never all in memory.
-        rows = (row for row in self._rows() if row.position in missing)
+        rows = (row for group in groups for row in self._rows() if row.position in group)
         dispatch = Dispatch(progress, rows)
         if self._dask:
             await self._dask.run(dispatch, records)
             return
         wiring = Wiring(self._session, progress.limiter)
         runner = RowRunner(wiring, self._agent, self._columns, records, progress.remark)
-        await dispatch.each(runner.run, min(progress.limiter.places, len(missing)))
+        await dispatch.each(runner.run, min(progress.limiter.places, len(progress.copies)))
 
-    async def _survey(self) -> set[int]:
-        """Counts the rows. Returns the position of the first with each prompt."""
-        progress, missing = self._progress, set()
+    async def _survey(self, records: RowRecords | None) -> tuple[set[int], set[int]]:
+        """Counts the rows. Gives each prompt's first position, with a record and without."""
+        progress, recorded, rest = self._progress, set[int](), set[int]()
         for row in self._rows():
             if row.position < SHOWN_ROWS:
                 progress.excerpts.append(row.excerpt)
             if progress.expect(row.key):
-                missing.add(row.position)
+                (recorded if records and records.has(row) else rest).add(row.position)
             if row.position % _ROWS_BETWEEN_BREAKS == 0:
                 await asyncio.sleep(0)
-        return missing
+        return recorded, rest
 
     def _rows(self) -> Iterator[Row]:
         for position, cells in enumerate(rows_as_text(self._table, self._template.columns)):

@@ -91,6 +91,9 @@ class RowRecords:
     recorder: Recorder
     used: set[str] = field(default_factory=set)
 
+    def has(self, row: Row) -> bool:
+        return any(line.kind == "record" for line in self.lines.read(row.key))
+
     def open(self, row: Row, *, fresh: bool = False) -> RowRecorder:
         mode, store = self.recorder, RowStore(self.lines, row.key)
         log = replace(mode.log, used=self.used, occurrences=Counter())

@@ -41,6 +41,14 @@ def test_a_finished_map_replays_from_one_file():
     assert (pal.usage().spent.tokens, pal.usage().saved.tokens) == (0, live.tokens.sum())
 
 
+def test_a_map_that_stops_at_a_new_row_still_has_the_recorded_rows_below_it():
+    pal.map_rows(agent(answering()), texts("b", "c"), "{text}")
+    restart("strict")
+    with pytest.raises(pal.ReplayMiss, match="Row 0") as raised:
+        pal.map_rows(agent(model()), texts("a", "b", "c"), "{text}", concurrency=1)
+    assert values(raised.value.frame.output) == [None, "B", "C"]
+
+
 def test_typed_answers_replay_whatever_line_ends_a_row_has():
     typed = answering(lambda text: json.dumps({"value": len(text)}))
     live = pal.map_rows(agent(typed, output=int, temperature=0), texts("a", "b\r\nc"), "{text}")
