@@ -12,9 +12,10 @@ from paladin_nb.core.messages import Message, user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.tools import BUILT_IN
 
-_DESCRIPTION_CHARACTERS = 200
 # By name, what each earlier run answered. None stands for one that failed or did not run.
 Answers = Mapping[str, str | None]
+
+_DESCRIPTION_CHARACTERS = 200
 
 
 def labelled(answers: Answers) -> str:

@@ -20,33 +20,6 @@ from paladin_nb.core.results import PaladinResult, PaladinStreamChunk, StopReaso
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
 
 
-class GarrisonEntry(Frozen):
-    """A message, with the turn that it belongs to. A turn is a task and all that answered it."""
-
-    message: Message
-    turn_id: str = Field(default_factory=lambda: uuid4().hex)
-    created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-
-
-class GarrisonStats(Frozen):
-    """The size of a conversation. `characters` counts the messages' content."""
-
-    entry_count: int = 0
-    turn_count: int = 0
-    characters: int = 0
-
-
-def turns_before(
-    entries: Iterable[GarrisonEntry], turn_id: str | None = None
-) -> tuple[tuple[Message, ...], ...]:
-    """The whole turns that precede `turn_id`, or all of them if it is not there."""
-    earlier = takewhile(lambda entry: entry.turn_id != turn_id, entries)
-    return tuple(
-        tuple(entry.message for entry in turn)
-        for _, turn in groupby(earlier, key=lambda entry: entry.turn_id)
-    )
-
-
 @runtime_checkable
 class LlmPort(Protocol):
     """A model."""
@@ -59,21 +32,6 @@ class LlmPort(Protocol):
 
         A stream that ends with no `Reply` counts as cut off. Closing it must free its connection.
         """
-
-
-class LlmWrapper:
-    """The base of an `LlmPort` that adds one concern, such as retries or records, to another."""
-
-    def __init__(self, llm: LlmPort) -> None:
-        self.model_id, self._llm = llm.model_id, llm
-
-    async def _forward(
-        self, request: LlmRequest, on_reply: Callable[[Reply], Reply]
-    ) -> AsyncGenerator[LlmEvent, None]:
-        """The inner stream, with its reply passed through `on_reply`."""
-        async with aclosing(self._llm.stream(request)) as events:
-            async for event in events:
-                yield on_reply(event) if isinstance(event, Reply) else event
 
 
 @runtime_checkable
@@ -188,3 +146,45 @@ class Team(Protocol):
 
 
 Agent = Paladin | Team
+
+
+class GarrisonEntry(Frozen):
+    """A message, with the turn that it belongs to. A turn is a task and all that answered it."""
+
+    message: Message
+    turn_id: str = Field(default_factory=lambda: uuid4().hex)
+    created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class GarrisonStats(Frozen):
+    """The size of a conversation. `characters` counts the messages' content."""
+
+    entry_count: int = 0
+    turn_count: int = 0
+    characters: int = 0
+
+
+def turns_before(
+    entries: Iterable[GarrisonEntry], turn_id: str | None = None
+) -> tuple[tuple[Message, ...], ...]:
+    """The whole turns that precede `turn_id`, or all of them if it is not there."""
+    earlier = takewhile(lambda entry: entry.turn_id != turn_id, entries)
+    return tuple(
+        tuple(entry.message for entry in turn)
+        for _, turn in groupby(earlier, key=lambda entry: entry.turn_id)
+    )
+
+
+class LlmWrapper:
+    """The base of an `LlmPort` that adds one concern, such as retries or records, to another."""
+
+    def __init__(self, llm: LlmPort) -> None:
+        self.model_id, self._llm = llm.model_id, llm
+
+    async def _forward(
+        self, request: LlmRequest, on_reply: Callable[[Reply], Reply]
+    ) -> AsyncGenerator[LlmEvent, None]:
+        """The inner stream, with its reply passed through `on_reply`."""
+        async with aclosing(self._llm.stream(request)) as events:
+            async for event in events:
+                yield on_reply(event) if isinstance(event, Reply) else event

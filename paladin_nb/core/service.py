@@ -217,7 +217,6 @@ class Chunker:
         self._sent: list[str] = []
         self._to_skip = ""
         self._skipped = ""
-        self._metadata: ChunkMetadata | None = None
 
     def chunks(self, event: Event) -> Iterator[PaladinStreamChunk]:
         """The chunks for an event. The final chunk comes from `last`."""
@@ -227,9 +226,8 @@ class Chunker:
             text = self._follow(event)
         if text:
             self._spoke = True
-            if self._metadata is None:
-                self._metadata = ChunkMetadata(tokens=self._tokens, loop_count=self._loop)
-            yield PaladinStreamChunk(text=text, metadata=self._metadata)
+            metadata = ChunkMetadata(tokens=self._tokens, loop_count=self._loop)
+            yield PaladinStreamChunk(text=text, metadata=metadata)
 
     def last(self, result: PaladinResult) -> PaladinStreamChunk:
         metadata = ChunkMetadata(tokens=result.token_count, loop_count=result.loop_count)
@@ -237,7 +235,6 @@ class Chunker:
 
     def _follow(self, event: Event) -> str:
         """Keeps count, and gives any text that no delta has."""
-        self._metadata = None
         if self._root is None:
             self._root = event.run
         if isinstance(event, Replied):

@@ -40,16 +40,12 @@ def run(agent: Agent | str, task: str, *, fresh: bool = False) -> PaladinResult:
 
     A limit or a stop word is returned in `stop_reason`. `fresh` records anew instead of replaying.
     """
-    return finish(start(agent, task, RunOptions(fresh=fresh)))
+    return start(agent, task, RunOptions(fresh=fresh)).wait()
 
 
 async def arun(agent: Agent | str, task: str, *, fresh: bool = False) -> PaladinResult:
     """`run`, to be awaited. Plain functions and the `python` tool run on the caller's thread."""
-    bridge = start(agent, task, RunOptions(fresh=fresh))
-    async with aclosing(bridge.aevents()) as events:
-        async for _ in events:
-            pass
-    return bridge.result()
+    return await start(agent, task, RunOptions(fresh=fresh)).await_result()
 
 
 def stream(
@@ -107,12 +103,6 @@ def start(
     if not bridge.is_nested:
         session.last_trace = bridge.trace
     return bridge
-
-
-def finish(bridge: Bridge[PaladinResult]) -> PaladinResult:
-    for _ in bridge.events():
-        pass
-    return bridge.result()
 
 
 def map_rows(

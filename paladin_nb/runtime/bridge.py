@@ -11,7 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
-from contextlib import nullcontext
+from contextlib import aclosing, nullcontext
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -45,7 +45,7 @@ _UNWIND_SECONDS = 2.0
 
 
 class Bridge(Generic[T]):
-    """Carries one piece of `work`. Iterate `events` or `aevents` to the end, then read `result`.
+    """Carries one piece of `work`. `wait` for it, or iterate its `events` and then read `result`.
 
     A run that starts inside a tool shares the view of the outermost run.
     """
@@ -160,6 +160,18 @@ class Bridge(Generic[T]):
         self._wake()
 
     # On the waiting thread.
+
+    def wait(self) -> T:
+        for _ in self.events():
+            pass
+        return self.result()
+
+    async def await_result(self) -> T:
+        """`wait`, for a caller on an event loop of its own."""
+        async with aclosing(self.aevents()) as events:
+            async for _ in events:
+                pass
+        return self.result()
 
     def events(self) -> Generator[Event, None, None]:
         """Serves the run until it ends, and yields its events if `streaming`."""

@@ -28,9 +28,10 @@ from paladin_nb.runtime.frontend import Workspace
 from paladin_nb.runtime.settings import Settings
 from paladin_nb.runtime.threads import io_loop, on_io_thread, wait_for
 
+T = TypeVar("T")
+
 _EXIT_SECONDS = 10
 _RECENT = 101
-T = TypeVar("T")
 
 
 class Catalogue:

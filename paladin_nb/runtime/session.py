@@ -1,7 +1,6 @@
 """All that lasts from one run to the next in a kernel or a script."""
 
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,15 +9,14 @@ from paladin_nb.adapters.records.folder import RecordFolder, unused_records
 from paladin_nb.adapters.records.replay import Recorder, RecordLog
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.context import current
-from paladin_nb.core.errors import ApprovalRequired, ConfigurationError, did_you_mean
+from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.ports import Agent
-from paladin_nb.core.tools import PYTHON_TOOL, Approval
+from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.core.trace import Trace
-from paladin_nb.runtime.bridge import current_bridge
+from paladin_nb.runtime.approvals import Approvals
 from paladin_nb.runtime.catalogue import Catalogue
 from paladin_nb.runtime.conversations import Conversations
-from paladin_nb.runtime.frontend import View, Workspace
+from paladin_nb.runtime.frontend import Workspace
 from paladin_nb.runtime.settings import Settings
 from paladin_nb.runtime.threads import wait_for
 from paladin_nb.runtime.usage import Ledger
@@ -116,41 +114,3 @@ class Session:
 def is_agent(value: Any) -> bool:
     # Asked of the type, because a variable may answer to any attribute name.
     return isinstance(value, Paladin) or hasattr(type(value), "conduct")
-
-
-_ANSWERS = {"y": "yes", "yes": "yes", "n": "no", "no": "no", "a": "always", "always": "always"}
-
-
-class Approvals:
-    """Remembers what the user answered "always" to, until the mode is set again."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._always: set[str] = set()
-
-    def forget(self) -> None:
-        self._always.clear()
-
-    async def decide(self, approval: Approval) -> bool:
-        """An `Approver`, for whichever run is calling."""
-        mode = current().options.approve or self._settings.mode("approve")
-        if mode != "ask":
-            return mode == "auto"
-        bridge = current_bridge()
-        async with bridge.asking:
-            if approval.subject in self._always:
-                return True
-            answer = await bridge.on_view(partial(_ask, approval))
-        if answer == "always":
-            self._always.add(approval.subject)
-        return answer != "no"
-
-
-def _ask(approval: Approval, view: View, trace: Trace) -> str:
-    while (typed := view.ask_approval(approval, trace)) is not None:
-        if answer := _ANSWERS.get(typed.strip().lower()):
-            return answer
-    raise ApprovalRequired(
-        f"{approval.agent} needs approval to {approval.action}, and no one can be asked here. "
-        "To allow it, run `%paladin approve auto` or set PALADIN_APPROVE=auto."
-    )

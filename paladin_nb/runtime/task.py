@@ -15,6 +15,8 @@ from paladin_nb.core.ports import Agent
 from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.runtime.session import Session
 
+MAX_TASK_CHARACTERS = 2_000_000
+
 _NAME = r"[^\W\d]\w*"
 _BLOCK = (
     r"^[ ]{0,3}(?P<fence>`{3,}+|~{3,}+)[^`\n]*+$"
@@ -26,7 +28,6 @@ _CODE_OR_FIELD = re.compile(
 _TICKS_OR_NEWLINE = re.compile(r"`+|\n")
 _SUBJECT = re.compile(rf"\s*({_NAME})\s*(?:$|[.\[])")
 _WORD = re.compile(rf"(?<!\w){_NAME}")
-MAX_TASK_CHARACTERS = 2_000_000
 
 
 def build_task(session: Session, agent: Agent, text: str, *, template: bool = False) -> Message:

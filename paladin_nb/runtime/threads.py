@@ -17,16 +17,16 @@ from paladin_nb.core.context import clock_stopped
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.runtime.interrupts import CLEANUP_SECONDS, REPEAT_SECONDS, Interrupter, Stopped
 
-# Most jobs are over by then, which spares stopping the clock and a message between the threads.
-_GRACE_SECONDS = 0.005
-# How long a job that is stopped is waited for, so that its last prints and figures are kept.
-_LAST_WORDS_SECONDS = 0.1
-_TOOL_LOOP = "paladin-async-tools"
 T = TypeVar("T")
 
 # Waits are cut into slices, because on Windows an interrupt cannot break into one.
 POLL_SECONDS = 0.05
-_NAME = "paladin-io"
+# Most jobs are over by then, which spares stopping the clock and a message between the threads.
+_GRACE_SECONDS = 0.005
+# How long a job that is stopped is waited for, so that its last prints and figures are kept.
+_LAST_WORDS_SECONDS = 0.1
+_IO_LOOP = "paladin-io"
+_TOOL_LOOP = "paladin-async-tools"
 
 _lock = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
@@ -36,7 +36,7 @@ def io_loop() -> asyncio.AbstractEventLoop:
     """The loop, started on first use. A forked process gets its own."""
     with _lock:
         if os.getpid() not in _loops:
-            _loops[os.getpid()] = start_loop(_NAME)
+            _loops[os.getpid()] = start_loop(_IO_LOOP)
         return _loops[os.getpid()]
 
 
@@ -48,7 +48,7 @@ def start_loop(name: str) -> asyncio.AbstractEventLoop:
 
 
 def on_io_thread() -> bool:
-    return threading.current_thread().name == _NAME
+    return threading.current_thread().name == _IO_LOOP
 
 
 def would_deadlock() -> ConfigurationError:

@@ -21,15 +21,16 @@ from paladin_nb.core.llm import (
 from paladin_nb.core.messages import ToolCall
 from paladin_nb.core.tools import Armament
 
-_WRAPPERS = ("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```")
-_WRAPPER = re.compile(rf"(?:{'|'.join(map(re.escape, _WRAPPERS))}|\s)*")
-_KEYS = ("name", "arguments", "parameters", "type", "function", "id")
-_OPENINGS = tuple(f'{bracket}{{"{key}"' for bracket in ("", "[") for key in _KEYS)
 _AT_LIMIT = ("length", "max_tokens", "model_length")
 _FILTERED = ("content_filter", "safety", "recitation", "prohibited_content")
 _BROKEN = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
 # By this many characters it is settled whether a reply opens like a call.
 _OPENING = 200
+
+_WRAPPERS = ("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```")
+_WRAPPER = re.compile(rf"(?:{'|'.join(map(re.escape, _WRAPPERS))}|\s)*")
+_KEYS = ("name", "arguments", "parameters", "type", "function", "id")
+_OPENINGS = tuple(f'{bracket}{{"{key}"' for bracket in ("", "[") for key in _KEYS)
 
 
 @dataclass(slots=True)

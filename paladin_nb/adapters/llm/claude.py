@@ -31,11 +31,11 @@ from paladin_nb.core.llm import (
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.tools import Armament
 
+_MAX_TOKENS = 32_000
+_CACHE = {"type": "ephemeral"}
 _WHOLE = ("end_turn", "tool_use", "stop_sequence")
 _THOUGHTS = ("thinking", "redacted_thinking")
 _NO_TEMPERATURE = "Anthropic's API has no temperature, so that option was left out."
-_MAX_TOKENS = 32_000
-_CACHE = {"type": "ephemeral"}
 
 
 class ClaudeLlm(ServedLlm):

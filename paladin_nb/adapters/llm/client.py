@@ -29,17 +29,19 @@ from paladin_nb.core.llm import Delta, LlmEvent, LlmRequest
 
 if TYPE_CHECKING:
     from paladin_nb.adapters.llm.sdks import Sdk
+
+IDLE_SECONDS = 30.0
 # httpx2 goes over all of a client's connections at each request, so a client is given few.
 _REQUESTS_PER_CLIENT = 8
-IDLE_SECONDS = 30.0
-_sdks: dict[str, Sdk] = {}
-_clients: list[_Client] = []
 # How long a server may take to end its response after the last event, to keep its connection.
 _DRAIN_SECONDS = 1.0
 # A connection that timed out while this process worked so long may have been starved by it.
 _BUSY_SECONDS = 0.4
 # What a reader raises on an event of the wrong shape.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+_sdks: dict[str, Sdk] = {}
+_clients: list[_Client] = []
 
 
 class ServedLlm(ABC):

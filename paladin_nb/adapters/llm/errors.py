@@ -12,11 +12,11 @@ from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
 
-OVERFLOW_FIX = "Shorten the task, clear the conversation, or name a model with a larger context."
-_LONGEST_REASON = 400
-_NOT_CONNECTED = {"ConnectError", "ConnectTimeout", "ProxyError"}
 Verdict = tuple[type[LlmError], str, str]
 
+_OVERFLOW_FIX = "Shorten the task, clear the conversation, or name a model with a larger context."
+_LONGEST_REASON = 400
+_NOT_CONNECTED = {"ConnectError", "ConnectTimeout", "ProxyError"}
 _OVERFLOW = re.compile(
     r"context.?(length|window|size|limit)|(prompt|input) is too long|too many (input )?tokens"
     r"|input token count|maximum prompt length|request_too_large"
@@ -109,7 +109,7 @@ def _account_fault(endpoint: Endpoint, status: int, text: str) -> Verdict | None
 
 def _content_fault(sent: Mapping[str, Any], status: int, text: str) -> Verdict | None:
     if status == 413 or _OVERFLOW.search(text):
-        return ContextOverflow, "cannot take a request this long", OVERFLOW_FIX
+        return ContextOverflow, "cannot take a request this long", _OVERFLOW_FIX
     if status < 500 and _REFUSAL.search(text):
         return LlmError, "refused the request", "Reword the task."
     if status <= 500 and _NO_IMAGES.search(text) and _IMAGE_PART.search(json.dumps(sent)):
@@ -149,13 +149,13 @@ def _reason(text: str) -> str:
     try:
         found = json.loads(text)
     except (ValueError, RecursionError):
-        return one_line(text)
+        return _one_line(text)
     if isinstance(found, list) and found:  # Gemini wraps its error in a list.
         found = found[0]
     for key in ("error", "message", "detail"):
         if isinstance(found, dict) and found.get(key):
             found = found[key]
-    return one_line(found if isinstance(found, str) else text)
+    return _one_line(found if isinstance(found, str) else text)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -191,7 +191,7 @@ def _connect_reason(causes: list[BaseException]) -> str:
     if any(isinstance(cause, ConnectionRefusedError) for cause in causes):
         return "connection refused"
     named = next(cause for cause in causes if type(cause).__name__ in _NOT_CONNECTED)
-    return one_line(str(named)) or "connection failed"
+    return _one_line(str(named)) or "connection failed"
 
 
 def _reach_fix(endpoint: Endpoint) -> str:
@@ -207,26 +207,26 @@ def cut_off(model_id: str) -> LlmError:
 
 
 def ended_badly(endpoint: Endpoint, reason: str) -> LlmError:
-    return _transient(f"The reply of {endpoint.name} ended with {one_line(reason)}")
+    return _transient(f"The reply of {endpoint.name} ended with {_one_line(reason)}")
 
 
 def overflow(endpoint: Endpoint) -> LlmError:
-    return ContextOverflow(f"{endpoint.name} ran out of context while it wrote. {OVERFLOW_FIX}")
+    return ContextOverflow(f"{endpoint.name} ran out of context while it wrote. {_OVERFLOW_FIX}")
 
 
 def refused(endpoint: Endpoint, reason: str) -> LlmError:
-    message = f"{endpoint.name} refused to answer ({one_line(reason)}). Reword the task."
+    message = f"{endpoint.name} refused to answer ({_one_line(reason)}). Reword the task."
     return LlmError(message)
 
 
 def malformed(endpoint: Endpoint, data: bytes) -> LlmError:
-    sample = one_line(data.decode(errors="replace"))
+    sample = _one_line(data.decode(errors="replace"))
     return _transient(f"{endpoint.name} sent an event that cannot be read ({sample})")
 
 
 def not_a_stream(endpoint: Endpoint, start: str) -> LlmError:
     return ModelUnavailable(
-        f"{endpoint.name} did not answer with a stream ({one_line(start)[:120]}). Check that "
+        f"{endpoint.name} did not answer with a stream ({_one_line(start)[:120]}). Check that "
         f"{mask(endpoint.base_url)} is the API's base URL, which often ends in /v1."
     )
 
@@ -235,6 +235,6 @@ def _transient(cause: str, fix: str = "Try again.") -> LlmError:
     return LlmError.because(cause, fix, is_retryable=True)
 
 
-def one_line(text: str) -> str:
+def _one_line(text: str) -> str:
     line = " ".join(mask(text).split()).rstrip(".")
     return line if len(line) <= _LONGEST_REASON else f"{line[:_LONGEST_REASON]}…"

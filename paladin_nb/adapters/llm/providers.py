@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Literal
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
@@ -101,7 +100,6 @@ class Endpoint:
         return {}
 
 
-@lru_cache(maxsize=64)
 def check_url(url: str) -> None:
     """Raises `ConfigurationError` unless requests can be sent to `url`."""
     try:

@@ -23,9 +23,6 @@ from paladin_nb.core.messages import Image, Message
 from paladin_nb.core.ports import LlmPort, LlmWrapper
 from paladin_nb.core.tools import PYTHON_TOOL
 
-# Signed reasoning is bound to an account and to the messages before it. A record made by someone
-# else, or a conversation with a turn dropped, breaks that.
-_STALE = re.compile(r"signature|encrypted|thinking`? block|different conversation|\brs_\w")
 ATTEMPTS = 6
 # With the pauses doubling, this many outlast a limit that is counted by the minute.
 SHARED_ATTEMPTS = 8
@@ -33,6 +30,9 @@ SHARED_ATTEMPTS = 8
 FIRST_DELAY, _LONGEST_DELAY, _LONGEST_ASKED = 0.5, 30.0, 120.0
 # A server that cannot be reached is most often not running, so it is given up on sooner.
 _UNREACHABLE_ATTEMPTS, _UNREACHABLE_SECONDS = 3, 1.0
+# Signed reasoning is bound to an account and to the messages before it. A record made by someone
+# else, or a conversation with a turn dropped, breaks that.
+_STALE = re.compile(r"signature|encrypted|thinking`? block|different conversation|\brs_\w")
 
 
 class RetryingLlm(LlmWrapper):

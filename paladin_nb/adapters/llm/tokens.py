@@ -13,14 +13,15 @@ from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, Usage
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import LlmPort, LlmWrapper
 
-_loaded_lists: set[str] = set()
-_MOST_FOR_REPLY = 4096
-# Even in the tightest fit a result keeps this many tokens, which is enough for an error's name.
-_LEAST_PER_RESULT = 60
 _PER_MESSAGE = 5
 _PER_IMAGE = 1000
 # Small models spend a token on each digit and sign, so tables cost far more than prose.
 _PIECE = re.compile(r" ?[A-Za-z]{1,6}|\s{1,8}|.", re.DOTALL)
+_MOST_FOR_REPLY = 4096
+# Even in the tightest fit a result keeps this many tokens, which is enough for an error's name.
+_LEAST_PER_RESULT = 60
+
+_loaded_lists: set[str] = set()
 
 
 def text_tokens(text: str) -> int:

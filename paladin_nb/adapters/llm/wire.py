@@ -5,7 +5,6 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 from uuid import uuid4
 
@@ -19,14 +18,14 @@ from paladin_nb.core.messages import Image, Message, ToolCall
 from paladin_nb.core.tools import Armament
 
 Body = dict[str, Any]
-_BY_NAME = ("properties", "$defs")
+
 _LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _RENAMED = re.compile(r"-[0-9a-f]{10}$")
 _LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _ID_LENGTH = 9  # Mistral's servers take no other length.
+_BY_NAME = ("properties", "$defs")
 
 
-@lru_cache(maxsize=4096)
 def wire_name(name: str) -> str:
     """A legal name, the same in every request. Lookalikes of a changed name change as well."""
     if _LEGAL_NAME.fullmatch(name) and not _RENAMED.search(name):

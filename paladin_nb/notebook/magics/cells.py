@@ -30,7 +30,7 @@ from paladin_nb.notebook.magics.parser import (
     public,
     variables_where,
 )
-from paladin_nb.runtime.api import finish, session, start
+from paladin_nb.runtime.api import session, start
 from paladin_nb.runtime.mapping.inputs import DEFAULT_CONCURRENCY, MapOptions
 from paladin_nb.runtime.session import ANALYST, is_agent
 from paladin_nb.runtime.settings import CHOICES
@@ -122,7 +122,7 @@ def ask(options: Namespace) -> None:
         template=True,
     )
     try:
-        result = finish(bridge)
+        result = bridge.wait()
     finally:
         if options.into and bridge.trace.root and bridge.trace.root.result:
             session.workspace.namespace[options.into] = bridge.trace.root.result
