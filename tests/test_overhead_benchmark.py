@@ -35,7 +35,7 @@ def test_a_short_answer_is_refused():
 def test_ours_is_held_against_the_best_peer_and_a_miss_is_marked():
     times = {name: dict.fromkeys(report._TIMES, 100.0) for name in (FLOOR, OURS, *PEERS)}
     times[OURS] = dict.fromkeys(report._TIMES, 4.0)
-    times[PEERS[2]]["long_loop"] = 10.0
+    times[PEERS[2]]["long_loop"] = 2.0
     [missed] = [row for row in report.table(report.ratios(times)).splitlines() if "missed" in row]
     assert missed.startswith("| Step of a 200-step loop")
-    assert missed.endswith("| 0.4 | 0.25, **missed** |")
+    assert missed.endswith("| 2 | 1.2, **missed** |")
