@@ -3,6 +3,8 @@
 Opening one checks the URL and nothing else. Its driver loads, and connects, on first use.
 """
 
+from functools import partial
+
 from paladin_nb.adapters.stores.connection import Address, StoreConnection
 from paladin_nb.adapters.stores.garrison import StoredGarrison, Turns
 from paladin_nb.adapters.stores.registry import StoredRegistry, Tools
@@ -45,8 +47,5 @@ def open_garrison(url: str, conversation: str) -> GarrisonPort:
 
         return SqlTurns(address, conversation)
 
-    return StoredGarrison(StoreConnection(address, "conversation store", load, _retryable))
-
-
-def _retryable(message: str) -> ExecutionError:
-    return ExecutionError(message, is_retryable=True)
+    failure = partial(ExecutionError, is_retryable=True)
+    return StoredGarrison(StoreConnection(address, "conversation store", load, failure))

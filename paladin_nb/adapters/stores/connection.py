@@ -24,10 +24,10 @@ from paladin_nb.adapters.threads import on_own_thread
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 
 Driver = TypeVar("Driver")
+Model = TypeVar("Model", bound=BaseModel)
 T = TypeVar("T")
+
 VERSION = 1
-_THREAD = "paladin-store"
-_deadline: ContextVar[float] = ContextVar("paladin_store_deadline")
 _KINDS = {
     "sqlite": "sqlite",
     "postgresql": "postgresql",
@@ -41,6 +41,9 @@ _SCHEME = re.compile(r"([a-z]{1,20})(?:\+\w+)?://(.*)", re.IGNORECASE)
 _SERVER_SECONDS = 5.0
 # Writers to one file queue for it, so a longer wait does not yet mean that something is wrong.
 _FILE_SECONDS = 10.0
+_THREAD = "paladin-store"
+
+_deadline: ContextVar[float] = ContextVar("paladin_store_deadline")
 
 
 @dataclass(frozen=True)
@@ -140,44 +143,6 @@ def _timeout(options: dict[str, str], default: float) -> float:
     return float(text)
 
 
-def check_version(found: object, address: Address) -> None:
-    """Raises `ConfigurationError` unless this release can read a store of the version `found`."""
-    if str(found) != str(VERSION):
-        raise ConfigurationError(
-            f"The store at {address} has format version {found}, and this release reads "
-            f"version {VERSION}. Upgrade paladin_nb to use it. Nothing in it was changed."
-        )
-
-
-def key(name: str) -> str:
-    """A name in printable ASCII, since PostgreSQL takes no NUL and UTF-8 no lone surrogate."""
-    return json.dumps(name)[1:-1]
-
-
-def encode(value: BaseModel) -> str:
-    """One line of ASCII JSON, with every field and no secret. Pydantic's refuses some text."""
-    return json.dumps(_plain(masked(value)), separators=(",", ":"))
-
-
-def _plain(value: Any) -> Any:
-    match value:
-        case BaseModel():
-            return {name: _plain(item) for name, item in value}
-        case dict():
-            return {name: _plain(item) for name, item in value.items()}
-        case list() | tuple():
-            return [_plain(item) for item in value]
-        case datetime():
-            return value.isoformat()
-    return value
-
-
-def check_deadline() -> None:
-    """Raises in a call whose caller has been told that it failed, so that it writes nothing."""
-    if time.monotonic() > _deadline.get():
-        raise TimeoutError
-
-
 class StoreConnection(Generic[Driver]):
     """The way to one store. `load` makes its driver, and `failure` the error for a message."""
 
@@ -226,3 +191,49 @@ class StoreConnection(Generic[Driver]):
             else "Check the URL, and that the server is running"
         )
         return f"The {self} failed: {reason or type(cause).__name__}. {advice}."
+
+
+def check_deadline() -> None:
+    """Raises in a call whose caller has been told that it failed, so that it writes nothing."""
+    if time.monotonic() > _deadline.get():
+        raise TimeoutError
+
+
+def check_version(found: object, address: Address) -> None:
+    """Raises `ConfigurationError` unless this release can read a store of the version `found`."""
+    if str(found) != str(VERSION):
+        raise ConfigurationError(
+            f"The store at {address} has format version {found}, and this release reads "
+            f"version {VERSION}. Upgrade paladin_nb to use it. Nothing in it was changed."
+        )
+
+
+def key(name: str) -> str:
+    """A name in printable ASCII, since PostgreSQL takes no NUL and UTF-8 no lone surrogate."""
+    return json.dumps(name)[1:-1]
+
+
+def encode(value: BaseModel) -> str:
+    """One line of ASCII JSON, with every field and no secret. Pydantic's refuses some text."""
+    return json.dumps(_plain(masked(value)), separators=(",", ":"))
+
+
+def decode(model: type[Model], text: str) -> Model | None:
+    """What `encode` was given, or None if the text is damaged."""
+    try:
+        return model.model_validate(json.loads(text))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case BaseModel():
+            return {name: _plain(item) for name, item in value}
+        case dict():
+            return {name: _plain(item) for name, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case datetime():
+            return value.isoformat()
+    return value

@@ -1,18 +1,34 @@
 """Conversations: in this process, or in a store that outlives it."""
 
-import json
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import chain
 from typing import Protocol, TypeVar
 
-from paladin_nb.adapters.stores.connection import StoreConnection, encode, key
+from paladin_nb.adapters.stores.connection import StoreConnection, decode, encode, key
 from paladin_nb.core.errors import ExecutionError
 from paladin_nb.core.ports import GarrisonEntry, GarrisonStats
 
 T = TypeVar("T")
 
 
-class InMemoryGarrison:
+class GarrisonQueries(ABC):
+    """`search` and `stats` for a `GarrisonPort`, from all that it recalls.
+
+    No store is asked to search, since no two fold letter case alike.
+    """
+
+    @abstractmethod
+    async def recall_recent(self, limit: int | None = None) -> list[GarrisonEntry]: ...
+
+    async def search(self, query: str, limit: int) -> list[GarrisonEntry]:
+        return last(matching(await self.recall_recent(), query), limit)
+
+    async def stats(self) -> GarrisonStats:
+        return measure(await self.recall_recent())
+
+
+class InMemoryGarrison(GarrisonQueries):
     """Implements `GarrisonPort`."""
 
     def __init__(self) -> None:
@@ -23,26 +39,15 @@ class InMemoryGarrison:
 
     async def replace_turn(self, turn_id: str, entries: Sequence[GarrisonEntry]) -> None:
         if entries:
-            self._turns[turn_id] = [
-                each.model_copy(update={"turn_id": turn_id}) for each in entries
-            ]
+            self._turns[turn_id] = _in_turn(turn_id, entries)
         else:
             self._turns.pop(turn_id, None)
 
     async def recall_recent(self, limit: int | None = None) -> list[GarrisonEntry]:
-        return last(self._entries(), limit)
-
-    async def search(self, query: str, limit: int) -> list[GarrisonEntry]:
-        return last(matching(self._entries(), query), limit)
+        return last(list(chain(*self._turns.values())), limit)
 
     async def forget_all(self) -> None:
         self._turns.clear()
-
-    async def stats(self) -> GarrisonStats:
-        return measure(self._entries())
-
-    def _entries(self) -> list[GarrisonEntry]:
-        return list(chain(*self._turns.values()))
 
 
 class Turns(Protocol):
@@ -58,8 +63,8 @@ class Turns(Protocol):
     def clear(self) -> None: ...
 
 
-class StoredGarrison:
-    """Implements `GarrisonPort`. It searches here, since no two stores fold letter case alike."""
+class StoredGarrison(GarrisonQueries):
+    """Implements `GarrisonPort`."""
 
     def __init__(self, store: StoreConnection[Turns]) -> None:
         self._store = store
@@ -71,35 +76,27 @@ class StoredGarrison:
         await self._store.call(lambda turns: turns.append(key(entry.turn_id), encode(entry)))
 
     async def replace_turn(self, turn_id: str, entries: Sequence[GarrisonEntry]) -> None:
-        moved = [each.model_copy(update={"turn_id": turn_id}) for each in entries]
+        moved = _in_turn(turn_id, entries)
         await self._store.call(lambda turns: turns.replace(key(turn_id), [*map(encode, moved)]))
 
     async def recall_recent(self, limit: int | None = None) -> list[GarrisonEntry]:
-        entries = await self._store.call(lambda turns: _read(turns, limit))
-        if entries is None:
+        found = await self._store.call(
+            lambda turns: [decode(GarrisonEntry, text) for text in last(turns.read(), limit)]
+        )
+        entries = [each for each in found if each is not None]
+        if len(entries) < len(found):  # Leaving one out could part a tool call from its result.
             raise ExecutionError(
                 f"The {self._store} holds a damaged entry for this conversation. Name another "
                 "conversation, or clear this one with `%paladin memory NAME --clear`."
             )
         return entries
 
-    async def search(self, query: str, limit: int) -> list[GarrisonEntry]:
-        return last(matching(await self.recall_recent(), query), limit)
-
     async def forget_all(self) -> None:
         await self._store.call(lambda turns: turns.clear())
 
-    async def stats(self) -> GarrisonStats:
-        return measure(await self.recall_recent())
 
-
-def _read(turns: Turns, limit: int | None) -> list[GarrisonEntry] | None:
-    """None if an entry is damaged. Leaving it out could part a tool call from its result."""
-    texts = last(turns.read(), limit)
-    try:
-        return [GarrisonEntry.model_validate(json.loads(text)) for text in texts]
-    except (ValueError, RecursionError):
-        return None
+def _in_turn(turn_id: str, entries: Sequence[GarrisonEntry]) -> list[GarrisonEntry]:
+    return [each.model_copy(update={"turn_id": turn_id}) for each in entries]
 
 
 def last(items: list[T], limit: int | None) -> list[T]:

@@ -21,13 +21,13 @@ from paladin_nb.adapters.stores.connection import (
     key,
 )
 
+_TURN = "turn:"
 _PUT = "for i = 1, #ARGV, 2 do redis.call('HSET', hash, ARGV[i], ARGV[i + 1]) end"
 _TAKE = """
 local tool = redis.call('HGET', hash, ARGV[1])
 redis.call('HDEL', hash, ARGV[1])
 return tool
 """
-_TURN = "turn:"
 _APPEND = r"""
 local turn = redis.call('HGET', hash, ARGV[1]) or redis.call('HINCRBY', hash, 'places', 1)
 redis.call('HSET', hash, ARGV[1], turn .. '\n' .. ARGV[2])
@@ -49,7 +49,54 @@ return {{'{version}', write(KEYS[1]) or false}}
 """
 
 
-class Hash:
+class RedisTools:
+    """Implements `Tools`."""
+
+    def __init__(self, address: Address) -> None:
+        self._hash = _Hash(address, "registry", "tools")
+
+    def put(self, tools: dict[str, str]) -> None:
+        self._hash.write(_PUT, *chain.from_iterable(tools.items()))
+
+    def take(self, name: str) -> list[str]:
+        return _listed(self._hash.write(_TAKE, name))
+
+    def find(self, name: str) -> list[str]:
+        return _listed(self._hash.read("HGET", name))
+
+    def read(self) -> list[str]:
+        return list(self._hash.read("HVALS"))
+
+
+def _listed(tool: str | None) -> list[str]:
+    return [] if tool is None else [tool]
+
+
+class RedisTurns:
+    """Implements `Turns`."""
+
+    def __init__(self, address: Address, conversation: str) -> None:
+        self._hash = _Hash(address, "garrison", f"conversation:{key(conversation)}")
+
+    def append(self, turn: str, entry: str) -> None:
+        self._hash.write(_APPEND, _TURN + turn, entry)
+
+    def replace(self, turn: str, entries: list[str]) -> None:
+        if entries:
+            self._hash.write(_REPLACE, _TURN + turn, "\n".join(entries))
+        else:
+            self._hash.write("redis.call('HDEL', hash, ARGV[1])", _TURN + turn)
+
+    def read(self) -> list[str]:
+        fields = self._hash.read("HGETALL").items()
+        turns = [value.split("\n") for name, value in fields if name.startswith(_TURN)]
+        return [entry for turn in sorted(turns, key=lambda t: int(t[0])) for entry in turn[1:]]
+
+    def clear(self) -> None:
+        self._hash.write("redis.call('DEL', hash)")
+
+
+class _Hash:
     """The hash `paladin:NAME`, in a part of a store. Each call checks the part's version."""
 
     def __init__(self, address: Address, part: str, name: str) -> None:
@@ -95,50 +142,3 @@ def _client(address: Address) -> redis.Redis:
         encoding_errors="replace",
     )
     return redis.Redis(connection_pool=pool)
-
-
-class RedisTools:
-    """Implements `Tools`."""
-
-    def __init__(self, address: Address) -> None:
-        self._hash = Hash(address, "registry", "tools")
-
-    def put(self, tools: dict[str, str]) -> None:
-        self._hash.write(_PUT, *chain.from_iterable(tools.items()))
-
-    def take(self, name: str) -> list[str]:
-        return _listed(self._hash.write(_TAKE, name))
-
-    def find(self, name: str) -> list[str]:
-        return _listed(self._hash.read("HGET", name))
-
-    def read(self) -> list[str]:
-        return list(self._hash.read("HVALS"))
-
-
-def _listed(tool: str | None) -> list[str]:
-    return [] if tool is None else [tool]
-
-
-class RedisTurns:
-    """Implements `Turns`."""
-
-    def __init__(self, address: Address, conversation: str) -> None:
-        self._hash = Hash(address, "garrison", f"conversation:{key(conversation)}")
-
-    def append(self, turn: str, entry: str) -> None:
-        self._hash.write(_APPEND, _TURN + turn, entry)
-
-    def replace(self, turn: str, entries: list[str]) -> None:
-        if entries:
-            self._hash.write(_REPLACE, _TURN + turn, "\n".join(entries))
-        else:
-            self._hash.write("redis.call('HDEL', hash, ARGV[1])", _TURN + turn)
-
-    def read(self) -> list[str]:
-        fields = self._hash.read("HGETALL").items()
-        turns = [value.split("\n") for name, value in fields if name.startswith(_TURN)]
-        return [entry for turn in sorted(turns, key=lambda t: int(t[0])) for entry in turn[1:]]
-
-    def clear(self) -> None:
-        self._hash.write("redis.call('DEL', hash)")

@@ -1,11 +1,10 @@
 """Tool registries: in this process, or in a store that others may write to."""
 
-import json
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from paladin_nb.adapters.arsenal.toolbox import check_armament
-from paladin_nb.adapters.stores.connection import StoreConnection, encode, key
+from paladin_nb.adapters.stores.connection import StoreConnection, decode, encode, key
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import InvalidArguments
 from paladin_nb.core.tools import Armament
@@ -43,9 +42,10 @@ class Tools(Protocol):
     def put(self, tools: dict[str, str]) -> None: ...
 
     def take(self, name: str) -> list[str]:
-        """Removes a tool, and returns it if it was there."""
+        """Like `find`, and removes the tool."""
 
-    def find(self, name: str) -> list[str]: ...
+    def find(self, name: str) -> list[str]:
+        """The tool of this name alone, or nothing."""
 
     def read(self) -> list[str]: ...
 
@@ -76,7 +76,7 @@ class StoredRegistry:
         return sorted(await self._fetch(lambda tools: tools.read()), key=lambda each: each.name)
 
     async def _fetch(self, work: Callable[[Tools], list[str]]) -> list[Armament]:
-        found = await self._store.call(lambda tools: [*map(_decode, work(tools))])
+        found = await self._store.call(lambda tools: [decode(Armament, t) for t in work(tools)])
         whole = [each for each in found if each is not None]
         if damaged := len(found) - len(whole):
             notify(f"The {self._store} has damaged entries. Left out: {damaged}.", warning=True)
@@ -89,10 +89,3 @@ def _encode(armament: Armament) -> str:
         return encode(armament)
     except (TypeError, RecursionError) as error:
         raise InvalidArguments(f"The origin of {armament.name} must be JSON: {error}") from None
-
-
-def _decode(text: str) -> Armament | None:
-    try:
-        return Armament.model_validate(json.loads(text))
-    except (ValueError, RecursionError):
-        return None

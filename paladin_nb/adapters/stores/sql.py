@@ -25,8 +25,6 @@ _TOOLS = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("armament", sa.Text, nullable=False),
 )
-_ALL = sa.select(_TOOLS.c.armament)
-_DELETE = _TOOLS.delete().where(_TOOLS.c.name == sa.bindparam("name"))
 _ENTRIES = sa.Table(
     "paladin_entries",
     sa.MetaData(),
@@ -38,18 +36,96 @@ _ENTRIES = sa.Table(
     sa.Column("entry", sa.Text, nullable=False),
     sa.Index("paladin_entries_by_turn", "conversation", "turn"),
 )
-_COLUMNS = _ENTRIES.c
 _VERSIONS = sa.Table(
     "paladin_versions",
     sa.MetaData(),
     sa.Column("part", sa.Text, primary_key=True),
     sa.Column("version", sa.Integer, nullable=False),
 )
+_COLUMNS = _ENTRIES.c
+_ALL_TOOLS = sa.select(_TOOLS.c.armament)
+_DELETE_TOOL = _TOOLS.delete().where(_TOOLS.c.name == sa.bindparam("name"))
 # The first half of the key of each PostgreSQL advisory lock of ours. It spells "PALA".
 _LOCK_SPACE = 0x50414C41
 
 
-class Database:
+class SqlTools:
+    """Implements `Tools`."""
+
+    def __init__(self, address: Address) -> None:
+        self._database = _Database(address, "registry", _TOOLS)
+
+    def put(self, tools: dict[str, str]) -> None:
+        rows = [{"name": name, "armament": text} for name, text in tools.items()]
+        with self._database.writing("tools") as connection:
+            connection.execute(_DELETE_TOOL, [{"name": name} for name in tools])
+            connection.execute(_TOOLS.insert(), rows)
+
+    def take(self, name: str) -> list[str]:
+        if self._database.is_absent:
+            return []
+        with self._database.writing("tools") as connection:
+            found = list(connection.scalars(_ALL_TOOLS.where(_TOOLS.c.name == name)))
+            connection.execute(_DELETE_TOOL, {"name": name})
+        return found
+
+    def find(self, name: str) -> list[str]:
+        return self._database.read(_ALL_TOOLS.where(_TOOLS.c.name == name))
+
+    def read(self) -> list[str]:
+        return self._database.read(_ALL_TOOLS)
+
+
+class SqlTurns:
+    """Implements `Turns`."""
+
+    def __init__(self, address: Address, conversation: str) -> None:
+        self._database = _Database(address, "garrison", _ENTRIES)
+        self._name = key(conversation)
+        self._ours = _COLUMNS.conversation == self._name
+
+    def append(self, turn: str, entry: str) -> None:
+        with self._database.writing(self._name) as connection:
+            place, length = self._locate(connection, turn)
+            self._insert(connection, turn, place, {length: entry})
+
+    def replace(self, turn: str, entries: list[str]) -> None:
+        if not entries and self._database.is_absent:
+            return
+        with self._database.writing(self._name) as connection:
+            place, _ = self._locate(connection, turn)
+            connection.execute(_ENTRIES.delete().where(self._ours, _COLUMNS.place == place))
+            if entries:
+                self._insert(connection, turn, place, dict(enumerate(entries)))
+
+    def read(self) -> list[str]:
+        query = sa.select(_COLUMNS.entry).where(self._ours)
+        return self._database.read(query.order_by(_COLUMNS.place, _COLUMNS.number))
+
+    def clear(self) -> None:
+        if self._database.is_absent:
+            return
+        with self._database.writing(self._name) as connection:
+            connection.execute(_ENTRIES.delete().where(self._ours))
+
+    def _locate(self, connection: sa.Connection, turn: str) -> tuple[int, int]:
+        """A turn's place and its next entry's number. A new turn's place is after the last."""
+        ends = sa.select(sa.func.max(_COLUMNS.place), sa.func.max(_COLUMNS.number))
+        place, number = connection.execute(ends.where(self._ours, _COLUMNS.turn == turn)).one()
+        if place is not None:
+            return place, number + 1
+        final = connection.scalar(sa.select(sa.func.max(_COLUMNS.place)).where(self._ours))
+        return (final or 0) + 1, 0
+
+    def _insert(
+        self, connection: sa.Connection, turn: str, place: int, entries: dict[int, str]
+    ) -> None:
+        shared = {"conversation": self._name, "place": place, "turn": turn}
+        rows = [{**shared, "number": number, "entry": entry} for number, entry in entries.items()]
+        connection.execute(_ENTRIES.insert(), rows)
+
+
+class _Database:
     """One part of a store, kept in `table`. Each transaction checks the part's version."""
 
     def __init__(self, address: Address, part: str, table: sa.Table) -> None:
@@ -160,79 +236,3 @@ def _postgresql(address: Address) -> sa.Engine:
         # A pooler in front of the server may not keep prepared statements.
         connect_args={"prepare_threshold": None},
     )
-
-
-class SqlTools:
-    """Implements `Tools`."""
-
-    def __init__(self, address: Address) -> None:
-        self._database = Database(address, "registry", _TOOLS)
-
-    def put(self, tools: dict[str, str]) -> None:
-        rows = [{"name": name, "armament": text} for name, text in tools.items()]
-        with self._database.writing("tools") as connection:
-            connection.execute(_DELETE, [{"name": name} for name in tools])
-            connection.execute(_TOOLS.insert(), rows)
-
-    def take(self, name: str) -> list[str]:
-        if self._database.is_absent:
-            return []
-        with self._database.writing("tools") as connection:
-            found = list(connection.scalars(_ALL.where(_TOOLS.c.name == name)))
-            connection.execute(_DELETE, {"name": name})
-        return found
-
-    def find(self, name: str) -> list[str]:
-        return self._database.read(_ALL.where(_TOOLS.c.name == name))
-
-    def read(self) -> list[str]:
-        return self._database.read(_ALL)
-
-
-class SqlTurns:
-    """Implements `Turns`."""
-
-    def __init__(self, address: Address, conversation: str) -> None:
-        self._database = Database(address, "garrison", _ENTRIES)
-        self._name = key(conversation)
-        self._ours = _COLUMNS.conversation == self._name
-
-    def append(self, turn: str, entry: str) -> None:
-        with self._database.writing(self._name) as connection:
-            place, length = self._locate(connection, turn)
-            self._insert(connection, turn, place, {length: entry})
-
-    def replace(self, turn: str, entries: list[str]) -> None:
-        if not entries and self._database.is_absent:
-            return
-        with self._database.writing(self._name) as connection:
-            place, _ = self._locate(connection, turn)
-            connection.execute(_ENTRIES.delete().where(self._ours, _COLUMNS.place == place))
-            if entries:
-                self._insert(connection, turn, place, dict(enumerate(entries)))
-
-    def read(self) -> list[str]:
-        query = sa.select(_COLUMNS.entry).where(self._ours)
-        return self._database.read(query.order_by(_COLUMNS.place, _COLUMNS.number))
-
-    def clear(self) -> None:
-        if self._database.is_absent:
-            return
-        with self._database.writing(self._name) as connection:
-            connection.execute(_ENTRIES.delete().where(self._ours))
-
-    def _locate(self, connection: sa.Connection, turn: str) -> tuple[int, int]:
-        """A turn's place and its next entry's number. A new turn's place is after the last."""
-        ends = sa.select(sa.func.max(_COLUMNS.place), sa.func.max(_COLUMNS.number))
-        place, number = connection.execute(ends.where(self._ours, _COLUMNS.turn == turn)).one()
-        if place is not None:
-            return place, number + 1
-        final = connection.scalar(sa.select(sa.func.max(_COLUMNS.place)).where(self._ours))
-        return (final or 0) + 1, 0
-
-    def _insert(
-        self, connection: sa.Connection, turn: str, place: int, entries: dict[int, str]
-    ) -> None:
-        shared = {"conversation": self._name, "place": place, "turn": turn}
-        rows = [{**shared, "number": number, "entry": entry} for number, entry in entries.items()]
-        connection.execute(_ENTRIES.insert(), rows)
