@@ -7,15 +7,15 @@ from paladin_nb.adapters.images import picture_of
 from paladin_nb.adapters.variables import facts_about
 from paladin_nb.core.messages import Attachment
 
-VARIABLE_BUDGET = 2500
-TOTAL_BUDGET = 8000
-MAX_VARIABLES = 20
+_VARIABLE_BUDGET = 2500
+_TOTAL_BUDGET = 8000
+_MAX_VARIABLES = 20
 
 
 def describe(variables: Mapping[str, Any], *, samples: bool) -> tuple[Attachment, ...]:
     """An attachment for each variable, and one more that counts any that did not fit."""
-    names = [*variables][:MAX_VARIABLES]
-    budget = min(VARIABLE_BUDGET, TOTAL_BUDGET // max(len(names), 1))
+    names = [*variables][:_MAX_VARIABLES]
+    budget = min(_VARIABLE_BUDGET, _TOTAL_BUDGET // max(len(names), 1))
     described = [_attachment(name, variables[name], samples, budget) for name in names]
     if left := len(variables) - len(names):
         text = f"{left} more variables are named and not described."

@@ -65,21 +65,6 @@ def read_dotenv(folder: str) -> Mapping[str, FromFile]:
     return _parse(folder, (status.st_mtime_ns, status.st_size))
 
 
-def secret_for(address: str, setting: str, name: str, lookup: Lookup) -> str | None:
-    """The variable `name`, to be sent to `address`, which is the value of `setting`.
-
-    An address from a file gets only what that same file holds.
-    """
-    if not isinstance(address, FromFile):
-        return lookup(name)
-    if (own := read_dotenv(address.folder).get(name)) is None and lookup(name):
-        raise ConfigurationError(
-            f"{setting} is set in .env and {name} is not, so nothing was sent there. "
-            f"Set both in {Path(address.folder, '.env')}, or both in the environment."
-        )
-    return own
-
-
 @lru_cache(maxsize=16)
 def _parse(folder: str, version: tuple[int, int]) -> dict[str, FromFile]:
     # The parser alone, which does not interpolate: `${A_KEY}` in an address would send that key
@@ -100,3 +85,18 @@ def _parse(folder: str, version: tuple[int, int]) -> dict[str, FromFile]:
     values = {each.key: (each.value or "").strip() for each in statements if each.key}
     guard_variables(values)
     return {name: FromFile(value, folder) for name, value in values.items() if value}
+
+
+def secret_for(address: str, setting: str, name: str, lookup: Lookup) -> str | None:
+    """The variable `name`, to be sent to `address`, which is the value of `setting`.
+
+    An address from a file gets only what that same file holds.
+    """
+    if not isinstance(address, FromFile):
+        return lookup(name)
+    if (own := read_dotenv(address.folder).get(name)) is None and lookup(name):
+        raise ConfigurationError(
+            f"{setting} is set in .env and {name} is not, so nothing was sent there. "
+            f"Set both in {Path(address.folder, '.env')}, or both in the environment."
+        )
+    return own

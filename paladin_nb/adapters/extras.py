@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from paladin_nb.core.errors import ConfigurationError
 
 # For each extra in pyproject.toml, its modules and the requirements that bring them.
-EXTRAS: Mapping[str, Mapping[str, str]] = {
+_EXTRAS: Mapping[str, Mapping[str, str]] = {
     "anthropic": {"anthropic": "anthropic>=2.25"},
     "sql": {"sqlalchemy": "sqlalchemy>=2.0"},
     "postgres": {"sqlalchemy": "sqlalchemy>=2.0", "psycopg": "psycopg[binary]>=3.2"},
@@ -17,7 +17,7 @@ EXTRAS: Mapping[str, Mapping[str, str]] = {
 
 def require_extra(extra: str, needed_by: str) -> None:
     """Raises `ConfigurationError`, with the command to run, unless the extra is installed."""
-    missing = {name: spec for name, spec in EXTRAS[extra].items() if find_spec(name) is None}
+    missing = {name: spec for name, spec in _EXTRAS[extra].items() if find_spec(name) is None}
     if missing:
         # An install from a wheel or a git URL has no project folder, so both ways are given.
         requirements = " ".join(f'"{spec}"' for spec in missing.values())

@@ -10,13 +10,13 @@ from typing import Any
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Image
 
+_MAX_MEGABYTES = 20
+_MAX_KEPT_SIDE = 2048
 # Providers scale down anything larger themselves, after it has been uploaded.
-MAX_SENT_SIDE = 1568
-MAX_SENT_BYTES = 1_500_000
+_MAX_SENT_SIDE = 1568
+_MAX_SENT_BYTES = 1_500_000
 _ACCEPTED = ("PNG", "JPEG", "WEBP")
 _ORIENTATION = 0x0112
-MAX_FILE_MEGABYTES = 20
-MAX_SIDE = 2048
 # Not `mimetypes`: its answers come from the system, and on Windows from the registry.
 _MEDIA_TYPES = {
     ".png": "image/png",
@@ -36,11 +36,11 @@ def picture_of(value: Any) -> Image | None:
         return figure_image(value)
     if pil and isinstance(value, pil.Image):
         copy, png = value.convert("RGBA"), io.BytesIO()
-        copy.thumbnail((MAX_SIDE, MAX_SIDE))
+        copy.thumbnail((_MAX_KEPT_SIDE, _MAX_KEPT_SIDE))
         copy.save(png, format="png")
-        return _encoded("image/png", png.getvalue())
+        return image_of("image/png", png.getvalue())
     if isinstance(value, Path) and (media_type := _MEDIA_TYPES.get(value.suffix.lower())):
-        return _encoded(media_type, _read(value))
+        return image_of(media_type, _read(value))
     return None
 
 
@@ -48,21 +48,10 @@ def figure_image(figure: Any) -> Image:
     """Drawn with the inline backend's settings, so it equals the same figure when displayed."""
     png = io.BytesIO()
     figure.savefig(png, format="png", bbox_inches="tight", dpi=figure.dpi)
-    return _encoded("image/png", png.getvalue())
+    return image_of("image/png", png.getvalue())
 
 
-def _read(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_FILE_MEGABYTES * 2**20:
-            raise ConfigurationError(
-                f"{path} is over {MAX_FILE_MEGABYTES} MB. Scale it down first."
-            )
-        return path.read_bytes()
-    except OSError as error:
-        raise ConfigurationError(f"The image {path} cannot be read: {error.strerror}.") from None
-
-
-def _encoded(media_type: str, data: bytes) -> Image:
+def image_of(media_type: str, data: bytes) -> Image:
     return Image(media_type=media_type, data=base64.b64encode(data).decode())
 
 
@@ -75,7 +64,7 @@ def sendable(image: Image) -> Image | None:
         data = base64.b64decode(image.data)
         with Pillow.open(io.BytesIO(data), formats=(*_ACCEPTED, "GIF", "BMP", "TIFF")) as opened:
             opened.load()
-            is_small = max(opened.size) <= MAX_SENT_SIDE and len(data) <= MAX_SENT_BYTES
+            is_small = max(opened.size) <= _MAX_SENT_SIDE and len(data) <= _MAX_SENT_BYTES
             if (
                 is_small
                 and opened.format in _ACCEPTED
@@ -85,10 +74,19 @@ def sendable(image: Image) -> Image | None:
             picture = ImageOps.exif_transpose(opened).convert("RGBA")
     except (OSError, ValueError, SyntaxError, Pillow.DecompressionBombError):
         return None
-    picture.thumbnail((MAX_SENT_SIDE, MAX_SENT_SIDE))
+    picture.thumbnail((_MAX_SENT_SIDE, _MAX_SENT_SIDE))
     flat = Pillow.alpha_composite(Pillow.new("RGBA", picture.size, "white"), picture).convert("RGB")
     for kind in ("png", "jpeg"):  # PNG keeps a plot's text sharp, and JPEG keeps a photo small.
         flat.save(saved := io.BytesIO(), format=kind, quality=85)
-        if saved.tell() <= MAX_SENT_BYTES:
+        if saved.tell() <= _MAX_SENT_BYTES:
             break
-    return Image(media_type=f"image/{kind}", data=base64.b64encode(saved.getvalue()).decode())
+    return image_of(f"image/{kind}", saved.getvalue())
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > _MAX_MEGABYTES * 2**20:
+            raise ConfigurationError(f"{path} is over {_MAX_MEGABYTES} MB. Scale it down first.")
+        return path.read_bytes()
+    except OSError as error:
+        raise ConfigurationError(f"The image {path} cannot be read: {error.strerror}.") from None

@@ -23,7 +23,7 @@ from paladin_nb.adapters.secret_values import (
 from paladin_nb.core.messages import Image
 
 T = TypeVar("T")
-Span = tuple[int, int]
+_Span = tuple[int, int]
 
 MASK = "[hidden]"
 # A password that is not plain words may be this short. It is then hidden only as a whole word.
@@ -59,90 +59,9 @@ _SIGNS = {
 }
 _DIGIT_BEFORE, _DIGIT_AFTER = re.compile(r"\d\.?\Z"), re.compile(r"\.?\d")
 
-
-class _Known:
-    """Secrets, in each form in which they may be written."""
-
-    def __init__(self, secrets: frozenset[str]) -> None:
-        forms = {form for secret in secrets for form in _forms(secret)}
-        long = [form for form in forms if len(form) >= _PIECE]
-        self._short = forms.difference(long)
-        self._long = set(long)
-        self._pieces = {f[at : at + _PIECE] for f in long for at in range(len(f) - _PIECE + 1)}
-        self._blocks = {
-            f[at : at + _BLOCK] for f in long for at in range(0, len(f) - _BLOCK + 1, _BLOCK)
-        }
-
-    def spans(self, text: str) -> Iterator[Span]:
-        for form in filter(text.__contains__, self._short):
-            for start in _places(form, text):
-                end = start + len(form)
-                beside = text[max(start - 1, 0) : start] + text[end : end + 1]
-                if form.isdigit() and (
-                    _DIGIT_BEFORE.search(text[max(start - 2, 0) : start])
-                    or _DIGIT_AFTER.match(text, end)
-                ):
-                    continue  # It is part of another number.
-                if len(form) >= SHORTEST or not any(map(str.isalnum, beside)):
-                    yield start, end
-        for start, end in _joined(self._piece_spans(text)):
-            found = text[start:end]
-            is_whole = any(form in found for form in self._long)
-            if is_whole or len(found) >= _PLAIN_PIECE or not is_plain(found):
-                yield start, end
-
-    def _piece_spans(self, text: str) -> Iterator[Span]:
-        for block in filter(text.__contains__, self._blocks):
-            for place in _places(block, text):
-                for start in range(max(place - _BLOCK, 0), place + 1):
-                    if text[start : start + _PIECE] in self._pieces:
-                        yield start, start + _PIECE
-
-
 _lock = threading.RLock()
 _secrets: frozenset[str] = frozenset()
-_known = lru_cache(maxsize=1)(_Known)
 _environment_seen: dict[Any, Any] = {}
-
-
-def guard(secret: str) -> str:
-    """Masks `secret` from now on, and returns it."""
-    global _secrets
-    is_long = len(secret) >= (SHORTEST if is_plain(secret) else _SHORTEST_PASSWORD)
-    if is_long and not is_placeholder(secret) and secret not in _secrets:
-        with _lock:
-            _secrets = _secrets | {secret}
-    return secret
-
-
-def guard_variables(variables: Mapping[Any, Any]) -> None:
-    """Guards each value that is a secret by its name, and each secret inside a value."""
-    for name, value in variables.items():
-        if isinstance(name, str) and isinstance(value, str):
-            for secret in secrets_of(name, value):
-                guard(secret)
-
-
-def secrets_of(name: str, value: str) -> list[str]:
-    """The secrets in a named value, however short: all of it, or parts such as a URL's password."""
-    scheme, _, rest = (value := value.strip()).partition(" ")
-    value = rest.strip() if scheme.lower() in ("bearer", "basic", "token") and rest else value
-    if is_secret(name, value):
-        return [value]
-    return [*secrets_in(value)] if len(value) <= _LONGEST_SETTING else []
-
-
-def known_secrets() -> _Known:
-    """All that is guarded, with the environment as it is now: a tool may just have changed it."""
-    global _environment_seen
-    # The public mapping decodes every variable at each look, which is too slow for each text.
-    environment = getattr(os.environ, "_data", os.environ)
-    if environment != _environment_seen:
-        with _lock:
-            now = environment.copy()
-            guard_variables({os.fsdecode(name): os.fsdecode(text) for name, text in now.items()})
-            _environment_seen = now
-    return _known(_secrets)
 
 
 def mask(text: str) -> str:
@@ -186,6 +105,88 @@ def mask_error(error: BaseException) -> None:
     error.args = masked(error.args)
 
 
+def guard(secret: str) -> str:
+    """Masks `secret` from now on, and returns it."""
+    global _secrets
+    is_long = len(secret) >= (SHORTEST if is_plain(secret) else _SHORTEST_PASSWORD)
+    if is_long and not is_placeholder(secret) and secret not in _secrets:
+        with _lock:
+            _secrets = _secrets | {secret}
+    return secret
+
+
+def guard_variables(variables: Mapping[Any, Any]) -> None:
+    """Guards each value that is a secret by its name, and each secret inside a value."""
+    for name, value in variables.items():
+        if isinstance(name, str) and isinstance(value, str):
+            for secret in secrets_of(name, value):
+                guard(secret)
+
+
+def secrets_of(name: str, value: str) -> list[str]:
+    """The secrets in a named value, however short: all of it, or parts such as a URL's password."""
+    scheme, _, rest = (value := value.strip()).partition(" ")
+    value = rest.strip() if scheme.lower() in ("bearer", "basic", "token") and rest else value
+    if is_secret(name, value):
+        return [value]
+    return [*secrets_in(value)] if len(value) <= _LONGEST_SETTING else []
+
+
+def known_secrets() -> "_Known":
+    """All that is guarded, with the environment as it is now: a tool may just have changed it."""
+    global _environment_seen
+    # The public mapping decodes every variable at each look, which is too slow for each text.
+    environment = getattr(os.environ, "_data", os.environ)
+    if environment != _environment_seen:
+        with _lock:
+            now = environment.copy()
+            guard_variables({os.fsdecode(name): os.fsdecode(text) for name, text in now.items()})
+            _environment_seen = now
+    return _known(_secrets)
+
+
+class _Known:
+    """Secrets, in each form in which they may be written."""
+
+    def __init__(self, secrets: frozenset[str]) -> None:
+        forms = {form for secret in secrets for form in _forms(secret)}
+        long = [form for form in forms if len(form) >= _PIECE]
+        self._short = forms.difference(long)
+        self._long = set(long)
+        self._pieces = {f[at : at + _PIECE] for f in long for at in range(len(f) - _PIECE + 1)}
+        self._blocks = {
+            f[at : at + _BLOCK] for f in long for at in range(0, len(f) - _BLOCK + 1, _BLOCK)
+        }
+
+    def spans(self, text: str) -> Iterator[_Span]:
+        for form in filter(text.__contains__, self._short):
+            for start in _places(form, text):
+                end = start + len(form)
+                beside = text[max(start - 1, 0) : start] + text[end : end + 1]
+                if form.isdigit() and (
+                    _DIGIT_BEFORE.search(text[max(start - 2, 0) : start])
+                    or _DIGIT_AFTER.match(text, end)
+                ):
+                    continue  # It is part of another number.
+                if len(form) >= SHORTEST or not any(map(str.isalnum, beside)):
+                    yield start, end
+        for start, end in _joined(self._piece_spans(text)):
+            found = text[start:end]
+            is_whole = any(form in found for form in self._long)
+            if is_whole or len(found) >= _PLAIN_PIECE or not is_plain(found):
+                yield start, end
+
+    def _piece_spans(self, text: str) -> Iterator[_Span]:
+        for block in filter(text.__contains__, self._blocks):
+            for place in _places(block, text):
+                for start in range(max(place - _BLOCK, 0), place + 1):
+                    if text[start : start + _PIECE] in self._pieces:
+                        yield start, start + _PIECE
+
+
+_known = lru_cache(maxsize=1)(_Known)
+
+
 @lru_cache(maxsize=1024)
 def _forms(secret: str) -> set[str]:
     """The secret as Python, JSON, URLs, HTML, CSV and SQL write it, and as a `repr` of those."""
@@ -211,8 +212,8 @@ def _places(part: str, text: str) -> Iterator[int]:
         yield place
 
 
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    joined: list[Span] = []
+def _joined(spans: Iterable[_Span]) -> list[_Span]:
+    joined: list[_Span] = []
     for start, end in sorted(spans):
         if joined and start < joined[-1][1]:
             joined[-1] = joined[-1][0], max(end, joined[-1][1])
@@ -221,7 +222,7 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
     return joined
 
 
-def _hidden(text: str, spans: Iterable[Span]) -> str:
+def _hidden(text: str, spans: Iterable[_Span]) -> str:
     kept, at = [], 0
     for start, end in _joined(spans):
         kept.append(text[at:start])

@@ -18,6 +18,14 @@ from pydantic_core import to_jsonable_python
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core import prompts
 
+Facts = dict[str, JsonValue]
+
+_MAX_COLUMNS = 60
+_SAMPLE_SIZE = 3
+# Text columns are sampled for distinct values, in this many rows from the top.
+_SCANNED_ROWS = 2000
+_MAX_VALUE_CHARACTERS = 40
+_MAX_TEXT_CHARACTERS = 2000
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}")
 _DRAWING_LIBRARIES = ("matplotlib", "seaborn", "mpl_toolkits")
 # Fixed, so that the text does not depend on the notebook's own display options.
@@ -28,41 +36,23 @@ _PANDAS_OPTIONS = {
     "display.max_colwidth": 200,
     "display.width": 160,
 }
-MAX_COLUMNS = 60
-SAMPLE_SIZE = 3
-# Text columns are sampled for distinct values, in this many rows from the top.
-SCANNED_ROWS = 2000
-MAX_VALUE_CHARACTERS = 40
-MAX_TEXT_CHARACTERS = 2000
-
 _TYPE_NAMES = {"object": "text", "str": "text", "string": "text"}
-Facts = dict[str, JsonValue]
-
-
-def _is(value: Any, library: str, *classes: str) -> bool:
-    module = sys.modules.get(library)
-    return any(isinstance(value, getattr(module, name, ())) for name in classes)
-
-
-def is_frame(value: Any) -> bool:
-    return _is(value, "pandas", "DataFrame") or _is(value, "polars", "DataFrame", "LazyFrame")
-
-
-def column_names(frame: Any) -> list[Any]:
-    return list(frame.collect_schema() if _is(frame, "polars", "LazyFrame") else frame.columns)
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = _BRIEF.maxfrozenset = 20
+_BRIEF.maxstring = _BRIEF.maxother = 200
 
 
 def facts_about(value: Any, *, samples: bool) -> tuple[Facts, bool]:
     """The kind, true shape, columns and a few `samples`; and whether its "value" is only a part."""
     if _is(value, "polars", "LazyFrame"):
         schema = value.collect_schema()
-        first = [*schema.items()][:MAX_COLUMNS]
+        first = [*schema.items()][:_MAX_COLUMNS]
         typed: list[JsonValue] = [[mask(name), _type_name(kind, samples)] for name, kind in first]
         return {"kind": "polars LazyFrame", "shape": [None, len(schema)], "columns": typed}, False
     if is_frame(value) or _is(value, "pandas", "Series") or _is(value, "polars", "Series"):
         return _table_facts(value, samples), False
     if _is(value, "numpy", "ndarray"):
-        head = [_sampled(item) for item in value.flat[: 2 * SAMPLE_SIZE]]
+        head = [_sampled(item) for item in value.flat[: 2 * _SAMPLE_SIZE]]
         shape: Facts = {"kind": "NumPy array", "shape": [*value.shape], "dtype": str(value.dtype)}
         return ({**shape, "values": head} if samples else shape), False
     return _object_facts(value, samples)
@@ -70,12 +60,10 @@ def facts_about(value: Any, *, samples: bool) -> tuple[Facts, bool]:
 
 def _table_facts(table: Any, samples: bool) -> Facts:
     is_pandas = _is(table, "pandas", "DataFrame", "Series")
-    library, kind = (
-        "pandas" if is_pandas else "polars",
-        "DataFrame" if is_frame(table) else "Series",
-    )
-    top = (table if is_frame(table) else table.to_frame()).head(SCANNED_ROWS)
-    count = min(top.shape[1], MAX_COLUMNS)
+    library = "pandas" if is_pandas else "polars"
+    kind = "DataFrame" if is_frame(table) else "Series"
+    top = (table if is_frame(table) else table.to_frame()).head(_SCANNED_ROWS)
+    count = min(top.shape[1], _MAX_COLUMNS)
     columns = [top.iloc[:, i] if is_pandas else top.to_series(i) for i in range(count)]
     facts: Facts = {
         "kind": f"{library} {kind}",
@@ -90,15 +78,30 @@ def _table_facts(table: Any, samples: bool) -> Facts:
     return facts
 
 
+def _object_facts(value: Any, samples: bool) -> tuple[Facts, bool]:
+    facts: Facts = {"kind": type(value).__name__}
+    is_container = isinstance(value, list | tuple | dict | set | frozenset)
+    if is_container or isinstance(value, str):
+        facts["length"] = len(value)
+    is_plain = isinstance(value, str | int | float | date) or _is(value, "numpy", "generic")
+    # Other objects may compute or fetch to show themselves, so only their type is told.
+    if not samples or not (is_container or is_plain):
+        return facts, False
+    text = without_addresses(_BRIEF.repr(value)) if is_container else as_text(value)
+    facts["value"] = _sampled(text, _MAX_TEXT_CHARACTERS)
+    # The dots are how `reprlib` and NumPy mark what they leave out.
+    return facts, len(text) > _MAX_TEXT_CHARACTERS or (is_container and "..." in text)
+
+
 def _sample(column: Any) -> JsonValue:
     """The first distinct values, which for a text column show the model how they are spelled."""
     items = column.to_list()
     if all(type(item) is str for item in items):
         items = [*dict.fromkeys(items)]
-    return [*dict.fromkeys(_sampled(item) for item in items[: 10 * SAMPLE_SIZE])][:SAMPLE_SIZE]
+    return [*dict.fromkeys(_sampled(item) for item in items[: 10 * _SAMPLE_SIZE])][:_SAMPLE_SIZE]
 
 
-def _sampled(item: Any, limit: int = MAX_VALUE_CHARACTERS) -> JsonValue:
+def _sampled(item: Any, limit: int = _MAX_VALUE_CHARACTERS) -> JsonValue:
     if _is(item, "numpy", "number", "bool_"):
         item = item.item()
     if isinstance(item, float):
@@ -120,32 +123,7 @@ def _type_name(dtype: Any, samples: bool) -> str:
     name = mask(str(dtype)).lower()
     if not samples and "enum(" in name:  # polars spells out the values, in a list or struct too.
         name = name.partition("(")[0]
-    return _TYPE_NAMES.get(name, name[:MAX_VALUE_CHARACTERS])
-
-
-def _object_facts(value: Any, samples: bool) -> tuple[Facts, bool]:
-    facts: Facts = {"kind": type(value).__name__}
-    is_container = isinstance(value, list | tuple | dict | set | frozenset)
-    if is_container or isinstance(value, str):
-        facts["length"] = len(value)
-    is_plain = isinstance(value, str | int | float | date) or _is(value, "numpy", "generic")
-    # Other objects may compute or fetch to show themselves, so only their type is told.
-    if not samples or not (is_container or is_plain):
-        return facts, False
-    text = without_addresses(_BRIEF.repr(value)) if is_container else as_text(value)
-    facts["value"] = _sampled(text, MAX_TEXT_CHARACTERS)
-    # The dots are how `reprlib` and NumPy mark what they leave out.
-    return facts, len(text) > MAX_TEXT_CHARACTERS or (is_container and "..." in text)
-
-
-_BRIEF = reprlib.Repr()
-_BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = _BRIEF.maxfrozenset = 20
-_BRIEF.maxstring = _BRIEF.maxother = 200
-
-
-def without_addresses(text: str) -> str:
-    """Memory addresses tell a model nothing, and would make equal runs look different."""
-    return _ADDRESS.sub("", text)
+    return _TYPE_NAMES.get(name, name[:_MAX_VALUE_CHARACTERS])
 
 
 def as_text(value: Any) -> str:
@@ -192,3 +170,21 @@ def is_drawing(value: Any) -> bool:
     elif type(value) in (list, tuple) and value:
         return is_drawing(value[-1])
     return type(value).__module__.startswith(_DRAWING_LIBRARIES)
+
+
+def is_frame(value: Any) -> bool:
+    return _is(value, "pandas", "DataFrame") or _is(value, "polars", "DataFrame", "LazyFrame")
+
+
+def column_names(frame: Any) -> list[Any]:
+    return list(frame.collect_schema() if _is(frame, "polars", "LazyFrame") else frame.columns)
+
+
+def without_addresses(text: str) -> str:
+    """Memory addresses tell a model nothing, and would make equal runs look different."""
+    return _ADDRESS.sub("", text)
+
+
+def _is(value: Any, library: str, *classes: str) -> bool:
+    module = sys.modules.get(library)
+    return any(isinstance(value, getattr(module, name, ())) for name in classes)

@@ -12,11 +12,11 @@ from yaml.scanner import ScannerError
 
 from paladin_nb.core.errors import ConfigurationError, did_you_mean, nearest_name
 
-_KEPT = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
-_MAX_BRACKETS = 50
 T = TypeVar("T")
 
-MAX_BYTES = 1_000_000
+_MAX_BYTES = 1_000_000
+_MAX_BRACKETS = 50
+_KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 _KINDS: dict[type, str] = {
     str: "text",
     int: "a whole number",
@@ -24,6 +24,33 @@ _KINDS: dict[type, str] = {
     list: "a list",
     dict: "a section with keys",
 }
+
+
+def read_definition(path: Path) -> Section:
+    """The file's one document. Only plain data is built, whatever tags the file has."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise ConfigurationError(f"{path.name} is over the limit of {_MAX_BYTES:,} bytes.")
+        data = yaml.load(content, _PlainLoader)
+    except OSError as error:
+        raise ConfigurationError(f"{path} cannot be read: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        reason = ", ".join(filter(None, (error.context, error.problem)))
+        raise ConfigurationError(f"{path.name}{line}: this is not plain YAML: {reason}.") from None
+    except yaml.YAMLError:
+        raise ConfigurationError(f"{path.name} is not plain text. Save it as UTF-8.") from None
+    except (ValueError, KeyError, AttributeError):
+        raise ConfigurationError(
+            f"{path.name} has a value that cannot be read as its tag says."
+        ) from None
+    except RecursionError:
+        raise ConfigurationError(f"{path.name} is nested too deeply.") from None
+    if not isinstance(data, dict):
+        raise ConfigurationError(f"{path.name} defines nothing. It needs keys such as name.")
+    return Section(data, path)
 
 
 class Section:
@@ -104,38 +131,11 @@ class Section:
         return value
 
 
-def read_definition(path: Path) -> Section:
-    """The file's one document. Only plain data is built, whatever tags the file has."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ConfigurationError(f"{path.name} is over the limit of {MAX_BYTES:,} bytes.")
-        data = yaml.load(content, PlainLoader)
-    except OSError as error:
-        raise ConfigurationError(f"{path} cannot be read: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        reason = ", ".join(filter(None, (error.context, error.problem)))
-        raise ConfigurationError(f"{path.name}{line}: this is not plain YAML: {reason}.") from None
-    except yaml.YAMLError:
-        raise ConfigurationError(f"{path.name} is not plain text. Save it as UTF-8.") from None
-    except (ValueError, KeyError, AttributeError):
-        raise ConfigurationError(
-            f"{path.name} has a value that cannot be read as its tag says."
-        ) from None
-    except RecursionError:
-        raise ConfigurationError(f"{path.name} is nested too deeply.") from None
-    if not isinstance(data, dict):
-        raise ConfigurationError(f"{path.name} defines nothing. It needs keys such as name.")
-    return Section(data, path)
-
-
-class PlainLoader(yaml.SafeLoader):
+class _PlainLoader(yaml.SafeLoader):
     """Reads scalars as text, so a stop word NO is not False and a model 4.10 is not 4.1."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        first: [(tag, pattern) for tag, pattern in resolvers if tag in _KEPT]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag in _KEPT_TAGS]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
@@ -144,11 +144,10 @@ class PlainLoader(yaml.SafeLoader):
         node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.tag not in _KEPT:
+            if isinstance(key, yaml.ScalarNode) and key.tag not in _KEPT_TAGS:
                 if key.value in seen:
-                    raise ConstructorError(
-                        None, None, f"{key.value} is given twice", key.start_mark
-                    )
+                    problem = f"{key.value} is given twice"
+                    raise ConstructorError(None, None, problem, key.start_mark)
                 seen.add(key.value)
         return node
 

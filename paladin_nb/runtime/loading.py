@@ -58,7 +58,7 @@ class _Loader:
         if self._members > MAX_MEMBERS:
             raise section.error(f"a team may have at most {MAX_MEMBERS:,} members.")
         if "file" in section:
-            return self.file(_beside(section, "file"), depth)
+            return self.file(_member_file(section), depth)
         inner = section.section("inline") if "inline" in section else section
         return self._definition(inner, depth)
 
@@ -94,6 +94,13 @@ class _Loader:
         campaign = _built(section, Campaign, members=members, edges=edges, **options)
         _check_start(section, campaign)
         return campaign
+
+
+def _member_file(section: Section) -> Path:
+    """Taken from the folder of the file that names it, or else from the current one."""
+    path = Path(section.require("file", str).replace("\\", "/")).expanduser()
+    beside = section.file.parent / path
+    return path if path.exists() and not beside.exists() else beside
 
 
 def _check_start(section: Section, campaign: Campaign) -> None:
@@ -175,13 +182,6 @@ def _server(section: Section) -> Any:
         return _built(section, McpServer, name=name, command=command, confirm_start=True)
     url = section.require("url" if "url" in section else "endpoint", str)
     return _built(section, McpServer, name=name, url=url, confirm_start=True)
-
-
-def _beside(section: Section, key: str) -> Path:
-    """A path in a file, taken from that file's folder or else from the current one."""
-    path = Path(section.require(key, str).replace("\\", "/")).expanduser()
-    beside = section.file.parent / path
-    return path if path.exists() and not beside.exists() else beside
 
 
 def _built(section: Section, make: Callable[..., T], **options: Any) -> T:
