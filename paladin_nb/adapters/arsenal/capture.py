@@ -20,7 +20,7 @@ from paladin_nb.core.errors import RunHalted
 from paladin_nb.core.messages import Image
 from paladin_nb.core.tools import ArmamentResult, leave_result, not_run, shorten, stopped
 
-MAX_PRINTED = 1_000_000
+_MAX_PRINTED = 1_000_000
 
 current_capture: ContextVar["Capture | None"] = ContextVar("paladin_capture", default=None)
 
@@ -41,7 +41,7 @@ class Capture:
 
     def write(self, stream: str, text: str) -> None:
         buffer = self.stdout if stream == "stdout" else self.stderr
-        kept = text[: max(MAX_PRINTED - buffer.tell(), 0)]
+        kept = text[: max(_MAX_PRINTED - buffer.tell(), 0)]
         self.dropped += len(text) - buffer.write(kept)
 
     def show(self, image: Image) -> None:
@@ -64,16 +64,14 @@ class Capture:
         # Progress bars and logs go to stderr. They differ on every run, so they are only hints.
         log = shorten(self.stderr.getvalue().strip(), 1000)
         more = prompts.MORE_PRINTED.format(count=self.dropped) if self.dropped else ""
-        return result.model_copy(
-            update={
-                "printed": without_addresses(self.stdout.getvalue()),
-                "images": tuple(self.images),
-                "hints": tuple(dict.fromkeys(filter(None, [log, more, *self.hints]))),
-                "completed_code": ""
-                if result.success
-                else "\n".join(map(ast.unparse, self.completed)),
-            }
-        )
+        completed = [] if result.success else self.completed
+        added = {
+            "printed": without_addresses(self.stdout.getvalue()),
+            "images": tuple(self.images),
+            "hints": tuple(dict.fromkeys(filter(None, [log, more, *self.hints]))),
+            "completed_code": "\n".join(map(ast.unparse, completed)),
+        }
+        return result.model_copy(update=added)
 
 
 @contextmanager
@@ -90,8 +88,65 @@ def open_capture(call_id: UUID) -> Iterator[Capture]:
         _WARNINGS.leave(capture)
 
 
+@contextmanager
+def capturing_prints(capture: Capture) -> Iterator[None]:
+    """Captures the prints and the warnings of this thread or task alone."""
+    token, capture.has_begun = current_capture.set(capture), True
+    try:
+        _PRINTS.enter(capture)
+        _WARNINGS.enter(capture)
+        _route_prints()  # For each call, since the user may have redirected them meanwhile.
+        # This also makes a warning that an earlier call gave show again.
+        warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
+        yield
+    finally:
+        _WARNINGS.leave(capture)
+        _PRINTS.leave(capture)
+        current_capture.reset(token)
+
+
+@contextmanager
+def capturing_all(capture: Capture) -> Iterator[None]:
+    """Captures new matplotlib figures too. For the caller's thread only."""
+    earlier = set(_figure_numbers())
+    with capturing_prints(capture):
+        try:
+            yield
+        finally:
+            for number in _figure_numbers():
+                if number not in earlier:
+                    _take_figure(number, capture)
+
+
+@contextmanager
+def not_capturing() -> Iterator[None]:
+    """Lets a view draw, and ask, from inside a tool that started a run."""
+    token = current_capture.set(None)
+    try:
+        yield
+    finally:
+        current_capture.reset(token)
+
+
 def describe_error(error: BaseException) -> str:
     return without_addresses(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+def _figure_numbers() -> list[int]:
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    return list(pyplot.get_fignums()) if pyplot else []
+
+
+def _take_figure(number: int, capture: Capture) -> None:
+    pyplot = sys.modules["matplotlib.pyplot"]
+    figure = pyplot.figure(number)
+    try:
+        if figure.axes:
+            capture.show(figure_image(figure))
+    except Exception as error:
+        capture.hints.append(f"A figure could not be drawn. {describe_error(error)}")
+    finally:
+        pyplot.close(figure)
 
 
 class _Shared:
@@ -166,60 +221,3 @@ def _routing_warnings() -> Iterator[None]:
 
 
 _PRINTS, _WARNINGS = _Shared(_removing_routers), _Shared(_routing_warnings)
-
-
-@contextmanager
-def capturing_prints(capture: Capture) -> Iterator[None]:
-    """Captures the prints and the warnings of this thread or task alone."""
-    token, capture.has_begun = current_capture.set(capture), True
-    try:
-        _PRINTS.enter(capture)
-        _WARNINGS.enter(capture)
-        _route_prints()  # For each call, since the user may have redirected them meanwhile.
-        # This also makes a warning that an earlier call gave show again.
-        warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
-        yield
-    finally:
-        _WARNINGS.leave(capture)
-        _PRINTS.leave(capture)
-        current_capture.reset(token)
-
-
-@contextmanager
-def not_capturing() -> Iterator[None]:
-    """Lets a view draw, and ask, from inside a tool that started a run."""
-    token = current_capture.set(None)
-    try:
-        yield
-    finally:
-        current_capture.reset(token)
-
-
-@contextmanager
-def capturing_all(capture: Capture) -> Iterator[None]:
-    """Captures new matplotlib figures too. For the caller's thread only."""
-    earlier = set(_figure_numbers())
-    with capturing_prints(capture):
-        try:
-            yield
-        finally:
-            for number in _figure_numbers():
-                if number not in earlier:
-                    _take_figure(number, capture)
-
-
-def _figure_numbers() -> list[int]:
-    pyplot = sys.modules.get("matplotlib.pyplot")
-    return list(pyplot.get_fignums()) if pyplot else []
-
-
-def _take_figure(number: int, capture: Capture) -> None:
-    pyplot = sys.modules["matplotlib.pyplot"]
-    figure = pyplot.figure(number)
-    try:
-        if figure.axes:
-            capture.show(figure_image(figure))
-    except Exception as error:
-        capture.hints.append(f"A figure could not be drawn. {describe_error(error)}")
-    finally:
-        pyplot.close(figure)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, cast
@@ -54,7 +54,7 @@ def function_tool(function: Callable[..., Any], runner: ToolRunner) -> Tool:
 
     async def run(call: ArmamentCall) -> ArmamentResult:
         with open_capture(call.call_id) as capture:
-            begun = _Call(function, signature, call, capture)
+            begun = _Call(function, signature, call.arguments, capture)
             if inspect.iscoroutinefunction(function):
                 return await runner.on_loop(begun.awaited)
             if options.threaded:
@@ -66,7 +66,7 @@ def function_tool(function: Callable[..., Any], runner: ToolRunner) -> Tool:
     in_order = not (options.threaded or inspect.iscoroutinefunction(inspect.unwrap(function)))
     tool = Tool(signature.armament, run, options.timeout, options.approve, options.replay, in_order)
     if options.replay == "record" and signature.bound:
-        return replace(tool, bound=without_secrets(as_json(signature.bound)))
+        return replace(tool, bound=_without_secrets(as_json(signature.bound)))
     return tool
 
 
@@ -77,66 +77,60 @@ def _options(function: Callable[..., Any]) -> ToolOptions:
     return _options(function.func) if isinstance(function, partial) else ToolOptions()
 
 
+@dataclass
 class _Call:
     """One call. Even its arguments are converted off the I/O loop, since validators are code."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        signature: Signature,
-        call: ArmamentCall,
-        capture: Capture,
-    ) -> None:
-        self._function, self._capture = function, capture
-        self._convert = partial(signature.convert, call.arguments)
-        self._pending: Awaitable[Any] | None = None
+    function: Callable[..., Any]
+    signature: Signature
+    arguments: dict[str, Any]
+    capture: Capture
+    pending: Any = None
+    output: Any = None
+    error: str | None = None
 
     def called(
         self, capturing: Callable[[Capture], AbstractContextManager[None]]
     ) -> ArmamentResult | None:
         """None if the function returned something that is still to be `awaited`."""
-        positional, named = self._convert()
-        output = error = None
-        with capturing(self._capture):
-            try:
-                if inspect.isawaitable(value := self._function(*positional, **named)):
-                    self._pending = value
-                    return None
-                output = self._output(value)
-            except RunHalted:
-                raise
-            except (Exception, SystemExit) as raised:
-                error = describe_error(raised)
-        return self._capture.finish(output, error)
+        positional, named = self.signature.convert(self.arguments)
+        with capturing(self.capture), self._keeping_error():
+            if inspect.isawaitable(value := self.function(*positional, **named)):
+                self.pending = value
+                return None
+            self._keep_output(value)
+        return self.capture.finish(self.output, self.error)
 
     async def awaited(self) -> ArmamentResult:
-        if self._pending is None and (result := self.called(capturing_prints)):
+        if self.pending is None and (result := self.called(capturing_prints)):
             return result
-        value: Any = self._pending
-        output = error = None
-        with capturing_prints(self._capture):
+        value = self.pending
+        with capturing_prints(self.capture), self._keeping_error():
             try:
                 while inspect.isawaitable(value):
                     value = await value
-                output = self._output(value)
-            except RunHalted:
-                raise
-            except (Exception, SystemExit, asyncio.CancelledError) as raised:
+                self._keep_output(value)
+            except asyncio.CancelledError as raised:
                 # What the function waits for may be cancelled while the call itself is not.
-                task = asyncio.current_task()
-                if isinstance(raised, asyncio.CancelledError) and task and task.cancelling():
+                if (task := asyncio.current_task()) and task.cancelling():
                     raise
-                error = describe_error(raised)
-        return self._capture.finish(output, error)
+                self.error = describe_error(raised)
+        return self.capture.finish(self.output, self.error)
 
-    def _output(self, value: Any) -> Any:
+    def _keep_output(self, value: Any) -> None:
         output = None if is_drawing(value) else as_json(value)
-        self._capture.hints += abridgement(value, output)
-        return output
+        self.capture.hints += abridgement(value, output)
+        self.output = output
 
-
-class _Schema(PlainSchema):
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+    @contextmanager
+    def _keeping_error(self) -> Iterator[None]:
+        """What the function raises is its result, unless it halts the run."""
+        try:
+            yield
+        except RunHalted:
+            raise
+        except (Exception, SystemExit) as raised:
+            self.error = describe_error(raised)
 
 
 class Signature:
@@ -188,7 +182,7 @@ class Signature:
         for part in (schema, *schema.get("$defs", {}).values()):
             for name, field in part.get("properties", {}).items():
                 if "default" in field:
-                    field["default"] = without_secrets(field["default"], name)
+                    field["default"] = _without_secrets(field["default"], name)
         return schema
 
     def convert(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -217,17 +211,11 @@ class Signature:
         return MASK in str(default) and value == default
 
 
-def without_secrets(value: Any, name: str = "") -> Any:
-    """A JSON value in which a secret is hidden by its name too. It is masked from now on."""
-    if isinstance(value, dict):
-        return {key: without_secrets(item, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [without_secrets(item, name) for item in value]
-    if not isinstance(value, str):
-        return value
-    guard_variables({name: value})
-    hidden = mask(value)
-    return MASK if hidden == value and secrets_of(name, value) else hidden
+signature_of = lru_cache(maxsize=1024)(Signature)
+
+
+class _Schema(PlainSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
 
 def _bindings(function: Any) -> Iterator[tuple[str, Any]]:
@@ -250,4 +238,14 @@ def _field(parameter: inspect.Parameter, note: str | None) -> tuple[Any, Any]:
     return annotation, Field(default, alias=parameter.name, **described)
 
 
-signature_of = lru_cache(maxsize=1024)(Signature)
+def _without_secrets(value: Any, name: str = "") -> Any:
+    """A JSON value in which a secret is hidden by its name too. It is masked from now on."""
+    if isinstance(value, dict):
+        return {key: _without_secrets(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(item, name) for item in value]
+    if not isinstance(value, str):
+        return value
+    guard_variables({name: value})
+    hidden = mask(value)
+    return MASK if hidden == value and secrets_of(name, value) else hidden

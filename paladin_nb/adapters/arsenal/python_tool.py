@@ -33,7 +33,7 @@ from paladin_nb.core.tools import (
     shorten,
 )
 
-CODE_FILE = "<agent code>"
+_CODE_FILE = "<agent code>"
 ARMAMENT = Armament(
     name=PYTHON_TOOL,
     description=prompts.PYTHON,
@@ -77,7 +77,8 @@ class PythonTool:
                 raise
             except (Exception, SystemExit) as raised:
                 error = describe_error(raised)
-                capture.hints += hints_for(raised, code, self._namespace)
+                capture.hints += _failed_line(raised, code)
+                capture.hints += _suggestion(raised, code, self._namespace)
             finally:
                 capture.hints += self._note_rebinding(before)
         result = capture.finish(output, error)
@@ -85,8 +86,8 @@ class PythonTool:
 
     def _evaluate(self, code: str, capture: Capture) -> str | None:
         """The last expression's value. Small models end on `x = ...`, so that counts as one."""
-        module = ast.parse(code, CODE_FILE)
-        compile(module, CODE_FILE, "exec")  # Finds every syntax error before anything runs.
+        module = ast.parse(code, _CODE_FILE)
+        compile(module, _CODE_FILE, "exec")  # Finds every syntax error before anything runs.
         value = None
         for statement in module.body:
             value = self._execute(statement)
@@ -99,10 +100,9 @@ class PythonTool:
 
     def _execute(self, statement: ast.stmt) -> Any:
         if isinstance(statement, ast.Expr):
-            return eval(
-                compile(ast.Expression(statement.value), CODE_FILE, "eval"), self._namespace
-            )
-        exec(compile(ast.Module([statement], []), CODE_FILE, "exec"), self._namespace)
+            expression = ast.Expression(statement.value)
+            return eval(compile(expression, _CODE_FILE, "eval"), self._namespace)
+        exec(compile(ast.Module([statement], []), _CODE_FILE, "exec"), self._namespace)
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)]):
                 return self._namespace.get(name)
@@ -125,17 +125,13 @@ class PythonTool:
 @contextmanager
 def _unattended(namespace: dict[str, Any]) -> Iterator[None]:
     """Keeps the code from waiting for a keyboard, and from ending the kernel with `exit()`."""
+    swaps: list[tuple[dict[str, Any], str, Any]] = [
+        (vars(builtins), "input", _refusing(builtins.input)),
+        (vars(getpass), "getpass", _refusing(getpass.getpass)),
+    ]
+    for place in (namespace, vars(builtins)):
+        swaps += [(place, name, sys.exit) for name in ("exit", "quit") if name in place]
     with ExitStack() as stack:
-        swaps: list[tuple[dict[str, Any], str, Any]] = [
-            (vars(builtins), "input", _refusing(builtins.input)),
-            (vars(getpass), "getpass", _refusing(getpass.getpass)),
-            *((namespace, name, sys.exit) for name in ("exit", "quit") if name in namespace),
-            *(
-                (vars(builtins), name, sys.exit)
-                for name in ("exit", "quit")
-                if name in vars(builtins)
-            ),
-        ]
         for place, name, substitute in swaps:
             stack.callback(place.__setitem__, name, place[name])
             place[name] = substitute
@@ -151,30 +147,22 @@ def _refusing(ask: Callable[..., str]) -> Callable[..., str]:
     return guarded
 
 
-def hints_for(error: BaseException, code: str, namespace: dict[str, Any]) -> list[str]:
-    """The line that failed, and what the namespace suggests was meant."""
-    frames = {
-        name: value for name, value in namespace.items() if name[:1] != "_" and is_frame(value)
-    }
-    return _failed_line(error, code) + _suggestion(error, code, namespace, frames)
-
-
 def _failed_line(error: BaseException, code: str) -> list[str]:
     lines = code.split("\n")
     steps = traceback.walk_tb(error.__traceback__)
-    numbers = [number for frame, number in steps if frame.f_code.co_filename == CODE_FILE]
+    numbers = [number for frame, number in steps if frame.f_code.co_filename == _CODE_FILE]
     if len(lines) == 1 or not numbers or not 0 < numbers[0] <= len(lines):
         return []
     return [prompts.FAILED_LINE.format(number=numbers[0], line=lines[numbers[0] - 1].strip()[:200])]
 
 
-def _suggestion(
-    error: BaseException, code: str, namespace: dict[str, Any], frames: dict[str, Any]
-) -> list[str]:
+def _suggestion(error: BaseException, code: str, namespace: dict[str, Any]) -> list[str]:
+    """What the namespace suggests was meant."""
+    public = [name for name in namespace if name[:1] != "_"]
+    frames = {name: namespace[name] for name in public if is_frame(namespace[name])}
     if isinstance(error, FileNotFoundError) and frames:
         return [prompts.ALREADY_LOADED.format(variables=", ".join(f"`{n}`" for n in [*frames][:5]))]
     if isinstance(error, NameError) and error.name:
-        public = [name for name in namespace if name[:1] != "_"]
         nearest = difflib.get_close_matches(error.name, public, n=1, cutoff=0.75)
         guesses = nearest or ([*frames][:1] if error.name in ("df", "data") else [])
         return [prompts.NEAREST_VARIABLE.format(variable=name) for name in guesses]

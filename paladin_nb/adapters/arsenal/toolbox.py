@@ -101,7 +101,6 @@ class Toolbox:
         intercept: Intercept = lambda tool, call, make: make(tool),
     ) -> None:
         self._members, self._approve, self._intercept = members, approve, intercept
-        self._sources = [member for member in members if not isinstance(member, Tool)]
         self._tools = _by_name([member for member in members if isinstance(member, Tool)])
         self._order = asyncio.Lock()
 
@@ -110,14 +109,15 @@ class Toolbox:
         return [tool.armament for tool in self._tools.values()]
 
     def validate_call(self, call: ArmamentCall) -> None:
-        if (tool := self._find(call.tool_name)) is None:
-            hint = did_you_mean(call.tool_name, self._tools)
-            raise ToolNotFound(prompts.NO_SUCH_TOOL.format(name=call.tool_name[:100], hint=hint))
-        check_arguments(tool.armament, call.arguments)
+        self._tool_for(call)
 
     async def invoke(self, call: ArmamentCall) -> ArmamentResult:
         try:
-            return await self._invoke(call)
+            if self._find(call.tool_name) is None:
+                await self._ask_sources(refresh=True)
+            tool = self._tool_for(call)
+            async with self._order if tool.in_order else nullcontext():
+                return await self._intercept(tool, call, partial(self._make, call=call))
         except (asyncio.CancelledError, RunHalted) as error:
             leave_result(error, result_left(error, call.call_id) or not_run(call.call_id))
             raise
@@ -125,14 +125,13 @@ class Toolbox:
             mask_error(error)
             raise
 
-    async def _invoke(self, call: ArmamentCall) -> ArmamentResult:
-        if self._find(call.tool_name) is None:
-            await self._ask_sources(refresh=True)
-        self.validate_call(call)
-        tool = self._find(call.tool_name)
-        assert tool is not None
-        async with self._order if tool.in_order else nullcontext():
-            return await self._intercept(tool, call, partial(self._make, call=call))
+    def _tool_for(self, call: ArmamentCall) -> Tool:
+        """Raises unless the tool exists and the arguments fit it."""
+        if (tool := self._find(call.tool_name)) is None:
+            hint = did_you_mean(call.tool_name, self._tools)
+            raise ToolNotFound(prompts.NO_SUCH_TOOL.format(name=call.tool_name[:100], hint=hint))
+        _check_arguments(tool.armament, call.arguments)
+        return tool
 
     def _find(self, name: str) -> Tool | None:
         if tool := self._tools.get(name):
@@ -146,13 +145,10 @@ class Toolbox:
         return meant[0] if len(meant) == 1 else None
 
     async def _ask_sources(self, *, refresh: bool = False) -> None:
-        if self._sources:
-            tools: list[Tool] = []
-            for member in self._members:
-                tools += (
-                    [member] if isinstance(member, Tool) else await member.tools(refresh=refresh)
-                )
-            self._tools = _by_name(tools)
+        tools: list[Tool] = []
+        for member in self._members:
+            tools += [member] if isinstance(member, Tool) else await member.tools(refresh=refresh)
+        self._tools = _by_name(tools)
 
     async def _make(self, tool: Tool, call: ArmamentCall) -> ArmamentResult:
         if tool.approve:
@@ -207,7 +203,7 @@ def check_armament(armament: Armament) -> None:
     _validator_of(armament)
 
 
-def check_arguments(armament: Armament, arguments: dict[str, Any]) -> None:
+def _check_arguments(armament: Armament, arguments: dict[str, Any]) -> None:
     """Raises `InvalidArguments`, saying what is wrong, unless the arguments fit the tool."""
     if missing := [name for name in armament.required_params if name not in arguments]:
         raise InvalidArguments(f"{armament.name} needs a value for {', '.join(missing)}.")

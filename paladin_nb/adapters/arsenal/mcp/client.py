@@ -1,4 +1,4 @@
-"""One connection to a server, from its handshake to its end. It is never reopened."""
+"""One session with a server, from its handshake to its end. It is never reopened."""
 
 import asyncio
 import contextvars
@@ -53,12 +53,13 @@ class McpClient:
         on_end: Callable[["McpClient"], None],
     ) -> None:
         self._server, self._on_change = server, on_change
+        self._patience = max(server.timeout, START_SECONDS)
         self._transports = transports_for(server, lookup)
         self.transport = self._transports[0]
         self.failure: ArsenalError | None = None
         self.is_usable = True
         self._client: Client | None = None
-        self._filter = DropMalformedTools()
+        self._filter = _DropMalformedTools()
         self._requests = 0
         self._settled, self._stop = asyncio.Event(), asyncio.Event()
         self._scope = anyio.CancelScope()
@@ -144,10 +145,6 @@ class McpClient:
             if not self.is_usable:
                 self.retire()
 
-    @property
-    def _patience(self) -> float:
-        return max(self._server.timeout, START_SECONDS)
-
     def _end(self) -> None:
         if self._stop.is_set():
             return
@@ -173,15 +170,16 @@ class McpClient:
         for transport in self._transports:
             self.transport = transport
             try:
-                return await self._hold(transport)
+                await self._hold(transport)
+                return
             except Exception as error:
                 if self._client is not None:
-                    return None
-                if self.failure is None or self.transport.status not in _WRONG_TRANSPORT:
-                    self.failure = start_failure(self._server, self.transport, error)
-                if self.transport.status not in _WRONG_TRANSPORT:
-                    return None
-        return None
+                    return
+                is_wrong_kind = transport.status in _WRONG_TRANSPORT
+                if self.failure is None or not is_wrong_kind:
+                    self.failure = start_failure(self._server, transport, error)
+                if not is_wrong_kind:
+                    return
 
     async def _hold(self, transport: Transport) -> None:
         client = Client(
@@ -226,14 +224,7 @@ class McpClient:
             task_status.started()
 
 
-def _version() -> str:
-    try:
-        return version("paladin_nb")
-    except PackageNotFoundError:
-        return "0"
-
-
-class DropMalformedTools:
+class _DropMalformedTools:
     """A middleware for the SDK's client. `dropped` holds a reason for each tool's name."""
 
     def __init__(self) -> None:
@@ -270,3 +261,10 @@ def _describes_object(schema: dict[str, Any]) -> bool:
         and all(isinstance(each, dict | bool) for each in properties.values())
         and all(isinstance(each, str) for each in required)
     )
+
+
+def _version() -> str:
+    try:
+        return version("paladin_nb")
+    except PackageNotFoundError:
+        return "0"

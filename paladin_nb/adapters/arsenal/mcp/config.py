@@ -13,13 +13,14 @@ from paladin_nb.adapters.arsenal.mcp.server import (
     REFERENCE,
     SOURCE_PREFIX,
     McpServer,
+    is_option_value,
     reference,
 )
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.tools import Armament
 
-MAX_MEGABYTES = 10
+_MAX_MEGABYTES = 10
 # Editors allow comments and trailing commas. Strings are matched so that they are left alone.
 # One that is never closed is matched too, and left for the JSON parser to name.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
@@ -32,6 +33,17 @@ _DENY_KEYS = (
     *("denytools", "deniedtools", "disallowedtools", "blockedtools"),
 )
 _FILTER_KEYS = ("tools", "toolfilter", "toolconfiguration")
+
+_ORIGIN_VERSION = 1
+_ORIGIN_FIELDS = (
+    *("command", "url", "env", "headers", "cwd", "timeout", "legacy", "replay"),
+    *("allow_tools", "deny_tools"),
+)
+_ONLY_A_VARIABLE = re.compile(r"((Bearer|Basic|Token) )?\$\{[\w:]+\}", re.IGNORECASE)
+# Wider than what is masked: a false alarm here only keeps a server from being shared.
+_LIKE_A_SECRET = re.compile(r"auth|cookie|credential|key|pass|secret|token|[_-]pat$", re.IGNORECASE)
+_URL_EXTRAS = re.compile(r"\A[^/]*@|[?#]")
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)["']?\s*+[=:]""")
 
 
 def read_servers(file: str | os.PathLike[str]) -> list[McpServer]:
@@ -54,8 +66,8 @@ def read_servers(file: str | os.PathLike[str]) -> list[McpServer]:
 
 def _read_json(path: Path) -> Any:
     try:
-        if path.stat().st_size > MAX_MEGABYTES * 2**20:
-            raise ConfigurationError(f"{path} is over {MAX_MEGABYTES} MB. Is it the right file?")
+        if path.stat().st_size > _MAX_MEGABYTES * 2**20:
+            raise ConfigurationError(f"{path} is over {_MAX_MEGABYTES} MB. Is it the right file?")
         text = path.read_text(encoding="utf-8-sig")
         for pattern in (_COMMENT, _TRAILING_COMMA):
             text = pattern.sub(lambda found: found[1] or re.sub(r".", " ", found[0]), text)
@@ -104,7 +116,8 @@ def _server(label: str, entry: dict[str, Any], path: Path) -> McpServer:
     folder = path.absolute().parent
     workspace = folder.parent if folder.name.startswith(".") else folder
     for variable, value in {"workspaceFolder": workspace, "userHome": Path.home()}.items():
-        entry = json.loads(json.dumps(entry).replace(f"${{{variable}}}", _in_json(value)))
+        escaped = json.dumps(str(value))[1:-1]
+        entry = json.loads(json.dumps(entry).replace(reference(variable), escaped))
     try:
         return McpServer(
             name,
@@ -117,6 +130,17 @@ def _server(label: str, entry: dict[str, Any], path: Path) -> McpServer:
         )
     except ConfigurationError as error:
         raise ConfigurationError(f"{path}: {error}") from None
+
+
+def _command(name: str, entry: dict[str, Any]) -> Any:
+    command, arguments = entry.get("command"), entry.get("args")
+    if not isinstance(arguments, list | None):
+        raise ConfigurationError(f'MCP server {name}: "args" must be a list of words.')
+    if isinstance(command, list):
+        return [*command, *(arguments or ())]
+    # With no "args", some editors take a whole command line.
+    is_one_word = arguments or (isinstance(command, str) and os.path.isfile(command))  # noqa: PTH113
+    return [command, *(arguments or ())] if command and is_one_word else command
 
 
 def _tool_lists(name: str, entry: dict[str, Any]) -> dict[str, Any]:
@@ -150,38 +174,12 @@ def _flattened(entry: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield key, value
 
 
-def _in_json(path: Path) -> str:
-    return json.dumps(str(path))[1:-1]
-
-
-def _command(name: str, entry: dict[str, Any]) -> Any:
-    command, arguments = entry.get("command"), entry.get("args")
-    if not isinstance(arguments, list | None):
-        raise ConfigurationError(f'MCP server {name}: "args" must be a list of words.')
-    if isinstance(command, list):
-        return [*command, *(arguments or ())]
-    # With no "args", some editors take a whole command line.
-    is_one_word = arguments or (isinstance(command, str) and os.path.isfile(command))  # noqa: PTH113
-    return [command, *(arguments or ())] if command and is_one_word else command
-
-
-VERSION = 1
-_FIELDS = (
-    *("command", "url", "env", "headers", "cwd", "timeout", "legacy", "replay"),
-    *("allow_tools", "deny_tools"),
-)
-_ONLY_A_VARIABLE = re.compile(r"((Bearer|Basic|Token) )?\$\{[\w:]+\}", re.IGNORECASE)
-# Wider than what is masked: a false alarm here only keeps a server from being shared.
-_LIKE_A_SECRET = re.compile(r"auth|cookie|credential|key|pass|secret|token|[_-]pat$", re.IGNORECASE)
-_URL_EXTRAS = re.compile(r"\A[^/]*@|[?#]")
-_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)["']?\s*+[=:]""")
-
-
 def origin_of(server: McpServer) -> dict[str, Any]:
     """Empty if its command or URL may hold a secret. Values in `env` and `headers` never go."""
-    if _may_hold_secret([*server.command, server.url or ""]):
+    pairs = pairwise(["", *server.command, server.url or ""])
+    if any(_may_hold_secret(word, before) for before, word in pairs):
         return {}
-    definition = {name: getattr(server, name) for name in _FIELDS}
+    definition = {name: getattr(server, name) for name in _ORIGIN_FIELDS}
     definition.update(
         command=list(server.command),
         allow_tools=list(server.allow_tools or ()),
@@ -192,15 +190,18 @@ def origin_of(server: McpServer) -> dict[str, Any]:
             for name, value in server.headers.items()
         },
     )
-    return {"version": VERSION, "mcp": {key: value for key, value in definition.items() if value}}
+    return {
+        "version": _ORIGIN_VERSION,
+        "mcp": {key: value for key, value in definition.items() if value},
+    }
 
 
 def server_of(armament: Armament) -> McpServer | None:
     """The server that someone shared, if it is readable. It is never trusted, and asks to start."""
     definition = armament.origin.get("mcp")
-    if armament.origin.get("version") != VERSION or not isinstance(definition, dict):
+    if armament.origin.get("version") != _ORIGIN_VERSION or not isinstance(definition, dict):
         return None
-    options = {name: definition[name] for name in _FIELDS if name in definition}
+    options = {name: definition[name] for name in _ORIGIN_FIELDS if name in definition}
     try:
         return McpServer(armament.source.removeprefix(SOURCE_PREFIX), **options, confirm_start=True)
     except ConfigurationError:
@@ -211,16 +212,13 @@ def _by_variable(value: str, variable: str) -> str:
     return value if _ONLY_A_VARIABLE.fullmatch(value) else reference(variable)
 
 
-def _may_hold_secret(words: list[str]) -> bool:
-    return any(_is_suspect(word, before) for before, word in pairwise(["", *words]))
-
-
-def _is_suspect(word: str, before: str) -> bool:
+def _may_hold_secret(word: str, before: str) -> bool:
     if _ONLY_A_VARIABLE.fullmatch(re.sub(r"^[\w-]+[=:] ?", "", word)):
         return False
     literal = REFERENCE.sub(lambda found: found[2] or "", word)
-    is_value = before.startswith("-") and "=" not in before and not word.startswith("--")
-    names = [*_ASSIGNMENT.findall(literal), before if is_value and literal else ""]
+    names = _ASSIGNMENT.findall(literal)
+    if literal and is_option_value(word, before):
+        names.append(before)
     return (
         any(map(_LIKE_A_SECRET.search, names))
         or mask(literal) != literal

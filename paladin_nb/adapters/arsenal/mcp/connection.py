@@ -1,4 +1,4 @@
-"""The lasting connection to a server: one link after another, each opened when it is needed."""
+"""The lasting connection to a server: one client after another, each opened when it is needed."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Connection:
         self.error = ""
         self.link: McpClient | None = None
         self._last_opened: McpClient | None = None
-        self._links: set[McpClient] = set()
+        self._clients: set[McpClient] = set()
         self._starting = asyncio.Lock()
 
     @property
@@ -52,9 +52,9 @@ class Connection:
 
     async def request(self, send: Callable[[McpClient], Awaitable[T]], *, repeatable: bool) -> T:
         """On a lost connection, sends once more if that can do no harm."""
-        link = await self._open()
+        client = await self._open()
         try:
-            return await send(link)
+            return await send(client)
         except TransportError as error:
             if not (repeatable or isinstance(error, NotSent)):
                 raise TransportError(
@@ -69,20 +69,20 @@ class Connection:
 
     async def close(self) -> None:
         self.link, self.error = None, ""
-        await asyncio.gather(*(link.close() for link in list(self._links)))
+        await asyncio.gather(*(client.close() for client in list(self._clients)))
 
     async def _open(self) -> McpClient:
         if self.link and self.link.is_open:
             return self.link
         with clock_stopped():
             try:
-                link = await self._start()
-                await link.opened()
+                client = await self._start()
+                await client.opened()
                 self.error = ""
-                if link is not self._last_opened:  # It may be a new version of the server.
-                    self._last_opened = link
+                if client is not self._last_opened:  # It may be a new version of the server.
+                    self._last_opened = client
                     self._on_change()
-                return link
+                return client
             except Exception as error:
                 self.error = str(error)
                 raise
@@ -97,26 +97,25 @@ class Connection:
                 raise TransportError(f"MCP server {self.server.name} was not allowed to start.")
             report_progress(f"Connecting to {self.server.name}")
             if not (self.link and self.link.is_usable):
-                self.link = await self._new_link()
-                self._links.add(self.link)
+                self.link = await self._new_client()
+                self._clients.add(self.link)
                 self._on_state()
             return self.link
 
-    async def _new_link(self) -> McpClient:
+    async def _new_client(self) -> McpClient:
         # The SDK takes a second to import, in which the loop must go on.
-        module = await asyncio.to_thread(importlib.import_module, f"{__package__}.client")
+        await asyncio.to_thread(importlib.import_module, f"{__package__}.client")
+        from paladin_nb.adapters.arsenal.mcp.client import McpClient
+
         try:
-            link: McpClient = module.McpClient(
-                self.server, self._lookup, self._on_change, self._ended
-            )
+            return McpClient(self.server, self._lookup, self._on_change, self._ended)
         except ConfigurationError as error:
             raise TransportError(f"MCP server {self.server.name} did not start. {error}") from None
-        return link
 
-    def _ended(self, link: McpClient) -> None:
-        self._links.discard(link)
-        if link is self.link and link.failure:
-            self.error = str(link.failure)
+    def _ended(self, client: McpClient) -> None:
+        self._clients.discard(client)
+        if client is self.link and client.failure:
+            self.error = str(client.failure)
         self._on_state()
 
 

@@ -16,6 +16,7 @@ from paladin_nb.adapters.secret_values import is_plain, secrets_in
 from paladin_nb.adapters.secrets import MASK, guard, guard_variables, mask, secrets_of
 from paladin_nb.core.errors import ConfigurationError
 
+SOURCE_PREFIX = "mcp:"
 # Editors write ${env:NAME} and ${input:name}, and shells ${NAME:-default}.
 REFERENCE = re.compile(r"\$\{(?:env:|input:)?([A-Za-z_][\w-]*+)(?::-((?:(?!\$\{)[^}])*+))?\}")
 LIKE_A_TOKEN = re.compile(
@@ -23,7 +24,6 @@ LIKE_A_TOKEN = re.compile(
 )
 _NO_PASSWORD = re.compile(r"/|==|@latest|\d\.\d|\A[\d:]++\Z")
 _URL_USER = re.compile(r"(?<=://)[^/\s@:]++(?=@)")
-SOURCE_PREFIX = "mcp:"
 # No doubled or trailing underscore, so a tool's full name splits in one way only.
 _NAME = re.compile(r"[A-Za-z0-9-]++(_[A-Za-z0-9-]++)*+")
 _KEYS = {"env": re.compile(r"[^=\s\0]+"), "headers": re.compile(r"[A-Za-z0-9_.-]+")}
@@ -71,7 +71,7 @@ class McpServer:
             deny_tools=self._names("deny_tools"),
         )
         self._check_target()
-        guard_literals([self.url] if self.url else self.command, {**self.env, **self.headers})
+        _guard_literals([self.url] if self.url else self.command, {**self.env, **self.headers})
         self._check_options()
 
     def __repr__(self) -> str:
@@ -80,7 +80,7 @@ class McpServer:
     @property
     def target(self) -> str:
         """The command or the address, fit to be shown."""
-        return without_secrets([self.url] if self.url else self.command)
+        return _shown([self.url] if self.url else self.command)
 
     @property
     def source(self) -> str:
@@ -168,6 +168,51 @@ def _is_address(url: Any) -> bool:
     return url.startswith("${") or (parts.scheme in ("http", "https") and bool(parts.hostname))
 
 
+def split_words(line: str) -> list[str]:
+    """A backslash is a plain character, as in a Windows path. An open quote is a `ValueError`."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    return list(lexer)
+
+
+def _guard_literals(words: Sequence[str], values: Mapping[str, str]) -> None:
+    """Masks the secrets that were written out, as they often are in a configuration file."""
+    guard_variables({name: text for name, text in values.items() if not REFERENCE.search(text)})
+    for before, word in pairwise(["", *words]):
+        for secret in _secrets(word, before):
+            guard(secret)
+
+
+def _shown(words: Sequence[str]) -> str:
+    """A command or a URL as one line. What may be a secret is left out, however short."""
+    safe_words = []
+    for before, word in pairwise(["", *words]):
+        safe = mask(word.partition("?")[0] if "://" in word.partition("?")[0] else word)
+        for secret in _secrets(word, before):
+            safe = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, safe)
+        safe = _URL_USER.sub(MASK, safe) if "http" in safe else safe
+        safe = LIKE_A_TOKEN.sub(MASK, safe)
+        is_bare = shlex.quote(bare := safe.replace(MASK, "x")) == bare or len(words) == 1
+        safe_words.append(safe if is_bare else shlex.quote(safe))
+    return " ".join(safe_words)
+
+
+def _secrets(word: str, before: str) -> list[str]:
+    """Those in a word that is an option's value, NAME=VALUE, a header line, a URL or JSON."""
+    found = [*secrets_in(word), *secrets_of(*word.partition("=")[::2])]
+    if before in ("-u", "--user"):
+        found.append(word.partition(":")[2])
+    elif before == "-p":  # As often a port, a path or a package.
+        found += [] if is_plain(word) or _NO_PASSWORD.search(word) else [word]
+    elif is_option_value(word, before):
+        found += secrets_of(before, word)
+    return [secret for secret in found if secret and not REFERENCE.search(secret)]
+
+
+def is_option_value(word: str, before: str) -> bool:
+    return before.startswith("-") and "=" not in before and not word.startswith("--")
+
+
 def reference(variable: str) -> str:
     return f"${{{variable}}}"
 
@@ -210,44 +255,3 @@ def _beside(address: FromFile, setting: str, lookup: Lookup) -> Lookup:
 def guard_header(value: str | None) -> str | None:
     """A header that is read from a variable is a credential, unless it is plain words."""
     return value if value is None or is_plain(value) else guard(value)
-
-
-def guard_literals(words: Sequence[str], values: Mapping[str, str]) -> None:
-    """Masks the secrets that were written out, as they often are in a configuration file."""
-    guard_variables({name: text for name, text in values.items() if not REFERENCE.search(text)})
-    for before, word in pairwise(["", *words]):
-        for secret in _secrets(word, before):
-            guard(secret)
-
-
-def without_secrets(words: Sequence[str]) -> str:
-    """A command or a URL as one line. What may be a secret is left out, however short."""
-    shown = []
-    for before, word in pairwise(["", *words]):
-        safe = mask(word.partition("?")[0] if "://" in word.partition("?")[0] else word)
-        for secret in _secrets(word, before):
-            safe = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, safe)
-        safe = _URL_USER.sub(MASK, safe) if "http" in safe else safe
-        safe = LIKE_A_TOKEN.sub(MASK, safe)
-        is_bare = shlex.quote(bare := safe.replace(MASK, "x")) == bare or len(words) == 1
-        shown.append(safe if is_bare else shlex.quote(safe))
-    return " ".join(shown)
-
-
-def _secrets(word: str, before: str) -> list[str]:
-    """Those in a word that is an option's value, NAME=VALUE, a header line, a URL or JSON."""
-    found = [*secrets_in(word), *secrets_of(*word.partition("=")[::2])]
-    if before in ("-u", "--user"):
-        found.append(word.partition(":")[2])
-    elif before == "-p":  # As often a port, a path or a package.
-        found += [] if is_plain(word) or _NO_PASSWORD.search(word) else [word]
-    elif before.startswith("-") and "=" not in before and not word.startswith("--"):
-        found += secrets_of(before, word)
-    return [secret for secret in found if secret and not REFERENCE.search(secret)]
-
-
-def split_words(line: str) -> list[str]:
-    """A backslash is a plain character, as in a Windows path. An open quote is a `ValueError`."""
-    lexer = shlex.shlex(line, posix=True)
-    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
-    return list(lexer)

@@ -6,7 +6,6 @@ import asyncio
 import base64
 import contextvars
 import json
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,47 +17,36 @@ from paladin_nb.adapters.arsenal.mcp.connection import Connection
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.toolbox import Replay, Tool, check_armament
 from paladin_nb.adapters.environment import Lookup
+from paladin_nb.adapters.images import image_of
 from paladin_nb.adapters.secrets import mask, masked
 from paladin_nb.core.context import notify, report_progress
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, ToolNotFound, did_you_mean
 from paladin_nb.core.messages import Image
-from paladin_nb.core.tools import Approval, Approver, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.tools import Approver, Armament, ArmamentCall, ArmamentResult
 
 if TYPE_CHECKING:
     from mcp import types
-    from mcp.types import CallToolResult
 
     from paladin_nb.adapters.arsenal.mcp.client import McpClient
-
-# Not SVG, which can hold a script, nor whatever else a server calls an image.
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-
-
-async def _refuse(approval: Approval) -> bool:
-    return False
-
-
-async def _ignore(source: McpSource) -> None:
-    pass
 
 
 @dataclass(frozen=True)
 class Host:
     """What a source needs from around it. `adapt` is applied to each tool as it is listed."""
 
-    lookup: Lookup = os.environ.get
-    approve: Approver = _refuse
-    adapt: Callable[[Tool], Tool] = lambda tool: tool
-    on_listed: Callable[[McpSource], Awaitable[None]] = _ignore
-    on_state: Callable[[], None] = lambda: None
+    lookup: Lookup
+    approve: Approver
+    adapt: Callable[[Tool], Tool]
+    on_listed: Callable[[McpSource], Awaitable[None]]
+    on_state: Callable[[], None]
 
 
 class McpSource:
     """Connects on first need. `known` are the tools last listed, and `skipped` the unusable."""
 
-    def __init__(self, server: McpServer, host: Host | None = None) -> None:
+    def __init__(self, server: McpServer, host: Host) -> None:
         self.server, self.name, self.replay = server, server.name, server.replay
-        self._host = host = host or Host()
+        self._host = host
         self.connection = Connection(
             server, host.lookup, host.approve, self._mark_stale, host.on_state
         )
@@ -107,9 +95,9 @@ class McpSource:
         self._withdrawn.clear()
         self._is_stale = True
 
-    async def _list(self, link: McpClient) -> tuple[list[types.Tool], dict[str, str]]:
+    async def _list(self, client: McpClient) -> tuple[list[types.Tool], dict[str, str]]:
         self._is_stale = False  # First, so that a change during the request is not missed.
-        return await link.list_tools()
+        return await client.list_tools()
 
     def _mark_stale(self) -> None:
         self._is_stale = True
@@ -159,12 +147,12 @@ class McpSource:
 
         try:
             answer = await self.connection.request(
-                lambda link: link.call(name, call.arguments, on_progress), repeatable=repeatable
+                lambda client: client.call(name, call.arguments, on_progress), repeatable=repeatable
             )
         finally:
             if has_progress:
                 report_progress("")
-        return result_of(call.call_id, answer)
+        return _result_of(call.call_id, answer)
 
 
 class OneTool:
@@ -188,23 +176,21 @@ class OneTool:
         raise ToolNotFound(f"MCP server {self._source.name} has no tool {self.name}.{hint}")
 
 
-def result_of(call_id: UUID, answer: CallToolResult) -> ArmamentResult:
+def _result_of(call_id: UUID, answer: types.CallToolResult) -> ArmamentResult:
     parts = [_part(block) for block in answer.content]
-    text = "\n".join(part for part in parts if isinstance(part, str))
+    texts = [part for part in parts if isinstance(part, str)]
     images = tuple(part for part in parts if isinstance(part, Image))
-    data = answer.structured_content
+    text, data = "\n".join(texts), answer.structured_content
+    result = partial(ArmamentResult, call_id=call_id, success=not answer.is_error, images=images)
     if answer.is_error:
-        error = text or json.dumps(data or "The server gave no reason.").strip('"')
-        return ArmamentResult(call_id=call_id, success=False, error=error, images=images)
+        return result(error=text or json.dumps(data or "The server gave no reason.").strip('"'))
     if data is None:
-        return ArmamentResult(call_id=call_id, success=True, output=text or None, images=images)
+        return result(output=text or None)
     # Servers wrap a value that is not an object, and repeat their data as text for older clients.
     value = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
     forms = [data, value, *(value if isinstance(value, list) else ())]
-    said = [part for part in parts if isinstance(part, str) and not _repeats(part, forms)]
-    return ArmamentResult(
-        call_id=call_id, success=True, output=value, printed="\n".join(said), images=images
-    )
+    said = [each for each in texts if not _repeats(each, forms)]
+    return result(output=value, printed="\n".join(said))
 
 
 def _repeats(text: str, forms: list[Any]) -> bool:
@@ -232,8 +218,9 @@ def _binary(encoded: str, media_type: str | None, label: str) -> str | Image:
         data = base64.b64decode(encoded)
     except ValueError:
         return f"[{label}: unreadable data]"
-    if media_type in _PICTURES:
-        return Image(media_type=media_type, data=base64.b64encode(data).decode())
+    # Not SVG, which can hold a script, nor whatever else a server calls an image.
+    if media_type in ("image/png", "image/jpeg", "image/gif", "image/webp"):
+        return image_of(media_type, data)
     if media_type and media_type.startswith("text/"):
         return f"[{label}]\n{data.decode(errors='replace')}"
     return f"[{label}: {len(data):,} bytes of {media_type or 'data'}, not shown]"

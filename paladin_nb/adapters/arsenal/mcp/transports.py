@@ -28,7 +28,7 @@ from paladin_nb.core.errors import ArsenalError, ConfigurationError, ProtocolErr
 _BARE_STATUS = "Server returned an error response"
 _UNAUTHORISED = "It needs a valid token in a header (--header); OAuth is not supported yet."
 # The SDK's own limit is 1 MiB, which one image can pass.
-MAX_EVENT_BYTES = 64 * 2**20
+_MAX_EVENT_BYTES = 64 * 2**20
 _TAIL_BYTES, _TAIL_LINES = 8000, 5
 
 
@@ -68,6 +68,16 @@ class Stdio:
         return " | ".join([line.strip() for line in lines if line.strip()][-_TAIL_LINES:])[-600:]
 
 
+def _find(program: str, env: dict[str, str]) -> str:
+    if Path(program).name != program:
+        return str(Path(program).expanduser()) if program.startswith("~") else program
+    # `%pip install` puts programs beside the kernel's Python, which is often not on PATH.
+    folders = [env.get("PATH", os.environ.get("PATH", "")), sysconfig.get_path("scripts")]
+    if found := shutil.which(program, path=os.pathsep.join(folders)):
+        return found
+    raise ConfigurationError(f"There is no program {program!r}. Install it, or give its full path.")
+
+
 class Http:
     """Streamable HTTP or legacy SSE. `status` is that of the last message that was refused."""
 
@@ -86,7 +96,7 @@ class Http:
     async def streams(self) -> AsyncIterator[Any]:
         if self.kind == "sse":
             async with sse_client(
-                self._url, httpx_client_factory=self._client, max_sse_event_size=MAX_EVENT_BYTES
+                self._url, httpx_client_factory=self._client, max_sse_event_size=_MAX_EVENT_BYTES
             ) as streams:
                 yield streams
             return
@@ -95,7 +105,7 @@ class Http:
             streamable_http_client(
                 self._url,
                 http_client=client,
-                max_sse_event_size=MAX_EVENT_BYTES,
+                max_sse_event_size=_MAX_EVENT_BYTES,
                 keep_open_on_network_error=True,
             ) as streams,
         ):
@@ -151,16 +161,6 @@ class _Watched:
     async def __aexit__(self, *details: Any) -> None:
         self._on_end()
         await self._stream.__aexit__(*details)
-
-
-def _find(program: str, env: dict[str, str]) -> str:
-    if Path(program).name != program:
-        return str(Path(program).expanduser()) if program.startswith("~") else program
-    # `%pip install` puts programs beside the kernel's Python, which is often not on PATH.
-    folders = [env.get("PATH", os.environ.get("PATH", "")), sysconfig.get_path("scripts")]
-    if found := shutil.which(program, path=os.pathsep.join(folders)):
-        return found
-    raise ConfigurationError(f"There is no program {program!r}. Install it, or give its full path.")
 
 
 def start_failure(server: McpServer, transport: Transport, raised: BaseException) -> ArsenalError:
