@@ -119,18 +119,16 @@ def test_a_rate_limit_on_a_worker_is_waited_out(client):
     assert values(mapped.output) == [text.upper() for text in mapped.text]
 
 
-def test_no_row_is_lost_or_doubled_when_a_worker_is_killed(client):
+def test_no_row_is_lost_or_doubled_when_workers_are_killed(client):
     restart()
-    victims, alive = [*client.run(os.getpid).values()][:1], threading.Event()
+    victims, lock = [*client.run(os.getpid).values()], threading.Lock()
 
     def answer(body):
-        if len(server.requests) <= 12:
-            return shout(body)
-        # With both workers' batches held, the one that is killed is in the middle of one.
-        if len(server.requests) >= 16 and victims:
-            psutil.Process(victims.pop()).kill()
-            alive.set()
-        return Say(prompt_in(body).upper(), hold=alive)
+        # All of them, since Dask decides which has this batch. Their nannies start new ones.
+        with lock:
+            while len(server.requests) > 12 and victims:
+                psutil.Process(victims.pop()).kill()
+        return shout(body)
 
     with ChatServer(answer) as server:
         mapped = pal.map_rows(served(server), numbered(40), "{text}", client=client, concurrency=4)
