@@ -5,7 +5,8 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
@@ -20,9 +21,13 @@ from paladin_nb.adapters.secret_values import (
     is_secret,
     secrets_in,
 )
-from paladin_nb.core.messages import Image
+from paladin_nb.core.llm import LlmEvent, LlmRequest
+from paladin_nb.core.messages import Image, Message
+from paladin_nb.core.ports import LlmPort, LlmWrapper
+from paladin_nb.core.tools import Armament
 
 T = TypeVar("T")
+_Part = TypeVar("_Part", Message, Armament)
 _Span = tuple[int, int]
 
 MASK = "[hidden]"
@@ -228,3 +233,54 @@ def _hidden(text: str, spans: Iterable[_Span]) -> str:
         kept.append(text[at:start])
         at = end
     return MASK.join([*kept, text[at:]])
+
+
+class MaskedLlm(LlmWrapper):
+    """The boundary to a model. No request passes it with a secret, whoever wrote it."""
+
+    def __init__(self, llm: LlmPort) -> None:
+        super().__init__(llm)
+        self._secrets: object = None
+        # Each request repeats the one before. Keeping the original keeps its id from being reused.
+        self._done: dict[int, tuple[object, Any]] = {}
+
+    def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+        if (secrets := known_secrets()) is not self._secrets:
+            self._secrets, self._done = secrets, {}
+        return self._llm.stream(
+            replace(
+                request,
+                system=mask(request.system),
+                turn=tuple(map(self._masked, request.turn)),
+                history=tuple(tuple(map(self._masked, turn)) for turn in request.history),
+                tools=tuple(map(self._masked, request.tools)),
+                output_schema=masked(request.output_schema),
+                facts={},  # They are for the records, which are outside this wrapper.
+            )
+        )
+
+    def _masked(self, part: _Part) -> _Part:
+        if id(part) not in self._done:
+            safe = _offered(part) if isinstance(part, Armament) else masked_message(part)
+            self._done[id(part)] = part, safe
+        result: _Part = self._done[id(part)][1]
+        return result
+
+
+def masked_message(message: Message) -> Message:
+    return masked(message, mask_known if message.role == "assistant" else mask)
+
+
+def _offered(tool: Armament) -> Armament:
+    """A parameter whose default is a secret is left out, or a model would make up a value."""
+    tool = masked(tool)
+    properties = tool.parameters.get("properties") or {}
+    kept = {
+        name: schema
+        for name, schema in properties.items()
+        if name in tool.required_params
+        or not (isinstance(schema, dict) and MASK in str(schema.get("default")))
+    }
+    if len(kept) == len(properties):
+        return tool
+    return tool.model_copy(update={"parameters": {**tool.parameters, "properties": kept}})

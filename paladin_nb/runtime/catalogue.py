@@ -107,7 +107,7 @@ class Catalogue:
         if self.servers.added.get(server.name, server) != server:
             await self.remove_server(server.name)
         self.servers.added[server.name] = server
-        if (source := self.servers.named(server.name)) and source.connection.link:
+        if (source := self.servers.named(server.name)) and source.connection.client:
             await self._publish(source)
         self.touch()
 
@@ -265,7 +265,7 @@ class Servers:
             return self._sources[server]
 
     def _close_at_exit(self) -> None:
-        if sources := [source for source in self._sources.values() if source.connection.link]:
+        if sources := [source for source in self._sources.values() if source.connection.client]:
             with suppress(TimeoutError, RuntimeError):
                 asyncio.run_coroutine_threadsafe(_close(sources), io_loop()).result(_EXIT_SECONDS)
 

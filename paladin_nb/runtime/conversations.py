@@ -17,17 +17,16 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 from uuid import uuid4
 
-from paladin_nb.adapters.llm.masking import masked_message
 from paladin_nb.adapters.records.record import Matcher, digest
-from paladin_nb.adapters.secrets import masked
+from paladin_nb.adapters.secrets import masked, masked_message
 from paladin_nb.adapters.stores import open_garrison
-from paladin_nb.adapters.stores.garrison import InMemoryGarrison, last, matching, measure
+from paladin_nb.adapters.stores.garrison import GarrisonQueries, InMemoryGarrison, last
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import NO_NAME, Paladin
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Message
-from paladin_nb.core.ports import GarrisonEntry, GarrisonPort, GarrisonStats, turns_before
+from paladin_nb.core.ports import GarrisonEntry, GarrisonPort, turns_before
 
 Turn = tuple[GarrisonPort, str]
 
@@ -205,7 +204,7 @@ class _Version(NamedTuple):
 
 
 @dataclass(eq=False)
-class OwnTurns:
+class OwnTurns(GarrisonQueries):
     """Implements `GarrisonPort`. What it stores is masked, and bounded in size.
 
     `keeps` is told of each turn that is read, and says whether its cell still has it. `notebook`
@@ -248,14 +247,8 @@ class OwnTurns:
     async def remember(self, entry: GarrisonEntry) -> None:
         await self.store.remember(self._fit(entry, self._key(entry.turn_id)))
 
-    async def search(self, query: str, limit: int) -> list[GarrisonEntry]:
-        return last(matching(await self.recall_recent(), query), limit)
-
     async def forget_all(self) -> None:
         await self.store.forget_all()
-
-    async def stats(self) -> GarrisonStats:
-        return measure(await self.recall_recent())
 
     def _key(self, id: str) -> str:
         marks = {"in": self.notebook, "by": self.agent}

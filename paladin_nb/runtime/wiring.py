@@ -15,7 +15,6 @@ from paladin_nb.adapters.llm.client import load_sdk
 from paladin_nb.adapters.llm.errors import KeyRefused
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.local import LocalLlm
-from paladin_nb.adapters.llm.masking import MaskedLlm
 from paladin_nb.adapters.llm.providers import (
     PROVIDERS,
     AskSecret,
@@ -31,6 +30,7 @@ from paladin_nb.adapters.records.replay import (
     RecordedSource,
     Recorder,
 )
+from paladin_nb.adapters.secrets import MaskedLlm
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Run, current
 from paladin_nb.core.errors import ConfigurationError

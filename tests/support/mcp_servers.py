@@ -158,7 +158,7 @@ def state(name):
 
 
 def transport_of(name):
-    return _known_servers()[name].connection.link.transport.kind
+    return _known_servers()[name].connection.client.transport.kind
 
 
 def browsed():

@@ -22,10 +22,16 @@ class GarrisonQueries(ABC):
     async def recall_recent(self, limit: int | None = None) -> list[GarrisonEntry]: ...
 
     async def search(self, query: str, limit: int) -> list[GarrisonEntry]:
-        return last(matching(await self.recall_recent(), query), limit)
+        entries, query = await self.recall_recent(), query.casefold()
+        return last([each for each in entries if query in each.message.content.casefold()], limit)
 
     async def stats(self) -> GarrisonStats:
-        return measure(await self.recall_recent())
+        entries = await self.recall_recent()
+        return GarrisonStats(
+            entry_count=len(entries),
+            turn_count=len({entry.turn_id for entry in entries}),
+            characters=sum(len(entry.message.content) for entry in entries),
+        )
 
 
 class InMemoryGarrison(GarrisonQueries):
@@ -101,16 +107,3 @@ def _in_turn(turn_id: str, entries: Sequence[GarrisonEntry]) -> list[GarrisonEnt
 
 def last(items: list[T], limit: int | None) -> list[T]:
     return items if limit is None else items[max(len(items) - limit, 0) :]
-
-
-def matching(entries: list[GarrisonEntry], query: str) -> list[GarrisonEntry]:
-    query = query.casefold()
-    return [entry for entry in entries if query in entry.message.content.casefold()]
-
-
-def measure(entries: list[GarrisonEntry]) -> GarrisonStats:
-    return GarrisonStats(
-        entry_count=len(entries),
-        turn_count=len({entry.turn_id for entry in entries}),
-        characters=sum(len(entry.message.content) for entry in entries),
-    )

@@ -37,15 +37,15 @@ class Connection:
         self._on_change, self._on_state = on_change, on_state
         self.is_allowed = not server.confirm_start
         self.error = ""
-        self.link: McpClient | None = None
+        self.client: McpClient | None = None
         self._last_opened: McpClient | None = None
         self._clients: set[McpClient] = set()
         self._starting = asyncio.Lock()
 
     @property
     def state(self) -> State:
-        if self.link and self.link.is_usable:
-            return "connected" if self.link.is_open else "connecting"
+        if self.client and self.client.is_usable:
+            return "connected" if self.client.is_open else "connecting"
         if not self.is_allowed:
             return "needs approval"
         return "failed" if self.error else "not connected"
@@ -64,16 +64,16 @@ class Connection:
 
     def rest(self) -> None:
         """Lets go of the server once its calls have ended. The next request connects again."""
-        if self.link:
-            self.link.retire()
+        if self.client:
+            self.client.retire()
 
     async def close(self) -> None:
-        self.link, self.error = None, ""
+        self.client, self.error = None, ""
         await asyncio.gather(*(client.close() for client in list(self._clients)))
 
     async def _open(self) -> McpClient:
-        if self.link and self.link.is_open:
-            return self.link
+        if self.client and self.client.is_open:
+            return self.client
         with clock_stopped():
             try:
                 client = await self._start()
@@ -96,11 +96,11 @@ class Connection:
             if not self.is_allowed:
                 raise TransportError(f"MCP server {self.server.name} was not allowed to start.")
             report_progress(f"Connecting to {self.server.name}")
-            if not (self.link and self.link.is_usable):
-                self.link = await self._new_client()
-                self._clients.add(self.link)
+            if not (self.client and self.client.is_usable):
+                self.client = await self._new_client()
+                self._clients.add(self.client)
                 self._on_state()
-            return self.link
+            return self.client
 
     async def _new_client(self) -> McpClient:
         # The SDK takes a second to import, in which the loop must go on.
@@ -114,7 +114,7 @@ class Connection:
 
     def _ended(self, client: McpClient) -> None:
         self._clients.discard(client)
-        if client is self.link and client.failure:
+        if client is self.client and client.failure:
             self.error = str(client.failure)
         self._on_state()
 
