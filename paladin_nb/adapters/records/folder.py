@@ -1,7 +1,7 @@
-"""Records on disk: a folder for each agent and task, and in it a file for each record.
+"""Records on disk, and which of them are no longer needed.
 
-A lookup lists one small folder, however many there are. A file is never changed, and its name
-comes from its content, so writers need no lock and branches merge without conflict.
+Each agent and task has a folder, so a lookup lists few files. A file is never changed, and its
+name comes from its content, so writers need no lock and branches merge without conflict.
 """
 
 import json
@@ -16,7 +16,7 @@ from uuid import uuid4
 from paladin_nb.adapters.records.record import DamagedRecord, Record, digest
 from paladin_nb.core.errors import ConfigurationError
 
-MAX_RECORD_MEGABYTES = 100
+_MAX_RECORD_MEGABYTES = 100
 _TOPIC = re.compile(r"[a-z0-9_-]*--[0-9a-f]{8}")
 _FILE = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{8}\.jsonl?")
 
@@ -27,25 +27,14 @@ class RecordStore(Protocol):
     def find(self, topic: str, key: str = "") -> tuple[list[Record], list[str]]:
         """The records with this key, or all of them, and a sentence for each unusable one."""
 
-    def save(self, topic: str, record: Record, replaces: Sequence[Record] = ()) -> Record:
+    def save(self, topic: str, record: Record, replaces: Sequence[Record]) -> Record:
         """The record with its id set. Raises `OSError`."""
 
     def topics(self) -> list[str]: ...
 
 
-def topic_of(agent: str, task: Any) -> str:
-    """A folder name that a person can recognise, and that any file system accepts."""
-    words = _slug(task, 32) if isinstance(task, str) else ""
-    return "--".join([_slug(agent, 20), *filter(None, [words]), digest([agent, task])[:8]])
-
-
-def _slug(text: str, length: int) -> str:
-    plain = unicodedata.normalize("NFKD", text[:200]).encode("ascii", "ignore").decode().lower()
-    return "-".join(re.findall(r"[a-z0-9_]+", plain))[:length].strip("-")
-
-
 class RecordFolder:
-    """Implements `RecordStore`."""
+    """Implements `RecordStore`, with a file for each record."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -62,7 +51,7 @@ class RecordFolder:
                     faults.append(f"The record {self.root.name}/{topic}/{name} {damage}.")
         return records, faults
 
-    def save(self, topic: str, record: Record, replaces: Sequence[Record] = ()) -> Record:
+    def save(self, topic: str, record: Record, replaces: Sequence[Record]) -> Record:
         data, folder = record.encode(), self.root / topic
         name = f"{record.key}.{digest(data.decode())[:8]}.json"
         folder.mkdir(parents=True, exist_ok=True)
@@ -102,11 +91,22 @@ def _read(path: Path) -> Record:
     try:
         if not path.is_file() and path.exists():
             raise DamagedRecord("is not a file. Delete it")
-        if path.stat().st_size > MAX_RECORD_MEGABYTES * 2**20:
-            raise DamagedRecord(f"is over {MAX_RECORD_MEGABYTES} MB. Delete it")
+        if path.stat().st_size > _MAX_RECORD_MEGABYTES * 2**20:
+            raise DamagedRecord(f"is over {_MAX_RECORD_MEGABYTES} MB. Delete it")
         return Record.decode(path.read_bytes())
     except PermissionError:
         raise DamagedRecord("may not be read. Check its permissions") from None
+
+
+def topic_of(agent: str, task: Any) -> str:
+    """A folder name that a person can recognise, and that any file system accepts."""
+    words = _slug(task, 32) if isinstance(task, str) else ""
+    return "--".join([_slug(agent, 20), *filter(None, [words]), digest([agent, task])[:8]])
+
+
+def _slug(text: str, length: int) -> str:
+    plain = unicodedata.normalize("NFKD", text[:200]).encode("ascii", "ignore").decode().lower()
+    return "-".join(re.findall(r"[a-z0-9_]+", plain))[:length].strip("-")
 
 
 def unused_records(store: RecordFolder, folders: Iterable[Path], used: set[str]) -> list[str]:

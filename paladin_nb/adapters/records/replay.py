@@ -1,6 +1,5 @@
 """Replays the record that matches a request or a tool call, or makes the call and records it."""
 
-import os
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
@@ -17,11 +16,10 @@ from paladin_nb.adapters.secrets import mask, mask_known, masked
 from paladin_nb.core.context import Run, current, notify
 from paladin_nb.core.errors import ReplayMiss, ToolNotFound
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
-from paladin_nb.core.messages import Recording
 from paladin_nb.core.ports import LlmPort, LlmWrapper
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
 
-Make = Callable[[Tool], Awaitable[ArmamentResult]]
+_Make = Callable[[Tool], Awaitable[ArmamentResult]]
 
 
 @dataclass
@@ -37,7 +35,7 @@ class RecordLog:
 
 @dataclass(frozen=True)
 class Recorder:
-    """`strict` forbids a live call, and wins over `fresh`."""
+    """Finds and saves records. `strict` forbids a live call, and wins over `fresh`."""
 
     store: RecordStore
     folder: Path
@@ -45,13 +43,8 @@ class Recorder:
     strict: bool = False
     fresh: bool = False
 
-    def occurrence(self, key: str) -> int:
-        """How often this request has now been made, which tells equal requests apart."""
-        self.log.occurrences[key] += 1
-        return self.log.occurrences[key]
-
     def replay(self, topic: str, wanted: Record) -> Record | None:
-        """The newest record that answers `wanted`. Unusable ones are named, and left in place."""
+        """The newest record that matches `wanted`. Unusable ones are named, and left in place."""
         if self.fresh and not self.strict:
             return None
         records, faults = self.store.find(topic, wanted.key)
@@ -66,6 +59,35 @@ class Recorder:
             self.log.matcher.ignore_folders(best.folder)
         return best
 
+    def save(self, topic: str, wanted: Record, content: Any) -> Record | None:
+        """Stores `content` as the answer to `wanted`, or warns and returns None if it cannot."""
+        safe = masked(content, mask_known if wanted.kind == "reply" else mask)
+        if wanted.kind == "reply" and _calls(safe) != _calls(content):
+            notify(
+                "A reply was not recorded, because its call holds a secret, and would not be the "
+                "same call without it. The model will be asked again next time.",
+                warning=True,
+            )
+            return None
+        here = str(Path.cwd())
+        record = Record(
+            kind=wanted.kind,
+            model=wanted.model,
+            named=wanted.named,
+            folder=here if repr(here)[1:-1] in repr(safe) else "",
+            match=wanted.match,
+            content=safe,
+        )
+        try:
+            older = self.store.find(topic, wanted.key)[0] if self.fresh else []
+            superseded = [r for r in older if r.named == wanted.named and _same_model(r, wanted)]
+            saved = self.store.save(topic, record, superseded)
+        except OSError as error:
+            self.warn_unwritten("This was", error)
+            return None
+        self.log.used.add(saved.id)
+        return saved
+
     def announce(self) -> None:
         """Says once where records go. Called before a live call, while there is time to read it."""
         if self.folder not in self.log.announced:
@@ -77,40 +99,12 @@ class Recorder:
                 "so look before you share them. `%paladin replay off` stops this."
             )
 
-    def save(self, topic: str, wanted: Record, content: Any) -> Record | None:
-        """Stores `content` as the answer to `wanted`, or warns and returns None if it cannot."""
-        safe = masked(content, mask_known if wanted.kind == "reply" else mask)
-        if wanted.kind == "reply" and _calls(safe) != _calls(content):
-            notify(
-                "A reply was not recorded, because its call holds a secret, and would not be the "
-                "same call without it. The model will be asked again next time.",
-                warning=True,
-            )
-            return None
-        content, here = safe, os.getcwd()  # noqa: PTH109 (no path is needed)
-        record = Record(
-            kind=wanted.kind,
-            model=wanted.model,
-            named=wanted.named,
-            folder=here if repr(here)[1:-1] in repr(content) else "",
-            match=wanted.match,
-            content=content,
+    def warn_unwritten(self, what: str, error: OSError) -> None:
+        notify(
+            f"{what} not recorded: {self.folder.name} cannot be written ({error.strerror}). "
+            "Choose another folder with `%paladin records DIR`.",
+            warning=True,
         )
-        try:
-            saved = self.store.save(topic, record, self._superseded(topic, wanted))
-        except OSError as error:
-            notify(
-                f"This was not recorded: {self.folder.name} cannot be written ({error.strerror}). "
-                "Choose another folder with `%paladin records DIR`.",
-                warning=True,
-            )
-            return None
-        self.log.used.add(saved.id)
-        return saved
-
-    def _superseded(self, topic: str, wanted: Record) -> list[Record]:
-        records = self.store.find(topic, wanted.key)[0] if self.fresh else []
-        return [r for r in records if r.named == wanted.named and _same_model(r, wanted)]
 
 
 def _calls(reply: dict[str, Any]) -> object:
@@ -121,12 +115,8 @@ def _same_model(record: Record, wanted: Record) -> bool:
     return not wanted.named or record.model == wanted.model
 
 
-def recording_of(record: Record, *, replayed: bool) -> Recording:
-    return Recording(record.id, record.recorded_at, replayed)
-
-
 @dataclass
-class Place:
+class _Place:
     """How far a turn has got: `key` is that of its latest request, which had `length` messages."""
 
     topic: str
@@ -142,7 +132,7 @@ class RecordedLlm(LlmWrapper):
 
     def __init__(self, llm: LlmPort, recorder: Recorder, *, named: bool) -> None:
         super().__init__(llm)
-        self.place: Place | None = None
+        self.place: _Place | None = None
         self._recorder, self._named = recorder, named
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
@@ -160,11 +150,12 @@ class RecordedLlm(LlmWrapper):
                     event = _reply(saved, replayed=False) if saved else event
                 yield event
 
-    def _advance(self, request: LlmRequest) -> tuple[Place, Record]:
+    def _advance(self, request: LlmRequest) -> tuple[_Place, Record]:
+        """Moves on by one request, and gives the record that would answer it, with no content."""
         matcher, place = self._recorder.log.matcher, self.place
         if place is None or len(request.turn) == 1:
             match = self._opening(request)
-            place = self.place = Place(topic_of(request.agent, match["task"]), request.facts)
+            place = self.place = _Place(topic_of(request.agent, match["task"]), request.facts)
         else:
             match = matcher.sequel(place.key, request.turn[place.length :])
             if request.facts != place.agent:
@@ -175,15 +166,15 @@ class RecordedLlm(LlmWrapper):
         return place, wanted
 
     def _opening(self, request: LlmRequest) -> dict[str, Any]:
-        run = current().run
-        match = {
-            "task": "",
-            **self._recorder.log.matcher.opening(request, run.lane if run else ()),
-        }
-        occurrence = self._recorder.occurrence(digest([match, self._named and self.model_id]))
+        """Equal requests in one cell are told apart by their number."""
+        log, run = self._recorder.log, current().run
+        match = log.matcher.opening(request, run.lane if run else ())
+        key = digest([match, self._named and self.model_id])
+        log.occurrences[key] += 1
+        occurrence = log.occurrences[key]
         return match if occurrence == 1 else {**match, "occurrence": occurrence}
 
-    def _go_live(self, request: LlmRequest, place: Place, wanted: Record) -> tuple[str, ...]:
+    def _go_live(self, request: LlmRequest, place: _Place, wanted: Record) -> tuple[str, ...]:
         """Raises if that is forbidden. Otherwise says why, and returns notes to keep."""
         recorder, was_live = self._recorder, place.is_live
         if recorder.strict:
@@ -196,24 +187,26 @@ class RecordedLlm(LlmWrapper):
         if change is None:
             return ()
         notify(f"Asking the model from step {place.step}, because {change}")
-        return (f"Recorded anew from step {place.step}, because {change.what}.",) * change.of_data
+        note = f"Recorded anew from step {place.step}, because {change.what}."
+        return (note,) if change.of_data else ()
 
-    def _explain_miss(self, request: LlmRequest, place: Place, wanted: Record) -> str:
+    def _explain_miss(self, request: LlmRequest, place: _Place, wanted: Record) -> str:
         store = self._recorder.store
         change = change_in_topic(store, place.topic, wanted)
         if change is None and place.step == 1:
             change = change_of_topic(store, place.topic, wanted)
         why = f", because {change}" if change else f" in {self._recorder.folder}."
+        gap = "\n" if change and change.diff else " "
         return (
-            f"Replay is strict, and step {place.step} of {request.agent} has no record{why}"
-            f"{chr(10) if change and change.diff else ' '}"
+            f"Replay is strict, and step {place.step} of {request.agent} has no record{why}{gap}"
             "To ask the model, run `%paladin replay auto` or set PALADIN_REPLAY=auto."
         )
 
 
 def _reply(record: Record, *, replayed: bool) -> Reply:
-    content = RecordedReply.model_validate(record.content)
-    return content.reply(recording_of(record, replayed=replayed))
+    said = RecordedReply.model_validate(record.content)
+    recording = record.recording(replayed=replayed)
+    return Reply(said.message, said.usage, said.answered_by, "stop", said.notes, recording)
 
 
 class RecordedSource:
@@ -255,10 +248,10 @@ class RecordedSource:
             )
         return self._listed if self._is_replayed else None
 
-    async def real(self, tool: Tool) -> Tool | None:
-        """The server's own tool, if `tool` is one of this source's stand-ins."""
+    async def real(self, tool: Tool) -> Tool:
+        """The server's own tool for one of this source's stand-ins. Any other tool is itself."""
         if tool.run != self._stand_in:
-            return None
+            return tool
         for real in await self.live.tools():
             if real.armament.name == tool.armament.name:
                 return real
@@ -274,7 +267,7 @@ class RecordedResults:
     def __init__(self, recorder: Recorder, llm: RecordedLlm, sources: list[RecordedSource]) -> None:
         self._recorder, self._llm, self._sources = recorder, llm, sources
 
-    async def __call__(self, tool: Tool, call: ArmamentCall, make: Make) -> ArmamentResult:
+    async def __call__(self, tool: Tool, call: ArmamentCall, make: _Make) -> ArmamentResult:
         place = self._llm.place
         if tool.replay == "run" or place is None:
             return await make(tool)
@@ -291,20 +284,16 @@ class RecordedResults:
                 f"Replay is strict, and this call to {call.tool_name} has no recorded result. "
                 "To make the call, run `%paladin replay auto`."
             )
-        result = await self._really(tool, make)
+        for source in self._sources:
+            tool = await source.real(tool)
+        result = await make(tool)
         if result.fault:  # A refusal or a lost connection is not the tool's answer.
             return result
         saved = self._recorder.save(place.topic, wanted, result.model_dump(mode="json"))
         return _result(saved, call.call_id, replayed=False) if saved else result
 
-    async def _really(self, tool: Tool, make: Make) -> ArmamentResult:
-        for source in self._sources:
-            if real := await source.real(tool):
-                return await make(real)
-        return await make(tool)
-
 
 def _result(record: Record, call_id: UUID, *, replayed: bool) -> ArmamentResult:
-    recording = recording_of(record, replayed=replayed)
+    recording = record.recording(replayed=replayed)
     result = ArmamentResult.model_validate(record.content)
     return result.model_copy(update={"call_id": call_id, "recording": recording})

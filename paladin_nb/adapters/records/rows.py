@@ -25,9 +25,15 @@ from paladin_nb.core.messages import Frozen
 # A server's tool list is the same for every row, and far longer than most replies.
 _EVERY_ROW = ""
 # Git hosts warn at 50 MB.
-MAX_FILE_BYTES = 20 * 2**20
+_MAX_FILE_BYTES = 20 * 2**20
 _FILE = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{8}\.jsonl")
 _START = re.compile(rb'(?:\xef\xbb\xbf)?\{\s*"row":\s*"([0-9a-f]*)",\s*"(record|failure)":')
+
+
+def row_key(prompt: str) -> str:
+    """Rows with equal prompts have one key, and so one answer."""
+    text = prompt.replace("\r\n", "\n").encode(errors="backslashreplace")
+    return hashlib.sha256(text).hexdigest()[:16]
 
 
 class Line(NamedTuple):
@@ -77,6 +83,7 @@ class RowFiles:
             yield f"has lines that are not records, first line {damaged[0]}. Delete those lines."
 
     def _index(self, id: str, offset: int, line: bytes) -> bool:
+        """Notes where a line's data is. False if it is not a line of ours."""
         start, whole = _START.match(line), line.rstrip()
         if start is None or not whole.endswith(b"}}"):
             return False
@@ -115,7 +122,7 @@ class RowFiles:
         return id
 
     def _file_with_room(self, size: int) -> tuple[str, BinaryIO]:
-        if self._writer is None or self._writer[1].tell() + size > MAX_FILE_BYTES:
+        if self._writer is None or self._writer[1].tell() + size > _MAX_FILE_BYTES:
             id = f"{self._topic}/{self._name}.{self._parts:08x}.jsonl"
             (self._root / self._topic).mkdir(parents=True, exist_ok=True)
             before, self._writer = self._writer, (id, (self._root / id).open("xb", buffering=0))
@@ -156,10 +163,51 @@ class CarriedLines:
         return ""
 
 
-def row_key(prompt: str) -> str:
-    """Rows with equal prompts have one key, and so one answer."""
-    text = prompt.replace("\r\n", "\n").encode(errors="backslashreplace")
-    return hashlib.sha256(text).hexdigest()[:16]
+class RowStore:
+    """Implements `RecordStore` for one row. No other row's reply is ever found, or replaced."""
+
+    def __init__(self, lines: Lines, row: str) -> None:
+        self.lines, self.row = lines, row
+
+    def find(self, topic: str, key: str = "") -> tuple[list[Record], list[str]]:
+        records, faults = self._records(self.row)
+        if not key:
+            return [record for record in records if _may_be_in(topic, record)], faults
+        found = [record for record in records if record.key == key]
+        return (found, []) if found else (self._tool_lists(key), faults)
+
+    def save(self, topic: str, record: Record, replaces: Sequence[Record]) -> Record:
+        row = self.row
+        if record.kind == "tools":
+            row, earlier = _EVERY_ROW, self._tool_lists(record.key)
+            newest = max(earlier, key=lambda each: each.recorded_at, default=None)
+            if newest and newest.content == record.content:
+                return newest
+        return record.stored_as(self.lines.append(row, Line("record", record.encode(indent=None))))
+
+    def topics(self) -> list[str]:
+        return []
+
+    def _records(self, row: str) -> tuple[list[Record], list[str]]:
+        records, faults = [], []
+        for line in self.lines.read(row):
+            try:
+                if line.kind == "record":
+                    records.append(Record.decode(line.data).stored_as(line.file))
+            except DamagedRecord as damage:
+                faults.append(f"The line for row {row} in {line.file} {damage}.")
+        return records, faults
+
+    def _tool_lists(self, key: str) -> list[Record]:
+        return [record for record in self._records(_EVERY_ROW)[0] if record.key == key]
+
+
+def _may_be_in(topic: str, record: Record) -> bool:
+    """Tells a team's members apart. A later step needs no such check: it names the one before."""
+    agent = record.match.get("agent")
+    if "task" not in record.match or not isinstance(agent, dict):
+        return True
+    return topic_of(str(agent.get("name")), record.match["task"]) == topic
 
 
 class Failure(Frozen):
@@ -171,65 +219,9 @@ class Failure(Frozen):
     usage: Usage
 
 
-class RowStore:
-    """Implements `RecordStore` for one row. No other row's reply is ever found, or replaced."""
-
-    def __init__(self, lines: Lines, row: str) -> None:
-        self._lines, self._row = lines, row
-
-    def find(self, topic: str, key: str = "") -> tuple[list[Record], list[str]]:
-        records, faults = self._records(self._row)
-        if not key:
-            return [record for record in records if _may_be_in(topic, record)], faults
-        found = [record for record in records if record.key == key]
-        return found or self._tool_lists(key), [] if found else faults
-
-    def save(self, topic: str, record: Record, replaces: Sequence[Record] = ()) -> Record:
-        row = self._row
-        if record.kind == "tools":
-            row, earlier = _EVERY_ROW, self._tool_lists(record.key)
-            newest = max(earlier, key=lambda each: each.recorded_at, default=None)
-            if newest and newest.content == record.content:
-                return newest
-        return record.stored_as(self._lines.append(row, Line("record", record.encode(indent=None))))
-
-    def topics(self) -> list[str]:
-        return []
-
-    def _records(self, row: str) -> tuple[list[Record], list[str]]:
-        records, faults = [], []
-        for line in self._lines.read(row):
-            try:
-                if line.kind == "record":
-                    records.append(Record.decode(line.data).stored_as(line.file))
-            except DamagedRecord as damage:
-                faults.append(f"The line for row {row} in {line.file} {damage}.")
-        return records, faults
-
-    def failures(self) -> list[tuple[Failure, str]]:
-        """Each with the id of its file. One that cannot be read only means that the row is run."""
-        found = []
-        for line in self._lines.read(self._row):
-            if line.kind == "failure":
-                with suppress(ValueError, RecursionError):
-                    found.append((Failure.model_validate(json.loads(line.data)), line.file))
-        return found
-
-    def save_failure(self, failure: Failure) -> str:
-        """Returns the id of the file. A row that fails again in the same way adds no line."""
-        same = next((file for each, file in self.failures() if each == failure), None)
-        if same is not None:
-            return same
-        data = json.dumps(failure.model_dump(mode="json"), ensure_ascii=False)
-        return self._lines.append(self._row, Line("failure", data.encode(errors="replace")))
-
-    def _tool_lists(self, key: str) -> list[Record]:
-        return [record for record in self._records(_EVERY_ROW)[0] if record.key == key]
-
-
 @dataclass(frozen=True)
 class RowRecorder(Recorder):
-    """Also keeps track of the requests that have no reply."""
+    """The recorder of one row. It also records a failure, by the requests that got no reply."""
 
     store: RowStore
     _open: dict[int, Record] = field(default_factory=dict)
@@ -251,21 +243,28 @@ class RowRecorder(Recorder):
 
     def replay_failure(self) -> Failure | None:
         """How the row ended before, when one of the same requests got no reply."""
-        for failure, file in reversed(self.store.failures()):
+        for failure, file in reversed(self._failures()):
             if {*failure.unanswered} & {*self.unanswered}:
                 self.log.used.add(file)
                 return failure
         return None
 
     def save_failure(self, error: str, usage: Usage) -> None:
+        """A row that fails again in the same way adds no line."""
         failure = Failure(unanswered=self.unanswered, error=error, usage=usage)
+        data = json.dumps(failure.model_dump(mode="json"), ensure_ascii=False)
         with suppress(OSError):  # The row then counts as one that is missing.
-            self.log.used.add(self.store.save_failure(failure))
+            file = next((file for each, file in self._failures() if each == failure), None)
+            if file is None:
+                line = Line("failure", data.encode(errors="replace"))
+                file = self.store.lines.append(self.store.row, line)
+            self.log.used.add(file)
 
-
-def _may_be_in(topic: str, record: Record) -> bool:
-    """Tells a team's members apart. A later step needs no such check: it names the one before."""
-    agent = record.match.get("agent")
-    if "task" not in record.match or not isinstance(agent, dict):
-        return True
-    return topic_of(str(agent.get("name")), record.match["task"]) == topic
+    def _failures(self) -> list[tuple[Failure, str]]:
+        """Each with the id of its file. One that cannot be read only means that the row is run."""
+        found = []
+        for line in self.store.lines.read(self.store.row):
+            if line.kind == "failure":
+                with suppress(ValueError, RecursionError):
+                    found.append((Failure.model_validate(json.loads(line.data)), line.file))
+        return found
