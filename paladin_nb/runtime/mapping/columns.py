@@ -1,4 +1,4 @@
-"""The columns that a map adds, which follow from the type of the answer."""
+"""The columns that a map adds, which follow from the output type of its agent or team."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -17,8 +17,8 @@ from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.ports import Agent
 from paladin_nb.runtime.mapping.progress import Outcome
 
-Find = Callable[[str], Agent]
-NOT_RUN = "Not run: the map stopped first."
+_Find = Callable[[str], Agent]
+_NOT_RUN = "Not run: the map stopped first."
 _SIMPLE = (bool, int, float, str, datetime, date)
 
 
@@ -67,9 +67,37 @@ class AnswerColumns:
             Column(kind, [each.cells[index] if each and each.cells else None for each in outcomes])
             for index, kind in enumerate(self.kinds.values())
         ]
-        errors = Column(str, [each.error if each else NOT_RUN for each in outcomes])
+        errors = Column(str, [each.error if each else _NOT_RUN for each in outcomes])
         tokens = Column(int, [each.usage.tokens if each else 0 for each in outcomes])
         return dict(zip(self.names(prefix), [*columns, errors, tokens], strict=True))
+
+
+def output_type(agent: Agent, find: _Find, outer: tuple[Agent, ...] = ()) -> Any:
+    """A team's is that of the members who can have the last word, if they agree. None is text."""
+    if isinstance(agent, Paladin):
+        return agent.output
+    if not isinstance(agent, BaseTeam) or any(agent is each for each in outer):
+        return None
+    members = [agent.references()[name] for name in agent.answerers()]
+    agents = [find(each) if isinstance(each, str) else each for each in members]
+    types = [output_type(each, find, (*outer, agent)) for each in agents]
+    return types[0] if types and all(each == types[0] for each in types) else None
+
+
+def everyone(agent: Agent, find: _Find) -> tuple[list[Paladin], dict[str, Agent]]:
+    """The agents that it can reach through members and handoffs, and what each name stands for."""
+    seen: dict[int, Agent] = {}
+    named: dict[str, Agent] = {}
+    waiting: list[Any] = [agent]
+    while waiting:
+        each = waiting.pop()
+        if isinstance(each, str):
+            each = named.setdefault(each, find(each))
+        if id(each) not in seen:
+            seen[id(each)] = each
+            waiting += each.references().values() if isinstance(each, BaseTeam) else ()
+            waiting += each.handoffs if isinstance(each, Paladin) else ()
+    return [each for each in seen.values() if isinstance(each, Paladin)], named
 
 
 def _fields(annotation: Any) -> dict[str, Any]:
@@ -124,31 +152,3 @@ def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
     return value
-
-
-def everyone(agent: Agent, find: Find) -> tuple[list[Paladin], dict[str, Agent]]:
-    """The agents that it can reach through members and handoffs, and what each name stands for."""
-    seen: dict[int, Agent] = {}
-    named: dict[str, Agent] = {}
-    waiting: list[Any] = [agent]
-    while waiting:
-        each = waiting.pop()
-        if isinstance(each, str):
-            each = named.setdefault(each, find(each))
-        if id(each) not in seen:
-            seen[id(each)] = each
-            waiting += each.references().values() if isinstance(each, BaseTeam) else ()
-            waiting += each.handoffs if isinstance(each, Paladin) else ()
-    return [each for each in seen.values() if isinstance(each, Paladin)], named
-
-
-def output_type(agent: Agent, find: Find, outer: tuple[Agent, ...] = ()) -> Any:
-    """A team's is that of the members who can have the last word, if they agree. None is text."""
-    if isinstance(agent, Paladin):
-        return agent.output
-    if not isinstance(agent, BaseTeam) or any(agent is each for each in outer):
-        return None
-    members = [agent.references()[name] for name in agent.answerers()]
-    agents = [find(each) if isinstance(each, str) else each for each in members]
-    types = [output_type(each, find, (*outer, agent)) for each in agents]
-    return types[0] if types and all(each == types[0] for each in types) else None

@@ -10,7 +10,7 @@ from paladin_nb.adapters.arsenal.toolbox import Tool
 from paladin_nb.adapters.cluster import Cluster, WorkersDied
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.replay import Recorder
-from paladin_nb.adapters.records.rows import CarriedLines, Line, RowStore
+from paladin_nb.adapters.records.rows import CarriedLines, RowStore
 from paladin_nb.core.context import Run, RunOptions, all_or_none, entering, notify, task_group
 from paladin_nb.core.errors import (
     BudgetExceeded,
@@ -39,7 +39,7 @@ _PAUSE_SECONDS = 0.5
 _KERNELS_VARIABLES = ("PALADIN_MODEL", "PALADIN_BASE_URL")
 
 
-class CarriedSettings(Settings):
+class _CarriedSettings(Settings):
     """A kernel's settings, for a worker."""
 
     def __init__(self, settings: Settings) -> None:
@@ -51,18 +51,18 @@ class CarriedSettings(Settings):
 
 
 @dataclass(frozen=True)
-class WorkerSetup:
+class _WorkerSetup:
     """What is the same for every batch. `names` has the agents and tools that go by name."""
 
     agent: Agent
     columns: AnswerColumns
     options: RunOptions
-    settings: CarriedSettings
+    settings: _CarriedSettings
     names: dict[str, Any]
 
 
 @dataclass
-class Batch:
+class _Batch:
     """Goes out with the rows, their records and the budget, and comes back with the rest."""
 
     rows: list[Row]
@@ -75,79 +75,9 @@ class Batch:
     used: set[str] = field(default_factory=set)
     was_limited: bool = False
 
-    @property
-    def new_lines(self) -> list[tuple[str, Line]]:
-        return self.lines.added if self.lines else []
-
-
-def run_batch(packed_setup: bytes, packed_batch: bytes) -> Batch:
-    """Both come as bytes, so a second try starts from a clean batch even in the same process."""
-    setup: WorkerSetup = pickle.loads(packed_setup)
-    batch: Batch = pickle.loads(packed_batch)
-    setup.settings.read_files()  # Their secrets are masked from here on.
-    bridge: Bridge[None] = Bridge(
-        partial(_work, setup, batch), partial(ScriptView, can_ask=False), options=setup.options
-    )
-    for _ in bridge.events():
-        pass
-    try:
-        bridge.result()
-    except PaladinError:
-        if batch.stop is None:
-            raise
-    return batch
-
-
-async def _work(setup: WorkerSetup, batch: Batch) -> None:
-    def remark(event: Event) -> None:
-        batch.notices += [event] if isinstance(event, Notice) else []
-
-    session, limiter = _session(setup, batch), Limiter(len(batch.rows))
-    records = _records(setup, batch, session)
-    runner = RowRunner(Wiring(session, limiter), setup.agent, setup.columns, records, remark)
-
-    async def run(row: Row) -> None:
-        try:
-            batch.outcomes.append((row, await runner.run(row)))
-        except PaladinError as error:
-            error.result = None  # It may hold the user's own classes.
-            batch.stop = batch.stop or (row, error)
-            if not isinstance(error, BudgetExceeded):
-                raise
-
-    await all_or_none(map(run, batch.rows))
-    batch.was_limited = limiter.resumes_at > 0
-
-
-def _session(setup: WorkerSetup, batch: Batch) -> Session:
-    """One of its own, because a worker may be a thread of the kernel, or serve several kernels."""
-    session = Session(settings=setup.settings)
-    session.ledger = batch.ledger
-    session.enter(_Names(setup.names))
-    return session
-
-
-def _records(setup: WorkerSetup, batch: Batch, session: Session) -> RowRecords | None:
-    if batch.lines is None:
-        return None
-    log, folder = session.record_log, Path("the map's records")
-    log.announced.add(folder)  # The kernel says where they go.
-    log.matcher.ignore_folders(str(Path.cwd()))
-    mode = Recorder(RowStore(batch.lines, ""), folder, log, batch.strict, setup.options.fresh)
-    return RowRecords(batch.lines, mode, batch.used)
-
-
-class _Names(Workspace):
-    def __init__(self, names: dict[str, Any]) -> None:
-        self._names = names
-
-    @property
-    def namespace(self) -> dict[str, Any]:
-        return self._names
-
 
 class DaskRunner:
-    """Making one refuses an agent that cannot run on a worker."""
+    """The kernel's side. As it is made, it refuses an agent that cannot run on a worker."""
 
     def __init__(
         self,
@@ -163,46 +93,38 @@ class DaskRunner:
         functions = {
             entry: function for entry in tools if (function := _named_function(session, entry))
         }
-        names, settings = {**named, **functions}, CarriedSettings(session.settings)
-        self._setup = self._cluster.pack(WorkerSetup(agent, columns, options, settings, names))
+        names, settings = {**named, **functions}, _CarriedSettings(session.settings)
+        self._setup = self._cluster.pack(_WorkerSetup(agent, columns, options, settings, names))
 
     async def run(self, dispatch: Dispatch, records: RowRecords | None) -> None:
         """A batch is as many rows as its worker runs at once, so little is ever unrecorded."""
-        progress = dispatch.progress
+        progress, limiter = dispatch.progress, dispatch.progress.limiter
         # No run is under way in the kernel, and `notify` needs one to reach the view.
         with entering(run=Run(progress.agent, user_message(""), progress.remark)):
-            await self._hand_out(dispatch, records)
+            if not await self._cluster.threads():
+                notify("The Dask cluster has no workers yet.")
+            async with task_group() as batches:
+                while True:
+                    size = max(1, int(limiter.limit / max(await self._cluster.threads(), 1)))
+                    await limiter.acquire(size)
+                    if not (rows := dispatch.take(size)):
+                        break
+                    batches.create_task(self._send(rows, size, dispatch, records))
         dispatch.finish()
-
-    async def _hand_out(self, dispatch: Dispatch, records: RowRecords | None) -> None:
-        limiter = dispatch.progress.limiter
-        if not await self._cluster.threads():
-            notify("The Dask cluster has no workers yet.")
-        async with task_group() as batches:
-            while True:
-                size = max(1, int(limiter.limit / max(await self._cluster.threads(), 1)))
-                await limiter.acquire(size)
-                if not (rows := dispatch.take(size)):
-                    break
-                batches.create_task(self._send(rows, size, dispatch, records))
 
     async def _send(
         self, rows: list[Row], places: int, dispatch: Dispatch, records: RowRecords | None
     ) -> None:
         lines = CarriedLines({r.key: records.lines.read(r.key) for r in rows}) if records else None
-        batch = Batch(
-            rows,
-            self._ledger.without_rows(),
-            lines,
-            strict=bool(records and records.recorder.strict),
-        )
+        strict = bool(records and records.recorder.strict)
+        batch = _Batch(rows, self._ledger.without_rows(), lines, strict)
         try:
-            batch = await self._cluster.call(run_batch, self._setup, pickle.dumps(batch))
+            batch = await self._cluster.call(_run_batch, self._setup, pickle.dumps(batch))
         except WorkersDied:
             batch.outcomes = [(row, Outcome(error=_DIED)) for row in rows]
         self._ledger.merge(batch.ledger.rows.values())
         if records:
-            _record(batch, records)
+            _save_records(batch, records)
         _report(batch, dispatch)
         dispatch.progress.limiter.release(places)
 
@@ -226,21 +148,17 @@ def _named_function(session: Session, entry: Any) -> Any:
     )
 
 
-def _record(batch: Batch, records: RowRecords) -> None:
+def _save_records(batch: _Batch, records: RowRecords) -> None:
     records.used.update(filter(None, batch.used))
-    if batch.new_lines:
+    if batch.lines and batch.lines.added:
         records.recorder.announce()
-    try:
-        records.used.update(records.lines.append(row, line) for row, line in batch.new_lines)
-    except OSError as error:
-        notify(
-            f"Rows were not recorded: {records.recorder.folder.name} cannot be written "
-            f"({error.strerror}). Choose another folder with `%paladin records DIR`.",
-            warning=True,
-        )
+        try:
+            records.used.update(records.lines.append(row, line) for row, line in batch.lines.added)
+        except OSError as error:
+            records.recorder.warn_unwritten("Rows were", error)
 
 
-def _report(batch: Batch, dispatch: Dispatch) -> None:
+def _report(batch: _Batch, dispatch: Dispatch) -> None:
     progress = dispatch.progress
     for notice in batch.notices:
         progress.remark(notice)
@@ -254,3 +172,65 @@ def _report(batch: Batch, dispatch: Dispatch) -> None:
         if isinstance(error, ModelUnavailable):
             error.args = (f"On a Dask worker: {error}",)
         dispatch.stop(row, error)
+
+
+def _run_batch(packed_setup: bytes, packed_batch: bytes) -> _Batch:
+    """The worker's side. It takes bytes, so a second try starts clean even in the same process."""
+    setup: _WorkerSetup = pickle.loads(packed_setup)
+    batch: _Batch = pickle.loads(packed_batch)
+    setup.settings.read_files()  # Their secrets are masked from here on.
+    bridge: Bridge[None] = Bridge(
+        partial(_work, setup, batch), partial(ScriptView, can_ask=False), options=setup.options
+    )
+    for _ in bridge.events():
+        pass
+    try:
+        bridge.result()
+    except PaladinError:
+        if batch.stop is None:
+            raise
+    return batch
+
+
+async def _work(setup: _WorkerSetup, batch: _Batch) -> None:
+    def remark(event: Event) -> None:
+        if isinstance(event, Notice):
+            batch.notices.append(event)
+
+    # One of its own, because a worker may be a thread of the kernel, or serve several kernels.
+    session = Session(settings=setup.settings)
+    session.ledger = batch.ledger
+    session.enter(_Names(setup.names))
+    records, limiter = _records(setup, batch, session), Limiter(len(batch.rows))
+    runner = RowRunner(Wiring(session, limiter), setup.agent, setup.columns, records, remark)
+
+    async def run(row: Row) -> None:
+        try:
+            batch.outcomes.append((row, await runner.run(row)))
+        except PaladinError as error:
+            error.result = None  # It may hold the user's own classes.
+            batch.stop = batch.stop or (row, error)
+            if not isinstance(error, BudgetExceeded):
+                raise
+
+    await all_or_none(map(run, batch.rows))
+    batch.was_limited = limiter.resumes_at > 0
+
+
+def _records(setup: _WorkerSetup, batch: _Batch, session: Session) -> RowRecords | None:
+    if batch.lines is None:
+        return None
+    log, folder = session.record_log, Path("the map's records")
+    log.announced.add(folder)  # The kernel says where they go.
+    log.matcher.ignore_folders(str(Path.cwd()))
+    mode = Recorder(RowStore(batch.lines, ""), folder, log, batch.strict, setup.options.fresh)
+    return RowRecords(batch.lines, mode, batch.used)
+
+
+class _Names(Workspace):
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._names = names
+
+    @property
+    def namespace(self) -> dict[str, Any]:
+        return self._names

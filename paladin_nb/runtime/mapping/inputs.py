@@ -10,11 +10,11 @@ from typing import Any
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.llm import check_model
 
-_BRACES = re.compile(r"\{\{(?P<escaped>[^{}\n]*)\}\}|\{(?P<field>[^{}\n]*)\}")
+DEFAULT_CONCURRENCY = 16
+_BRACES = re.compile(r"(\{\{[^{}\n]*\}\}|\{[^{}\n]*\})")
 # Braces around anything else, such as JSON or code, are plain text unless a column has that name.
 _LIKE_A_NAME = re.compile(r" *\w[\w .%/()#$-]*")
 _MOST_NAMED = 8
-DEFAULT_CONCURRENCY = 16
 
 
 @dataclass(frozen=True)
@@ -44,26 +44,21 @@ def _require_count(name: str, value: object) -> None:
 
 
 class Template:
-    """`columns` are the positions of the fields' columns, in the order that `fill` takes cells."""
+    """A prompt with fields. `columns` are the positions of their columns in the frame, in order."""
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
         if not isinstance(text, str):
             raise ConfigurationError(f"The prompt must be text, not a {type(text).__name__}.")
+        self._pieces = _BRACES.split(text)  # Every second one is in braces.
+        self._fields: list[int] = []
         self.columns: list[int] = []
-        between: list[list[str]] = [[]]
-        end = 0
-        for match in _BRACES.finditer(text):
-            between[-1].append(text[end : match.start()])
-            if match["field"] is None:
-                between[-1].append(match[0][1:-1])
-            elif (column := _column(match["field"], names)) is None:
-                between[-1].append(match[0])
-            else:
+        for place in range(1, len(self._pieces), 2):
+            inside = self._pieces[place][1:-1]
+            if inside.startswith("{"):
+                self._pieces[place] = inside
+            elif (column := _column(inside, names)) is not None:
+                self._fields.append(place)
                 self.columns.append(column)
-                between.append([])
-            end = match.end()
-        between[-1].append(text[end:])
-        self._between = ["".join(parts) for parts in between]
         if not self.columns:
             raise ConfigurationError(
                 "The prompt has no {column} field, so every row would be asked the same. "
@@ -71,9 +66,11 @@ class Template:
             )
 
     def fill(self, cells: Sequence[str]) -> str:
-        """Braces in a cell stay as they are."""
-        pairs = zip(cells, self._between[1:], strict=True)
-        return self._between[0] + "".join([cell + after for cell, after in pairs])
+        """Takes a cell for each of the `columns`. Braces in a cell stay as they are."""
+        pieces = self._pieces.copy()
+        for place, cell in zip(self._fields, cells, strict=True):
+            pieces[place] = cell
+        return "".join(pieces)
 
 
 def _column(field: str, names: Sequence[str]) -> int | None:

@@ -33,7 +33,7 @@ _ROWS_BETWEEN_BREAKS = 100
 
 
 class MapJob:
-    """Making one refuses bad input, before any call. `frame` is the result, however it ended."""
+    """A map, which refuses bad input as it is made. `frame` is the result, however it ended."""
 
     def __init__(
         self, session: Session, reference: Agent | str, frame: Any, prompt: str, options: MapOptions
@@ -52,7 +52,7 @@ class MapJob:
         self._dask = None
         if options.client is not None:
             self._dask = DaskRunner(session, options.client, agent, self._columns, self._options)
-        names = self._columns.names(options.prefix)[:-2]
+        names = [options.prefix + name for name in self._columns.kinds]
         left_out, limiter = len(frame) - table.length, Limiter(int(options.concurrency))
         self._progress = MapProgress(agent.name, names, table.length, left_out, limiter)
 
@@ -86,9 +86,8 @@ class MapJob:
         self._build()
 
     def _build(self) -> Any:
-        self.frame = self._table.extended(
-            self._columns.build(self._prefix, self._progress.in_order())
-        )
+        columns = self._columns.build(self._prefix, self._progress.in_order())
+        self.frame = self._table.extended(columns)
         self._session.map_frames[id(self.frame)] = self.frame
         return self.frame
 
@@ -142,6 +141,7 @@ class MapJob:
 
 
 def _checked(session: Session, reference: Agent | str, output: Any) -> Agent:
+    """The agent to run, once it and everyone that it can reach are known to be sound."""
     agent = session.find_agent(reference) if isinstance(reference, str) else reference
     require_agent(agent).check()
     if output is not None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import re
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -31,9 +30,9 @@ class Row(NamedTuple):
     excerpt: str = ""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Outcome:
-    """`cells` are plain values, one for each column of the answer, unless there is an `error`.
+    """What came of a row: an `error`, or else `cells`, a plain value for each answer column.
 
     `spent` is the part of `usage` that was not replayed. `status` is a server's, if it refused
     the row for a reason that may hold for every row.
@@ -61,7 +60,7 @@ class Outcome:
 
 
 class MapProgress:
-    """The I/O loop writes it, and a view reads it from its own thread.
+    """How far a map has got. The I/O loop writes it, and a view reads it from its own thread.
 
     Counts are of rows, so one outcome may add several. `done` includes failed and replayed.
     `keys` has each row's key in order. `left_out` is the number of rows that a limit leaves.
@@ -90,13 +89,14 @@ class MapProgress:
         """Adds a row. True if it is the first with this key."""
         self.keys.append(key)
         self.copies[key] += 1
-        if outcome := self.outcomes.get(key):
-            self._count(outcome, 1)
         return self.copies[key] == 1
 
     def add(self, row: Row, outcome: Outcome) -> None:
         self.outcomes[row.key] = outcome
-        self._count(outcome, self.copies[row.key])
+        copies = self.copies[row.key]
+        self.done += copies
+        self.failed += copies * (outcome.error is not None)
+        self.replayed += copies * outcome.replayed
         self.latest.append((row.position, row.excerpt, outcome))
         if not outcome.replayed:
             self.spent += outcome.spent
@@ -104,6 +104,7 @@ class MapProgress:
                 self.mark()
 
     def mark(self) -> None:
+        """Notes a point from which the rate is measured."""
         self._marks.append((time.monotonic(), self.done - self.replayed))
 
     def remark(self, event: Event) -> None:
@@ -131,35 +132,22 @@ class MapProgress:
 
     def summary(self) -> Summary:
         """It is made from the outcomes alone, so a replay gives the same one."""
-        rows, distinct = self.in_order(), [*self.outcomes.copy().values()]
-        answered = [each for each in rows if each and each.error is None]
+        rows = self.in_order()
+        # A sum of prices depends on its order, so this is not the order in which the rows ended.
+        distinct = dict.fromkeys(filter(None, rows))
+        answered = [each.usage for each in rows if each and each.error is None]
         times = [each.recorded_at for each in distinct if each.recorded_at]
         shown = enumerate(zip(self.excerpts, rows, strict=False))
         return Summary(
             answered=len(answered),
             causes=_causes(rows),
-            not_run=sum(each is None for each in rows),
+            not_run=rows.count(None),
             first_rows=[(position, excerpt, each) for position, (excerpt, each) in shown if each],
-            usage=_total(distinct),
-            rest=_scaled(_total(answered), self.left_out / len(answered))
-            if self.left_out and answered
-            else None,
+            usage=sum((each.usage for each in distinct), NO_USAGE),
+            rest=_estimate(answered, self.left_out),
             models=sorted({model for each in distinct for model in each.models}),
             recorded=(min(times), max(times)) if times else None,
         )
-
-    def _count(self, outcome: Outcome, rows: int) -> None:
-        self.done += rows
-        self.failed += rows * (outcome.error is not None)
-        self.replayed += rows * outcome.replayed
-
-
-@dataclass
-class Cause:
-    """`message` is the error of the first of the `rows`, which are positions."""
-
-    message: str
-    rows: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -180,8 +168,16 @@ class Summary:
         return sum(len(cause.rows) for cause in self.causes)
 
 
+@dataclass
+class Cause:
+    """`message` is the error of the first of the `rows`, which are positions."""
+
+    message: str
+    rows: list[int] = field(default_factory=list)
+
+
 def cause_of(error: str) -> str:
-    """Without a server's own words and any numbers, which differ from row to row."""
+    """An error without a server's own words and any numbers, which differ from row to row."""
     status, end = _STATUS.search(error), error.rfind(")") + 1
     parts = (error[: status.end()], error[end:]) if status and status.end() < end else (error,)
     return "".join(_NUMBER.sub("", part) for part in parts)
@@ -195,23 +191,13 @@ def _causes(rows: Sequence[Outcome | None]) -> list[Cause]:
     return sorted(causes.values(), key=lambda cause: -len(cause.rows))
 
 
-def _total(outcomes: Sequence[Outcome]) -> Usage:
-    usages = [each.usage for each in outcomes]
-    prices = [usage.dollars for usage in usages if usage.dollars is not None]
+def _estimate(usages: Sequence[Usage], rows: int) -> Usage | None:
+    """What so many more rows would take, going by these."""
+    if not (usages and rows):
+        return None
+    total, factor = sum(usages, NO_USAGE), rows / len(usages)
     return Usage(
-        sum(usage.prompt_tokens for usage in usages),
-        sum(usage.completion_tokens for usage in usages),
-        # Unlike `sum`, it does not depend on the order in which the rows ended.
-        dollars=math.fsum(prices) if len(prices) == len(usages) else None,
-        estimated=any(usage.estimated for usage in usages),
-    )
-
-
-def _scaled(usage: Usage, factor: float) -> Usage:
-    return replace(
-        usage,
-        prompt_tokens=round(usage.prompt_tokens * factor),
-        completion_tokens=round(usage.completion_tokens * factor),
-        dollars=usage.dollars and usage.dollars * factor,
-        estimated=False,
+        round(total.prompt_tokens * factor),
+        round(total.completion_tokens * factor),
+        dollars=total.dollars and total.dollars * factor,
     )

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -13,9 +13,8 @@ from paladin_nb.adapters.secrets import mask
 from paladin_nb.core import errors
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import all_or_none
-from paladin_nb.core.errors import BudgetExceeded, ModelUnavailable, PaladinError, ReplayMiss
 from paladin_nb.core.events import Event, Notice, Progress, Replied, RunEnded, Sink, ToolEnded
-from paladin_nb.core.messages import user_message
+from paladin_nb.core.messages import Recording, user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.core.scheduler import limit_reached
@@ -25,23 +24,27 @@ from paladin_nb.runtime.task import MAX_TASK_CHARACTERS
 from paladin_nb.runtime.wiring import Wiring
 
 # These would hit every row.
-STOPS_THE_MAP = (errors.ModelUnavailable, errors.ConfigurationError, errors.RunHalted)
+_STOPS_THE_MAP = (errors.ModelUnavailable, errors.ConfigurationError, errors.RunHalted)
 # If a server refuses this many rows from the top for one reason, and takes none, it will take none.
-HOPELESS_AFTER = 20
+_HOPELESS_AFTER = 20
 
 
 class Dispatch:
-    """Once the budget is spent no row starts, but those under way end: they are paid for."""
+    """Hands out the rows and takes their outcomes, in this process or for Dask.
+
+    Once the budget is spent no row starts, but those under way end: they are paid for.
+    """
 
     def __init__(self, progress: MapProgress, rows: Iterator[Row]) -> None:
         self.progress, self._rows = progress, rows
-        self._spent: BudgetExceeded | None = None
+        self._spent: errors.BudgetExceeded | None = None
+        # Why a server refused each of the first rows, if it has.
         self._first: dict[str, str | None] = {}
         progress.mark()
 
     def take(self, count: int) -> list[Row]:
         rows = [] if self._spent else [*islice(self._rows, count)]
-        for row in rows[: HOPELESS_AFTER - len(self._first)]:
+        for row in rows[: _HOPELESS_AFTER - len(self._first)]:
             self._first[row.key] = None
         return rows
 
@@ -52,15 +55,15 @@ class Dispatch:
         if outcome.error and outcome.status and row.key in self._first:
             self._first[row.key] = cause = cause_of(outcome.error)
             alike = [*self._first.values()].count(cause)
-            if alike == HOPELESS_AFTER and progress.failed == progress.done < progress.total:
-                raise ModelUnavailable(f"The first {alike} rows all failed: {outcome.error}")
+            if alike == _HOPELESS_AFTER and progress.failed == progress.done < progress.total:
+                raise errors.ModelUnavailable(f"The first {alike} rows all failed: {outcome.error}")
 
-    def stop(self, row: Row, error: PaladinError) -> None:
+    def stop(self, row: Row, error: errors.PaladinError) -> None:
         """Raises the error, now or from `finish`."""
-        if isinstance(error, BudgetExceeded):
+        if isinstance(error, errors.BudgetExceeded):
             self._spent = self._spent or error
             return
-        if isinstance(error, ReplayMiss):
+        if isinstance(error, errors.ReplayMiss):
             error.args = (f"Row {row.position}: {error}",)
         raise error
 
@@ -75,7 +78,7 @@ class Dispatch:
             while rows := self.take(1):
                 try:
                     self.add(rows[0], await run(rows[0]))
-                except PaladinError as error:
+                except errors.PaladinError as error:
                     self.stop(rows[0], error)
                 await asyncio.sleep(0)  # A row that is replayed never waits otherwise.
 
@@ -89,7 +92,7 @@ class RowRecords:
 
     lines: Lines
     recorder: Recorder
-    used: set[str] = field(default_factory=set)
+    used: set[str]
 
     def has(self, row: Row) -> bool:
         return any(line.kind == "record" for line in self.lines.read(row.key))
@@ -102,7 +105,7 @@ class RowRecords:
 
 @dataclass(frozen=True)
 class RowRunner:
-    """`remark` is given the rows' notices and waits. No trace of a row is kept."""
+    """Runs a row, and keeps no trace of it. `remark` is given its notices and waits."""
 
     wiring: Wiring
     agent: Agent
@@ -111,11 +114,11 @@ class RowRunner:
     remark: Sink
 
     async def run(self, row: Row) -> Outcome:
-        """Raises only what `STOPS_THE_MAP`."""
+        """Raises only what `_STOPS_THE_MAP`."""
         if fault := _unfit(row.prompt):
             return Outcome(error=fault)
         if self.records is None:
-            return await self._attempt(row, None)
+            return await self._attempt(row, None, Outcome())
         recorder = self.records.open(row)
         outcome = await self._recorded(row, recorder)
         if outcome.error and outcome.replayed and not (recorder.strict or recorder.unanswered):
@@ -142,15 +145,12 @@ class RowRunner:
             recorder.save_failure(outcome.error, outcome.usage)
         return outcome
 
-    async def _attempt(
-        self, row: Row, recorder: Recorder | None, outcome: Outcome | None = None
-    ) -> Outcome:
-        outcome = outcome or Outcome()
+    async def _attempt(self, row: Row, recorder: Recorder | None, outcome: Outcome) -> Outcome:
         service = self.wiring.service(recorder, remembers=False)
         task, sink = user_message(row.prompt), partial(self._note, outcome)
         try:
             result = await service.run(self.agent, task, sink=sink)
-        except (*STOPS_THE_MAP, AssertionError):  # A test's failure must reach the test.
+        except (*_STOPS_THE_MAP, AssertionError):  # A test's failure must reach the test.
             raise
         except (errors.PaladinError, errors.ArsenalError) as error:
             outcome.error = mask(str(error))
@@ -166,17 +166,15 @@ class RowRunner:
         match event:
             case Replied(reply=reply):
                 outcome.count(reply)
-                recording = reply.recording
+                self._keep(reply.recording)
             case ToolEnded(result=result):
-                recording = result.recording
+                self._keep(result.recording)
             case RunEnded(result=ended):
                 outcome.usage = ended.usage  # The row's own run is the last to end.
-                return
             case Notice() | Progress():
                 self.remark(event)
-                return
-            case _:
-                return
+
+    def _keep(self, recording: Recording | None) -> None:
         # A run that a tool starts keeps its records in files of its own.
         if recording and self.records:
             self.records.used.add(recording.id)
