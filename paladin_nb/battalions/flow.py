@@ -5,16 +5,19 @@ stage    = item { "," item }
 item     = ( NAME | "(" sequence ")" ) [ "if" [ "not" ] ( "TEXT" | /REGEX/ ) ]
 """
 
+from __future__ import annotations
+
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from paladin_nb.battalions.team import MAX_DEPTH, MAX_EDGES, MAX_FLOW_CHARACTERS, MAX_MEMBERS
+from paladin_nb.battalions.team import MAX_DEPTH, MAX_EDGES, MAX_MEMBERS
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
-from paladin_nb.core.scheduler import find_cycle
+from paladin_nb.core.scheduler import Graph, find_cycle
 
+MAX_FLOW_CHARACTERS = 100_000
 _TOKEN = re.compile(
     r"""(?P<space>\s+|\#.*)
       | (?P<name>[^\W\d]\w*)
@@ -24,18 +27,62 @@ _TOKEN = re.compile(
       | (?P<pattern>/(?:\\.|[^/\\])*/)""",
     re.VERBOSE,
 )
+# Of a line, this many characters are shown on each side of a mistake.
 _SHOWN = 40
 
 
-@dataclass(frozen=True, slots=True)
-class Not:
-    """Passes when `condition` does not."""
+def parse_flow(text: str) -> Flow:
+    """Raises `ConfigurationError`, with a caret at the place, for a typo or a cycle."""
+    if len(text) > MAX_FLOW_CHARACTERS:
+        raise ConfigurationError(f"A flow may have at most {MAX_FLOW_CHARACTERS:,} characters.")
+    flow = _Parser(_tokens(text)).parse()
+    if not flow.mentions:
+        raise ConfigurationError("The flow is blank. Write one such as: drafter -> editor")
+    if len(flow.names) > MAX_MEMBERS:
+        raise ConfigurationError(f"A team may have at most {MAX_MEMBERS:,} members.")
+    _refuse_cycle(flow)
+    return flow
 
-    condition: "Condition"
+
+def _refuse_cycle(flow: Flow) -> None:
+    if cycle := find_cycle(graph_of(flow.names, flow.edges)):
+        pairs = set(pairwise(cycle))
+        places = [token for edge, token in flow.edges.items() if edge[:2] in pairs]
+        last = max(places, key=lambda token: (token.number, token.column))
+        raise last.error(f"this makes {explain_cycle(cycle)}")
 
 
-# Text that the output holds in any letter case, a pattern found in it, or a function of it.
-Condition = str | re.Pattern[str] | Callable[[str], object] | Not
+def graph_of(names: Iterable[str], edges: Iterable[Edge]) -> Graph:
+    graph: dict[str, list[str]] = {name: [] for name in names}
+    for edge in edges:
+        graph[edge.target].append(edge.source)
+    return graph
+
+
+def explain_cycle(cycle: list[str]) -> str:
+    path = " -> ".join(cycle if len(cycle) <= 8 else [*cycle[:4], "...", *cycle[-2:]])
+    return f"a cycle, {path}. Each member runs once."
+
+
+@dataclass
+class Flow:
+    """`mentions` has every name as written, and `edges` the place where each edge ends."""
+
+    mentions: list[Token] = field(default_factory=list)
+    edges: dict[Edge, Token] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(token.text for token in self.mentions))
+
+    def check_names(self, look_up: Callable[[str], object]) -> None:
+        """Points at the first name for which `look_up` raises `ConfigurationError`."""
+        for name in self.names:
+            try:
+                look_up(name)
+            except ConfigurationError as error:
+                token = next(each for each in self.mentions if each.text == name)
+                raise token.error(str(error)) from None
 
 
 class Edge(NamedTuple):
@@ -56,6 +103,17 @@ class Edge(NamedTuple):
     @property
     def caption(self) -> str:
         return "" if self.when is None else f"if {_spelled(self.when)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    """Passes when `condition` does not."""
+
+    condition: Condition
+
+
+# Text that the output holds in any letter case, a pattern found in it, or a function of it.
+Condition = str | re.Pattern[str] | Callable[[str], object] | Not
 
 
 def _holds(condition: Condition, output: str) -> bool:
@@ -96,7 +154,7 @@ class Token(NamedTuple):
         return ConfigurationError(f"Line {self.number}: {message}\n  {shown}\n  {caret}")
 
 
-def tokens(flow: str) -> list[Token]:
+def _tokens(flow: str) -> list[Token]:
     """A line goes on after an arrow or a comma, before an arrow, and inside parentheses."""
     found: list[Token] = []
     depth = 0
@@ -107,13 +165,13 @@ def tokens(flow: str) -> list[Token]:
             depth += (token.kind == "(") - (token.kind == ")")
             found.append(token)
         if found and depth <= 0 and found[-1].kind not in ("->", ",", "end"):
-            found.append(_after(found[-1]))
+            found.append(_end_after(found[-1]))
     if found and found[-1].kind != "end":
-        found.append(_after(found[-1]))
+        found.append(_end_after(found[-1]))
     return found
 
 
-def _after(token: Token) -> Token:
+def _end_after(token: Token) -> Token:
     return token._replace(kind="end", text="", column=token.column + len(token.text))
 
 
@@ -122,7 +180,7 @@ def _in_line(line: str, number: int) -> Iterator[Token]:
     while column < len(line):
         match = _TOKEN.match(line, column)
         if match is None:
-            raise Token("", "", line, number, column).error(_explain(line[column]))
+            raise Token("", "", line, number, column).error(_explain_stray(line[column]))
         kind, text = str(match.lastgroup), match[0]
         if kind != "space":
             kind = "->" if kind == "arrow" else kind
@@ -131,61 +189,12 @@ def _in_line(line: str, number: int) -> Iterator[Token]:
         column = match.end()
 
 
-def _explain(character: str) -> str:
+def _explain_stray(character: str) -> str:
     if character in "\"'“/":
         return f"this {character} is never closed."
     if character in "-=<>":
         return "write an arrow as ->."
     return f"{character!r} has no meaning here. Use -> for a sequence and a comma for parallel."
-
-
-@dataclass
-class Flow:
-    """`mentions` has every name as written, and `edges` the place where each edge ends."""
-
-    mentions: list[Token] = field(default_factory=list)
-    edges: dict[Edge, Token] = field(default_factory=dict)
-
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(token.text for token in self.mentions))
-
-    def check_names(self, look_up: Callable[[str], object]) -> None:
-        """Points at the first name for which `look_up` raises `ConfigurationError`."""
-        for name in self.names:
-            try:
-                look_up(name)
-            except ConfigurationError as error:
-                token = next(each for each in self.mentions if each.text == name)
-                raise token.error(str(error)) from None
-
-
-def parse_flow(text: str) -> Flow:
-    """Raises `ConfigurationError`, with a caret at the place, for a typo or a cycle."""
-    if len(text) > MAX_FLOW_CHARACTERS:
-        raise ConfigurationError(f"A flow may have at most {MAX_FLOW_CHARACTERS:,} characters.")
-    flow = _Parser(tokens(text)).parse()
-    if not flow.mentions:
-        raise ConfigurationError("The flow is blank. Write one such as: drafter -> editor")
-    if len(flow.names) > MAX_MEMBERS:
-        raise ConfigurationError(f"A team may have at most {MAX_MEMBERS:,} members.")
-    _refuse_cycle(flow)
-    return flow
-
-
-def _refuse_cycle(flow: Flow) -> None:
-    graph: dict[str, list[str]] = {name: [] for name in flow.names}
-    for edge in flow.edges:
-        graph[edge.target].append(edge.source)
-    if cycle := find_cycle(graph):
-        pairs = set(pairwise(cycle))
-        places = [token for edge, token in flow.edges.items() if edge[:2] in pairs]
-        last = max(places, key=lambda token: (token.number, token.column))
-        raise last.error(f"this makes a cycle, {spell_cycle(cycle)}. Each member runs once.")
-
-
-def spell_cycle(cycle: list[str]) -> str:
-    return " -> ".join(cycle if len(cycle) <= 8 else [*cycle[:4], "...", *cycle[-2:]])
 
 
 class _Entry(NamedTuple):
@@ -197,11 +206,15 @@ class _Entry(NamedTuple):
 
 
 class _Part(NamedTuple):
+    """A piece of a flow: where arrows lead into it, and the names that they leave from."""
+
     entries: list[_Entry]
     exits: list[str]
 
 
 class _Parser:
+    """Recursive descent, with a method for each rule of the grammar."""
+
     def __init__(self, found: list[Token]) -> None:
         self._left = found[::-1]
         self._flow = Flow()

@@ -2,39 +2,38 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from paladin_nb.battalions.flow import Edge, Flow, Not, parse_flow, spell_cycle
+from paladin_nb.battalions.flow import Edge, Flow, Not, explain_cycle, graph_of, parse_flow
 from paladin_nb.battalions.team import (
-    DEFAULT_CONCURRENCY,
     MAX_EDGES,
     MAX_MEMBERS,
     Agents,
-    Battalion,
     Merge,
+    PatternTeam,
     by_name,
     check_merge,
     merged,
-    merged_so_far,
     name_of,
 )
 from paladin_nb.core import prompts
-from paladin_nb.core.delegation import passed_on, task_with_answers
+from paladin_nb.core.delegation import labelled, passed_on, task_with_answers
 from paladin_nb.core.errors import ConfigurationError, ReplayMiss, did_you_mean
 from paladin_nb.core.events import Arrow, Chart
 from paladin_nb.core.messages import Message
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.scheduler import ErrorPolicy, Scheduler, find_cycle, in_order, visit_all
 
+_DEFAULT_CONCURRENCY = 100
 _REMARKS = {"first": "the first answer wins", "majority": "the most common answer wins"}
 
 
-class Formation(Battalion):
+class Formation(PatternTeam):
     """Runs its members in order. Each one's output is the next one's task.
 
     If the error policy lets the run go on, the next member gets what the failed one was given.
@@ -63,11 +62,7 @@ class Formation(Battalion):
         return last
 
 
-class _Won(Exception):
-    """Ends a race, which cancels the members that are still running."""
-
-
-class Phalanx(Battalion):
+class Phalanx(PatternTeam):
     """Gives the same task to all its members, at most `concurrency` at once.
 
     `merge` is "all" (each answer under its name), "first" (the first success, which cancels the
@@ -76,7 +71,7 @@ class Phalanx(Battalion):
 
     name: str = "phalanx"
     merge: Merge = "all"
-    concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1)
+    concurrency: int = Field(default=_DEFAULT_CONCURRENCY, ge=1)
 
     if TYPE_CHECKING:  # Or a type checker would make one from the fields.
 
@@ -98,37 +93,30 @@ class Phalanx(Battalion):
         return "continue" if self.merge == "first" and self.on_error == "fail" else self.on_error
 
     def _so_far(self, scheduler: Scheduler) -> PaladinResult:
-        return merged_so_far(scheduler)
+        wrote = {name: each.output for name, each in scheduler.results.items() if each.output}
+        return PaladinResult(output=labelled(wrote))
 
     async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         if self.merge == "first":
             return await self._race(task, scheduler, agents)
-        slots = asyncio.Semaphore(self.concurrency)
-
-        async def run(name: str) -> None:
-            async with slots:
-                await scheduler.run(name, agents[name], task)
-
-        await visit_all(dict.fromkeys(agents, ()), run)
+        await self._for_each(lambda name: scheduler.run(name, agents[name], task))
         if not (results := scheduler.succeeded()):
             raise scheduler.first_error()
         return merged(self.merge, results)
 
     async def _race(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
-        slots = asyncio.Semaphore(self.concurrency)
         misses: dict[str, ReplayMiss] = {}
 
         async def run(name: str) -> None:
             try:
-                async with slots:
-                    if not scheduler.succeeded() and await scheduler.run(name, agents[name], task):
-                        raise _Won
+                if not scheduler.succeeded() and await scheduler.run(name, agents[name], task):
+                    raise _Won
             except ReplayMiss as miss:
                 # Those who lost were cut short, so they have no record. It matters if no one has.
                 misses[name] = miss
 
         with suppress(_Won):
-            await visit_all(dict.fromkeys(agents, ()), run)
+            await self._for_each(run)
         winner = next(iter(scheduler.succeeded()), None)
         if winner is None:
             raise next((misses[n] for n in agents if n in misses), None) or scheduler.first_error()
@@ -137,8 +125,21 @@ class Phalanx(Battalion):
                 scheduler.mark(name, "skipped", f"{winner} answered first.")
         return scheduler.results[winner]
 
+    async def _for_each(self, run: Callable[[str], Awaitable[object]]) -> None:
+        slots = asyncio.Semaphore(self.concurrency)
 
-class Campaign(Battalion):
+        async def visit(name: str) -> None:
+            async with slots:
+                await run(name)
+
+        await visit_all(dict.fromkeys(self.members, ()), visit)
+
+
+class _Won(Exception):
+    """Ends a race, which cancels the members that are still running."""
+
+
+class Campaign(PatternTeam):
     """Runs a graph. A member runs once its parents are settled, if an edge from one has passed.
 
     `edges` is a flow, or a list of `(source, target)` and `(source, target, condition)`. A
@@ -150,7 +151,7 @@ class Campaign(Battalion):
     name: str = "campaign"
     edges: tuple[Any, ...] = ()
     merge: Merge = "all"
-    concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1)
+    concurrency: int = Field(default=_DEFAULT_CONCURRENCY, ge=1)
 
     def __init__(self, members: Any = (), edges: Any = (), **options: Any) -> None:
         if isinstance(members, str) and not edges:
@@ -174,15 +175,14 @@ class Campaign(Battalion):
         for edge in self.edges:
             _require_member(edge.source, self.members)
             _require_member(edge.target, self.members)
-        if cycle := find_cycle(self._graph()):
-            raise ConfigurationError(
-                f"The edges make a cycle, {spell_cycle(cycle)}. Each member runs once."
-            )
+        if cycle := find_cycle(graph_of(self.members, self.edges)):
+            raise ConfigurationError(f"The edges make {explain_cycle(cycle)}")
 
     def chart(self) -> Chart:
         arrows = tuple(Arrow(edge.source, edge.target, edge.caption) for edge in self.edges)
-        remark = "the most common answer wins" if self.merge == "majority" else ""
-        return Chart("Campaign", tuple(map(self._node, in_order(self._graph()))), arrows, remark)
+        remark = _REMARKS["majority"] if self.merge == "majority" else ""
+        nodes = tuple(map(self._node, in_order(graph_of(self.members, self.edges))))
+        return Chart("Campaign", nodes, arrows, remark)
 
     def answerers(self) -> list[str]:
         last = self.members.keys() - {edge.source for edge in self.edges}
@@ -191,18 +191,11 @@ class Campaign(Battalion):
         takes_one = not callable(self.merge) and (len(last) == 1 or last <= branches)
         return sorted(last) if takes_one or self.merge == "majority" else []
 
-    def _incoming(self) -> dict[str, list[Edge]]:
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         incoming: dict[str, list[Edge]] = {name: [] for name in self.members}
         for edge in self.edges:
             incoming[edge.target].append(edge)
-        return incoming
-
-    def _graph(self) -> dict[str, list[str]]:
-        return {name: [e.source for e in edges] for name, edges in self._incoming().items()}
-
-    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
-        incoming, slots = self._incoming(), asyncio.Semaphore(self.concurrency)
-        used: set[str] = set()
+        slots, used = asyncio.Semaphore(self.concurrency), set[str]()
 
         async def visit(name: str) -> None:
             edges = incoming[name]
@@ -211,12 +204,11 @@ class Campaign(Battalion):
                 scheduler.mark(name, "skipped", _why_skipped(edges, scheduler))
                 return
             async with slots:
-                if await scheduler.run(
-                    name, agents[name], _task_after(task, edges, passed, scheduler)
-                ):
+                given = _task_after(task, edges, passed, scheduler) if edges else task
+                if await scheduler.run(name, agents[name], given):
                     used.update(edge.source for edge in passed)
 
-        await visit_all(self._graph(), visit)
+        await visit_all(graph_of(self.members, self.edges), visit)
         last = {name: each for name, each in scheduler.succeeded().items() if name not in used}
         if not last:
             raise scheduler.first_error()
@@ -226,9 +218,8 @@ class Campaign(Battalion):
 
 
 def _passes(edge: Edge, scheduler: Scheduler) -> bool:
-    return scheduler.states[edge.source] == "done" and edge.passes(
-        scheduler.results[edge.source].output
-    )
+    is_done = scheduler.states[edge.source] == "done"
+    return is_done and edge.passes(scheduler.results[edge.source].output)
 
 
 def _why_skipped(edges: list[Edge], scheduler: Scheduler) -> str:
@@ -240,8 +231,6 @@ def _why_skipped(edges: list[Edge], scheduler: Scheduler) -> str:
 def _task_after(
     task: Message, edges: list[Edge], passed: list[Edge], scheduler: Scheduler
 ) -> Message:
-    if not edges:
-        return task
     answers: dict[str, str | None] = {e.source: scheduler.results[e.source].output for e in passed}
     answers |= {e.source: None for e in edges if scheduler.states[e.source] == "failed"}
     # An answer that only chose the branch, such as "refund", is nothing to work on by itself.
@@ -292,7 +281,7 @@ def _require_member(name: str, members: Iterable[str]) -> None:
         raise ConfigurationError(f"{name!r} is not a member.{did_you_mean(name, members)}")
 
 
-def team_from_flow(flow: Flow, **options: Any) -> Battalion:
+def team_from_flow(flow: Flow, **options: Any) -> PatternTeam:
     """A Phalanx if there is no arrow, a Formation for a plain sequence, and else a Campaign."""
     if not flow.edges and len(flow.mentions) > 1:
         return Phalanx([token.text for token in flow.mentions], **options)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, Field, JsonValue, create_model
 
 from paladin_nb.battalions.patterns import Campaign, Formation, Phalanx
-from paladin_nb.battalions.team import Agents, BaseTeam, Battalion, name_of
+from paladin_nb.battalions.team import Agents, BaseTeam, PatternTeam, name_of
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Run
@@ -17,15 +17,15 @@ from paladin_nb.core.errors import ConfigurationError, ExecutionError
 from paladin_nb.core.events import Arrow, Chart, Charted, Node
 from paladin_nb.core.llm import check_model
 from paladin_nb.core.messages import Message
-from paladin_nb.core.ports import Runner
+from paladin_nb.core.ports import Agent, Runner
 from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.core.scheduler import Scheduler, find_cycle, visit_all
 
-PICK_LABEL = "(pick)"
+_PICK_LABEL = "(pick)"
 PATTERN_LABEL, EDGES_LABEL = "(pattern)", "(edges)"
 
 
-class ChainOfCommand(Battalion):
+class ChainOfCommand(PatternTeam):
     """The task goes to specialists, and `lead` sums up their answers.
 
     With `delegate="pick"` the lead chooses who is asked. "broadcast" asks all of them at once.
@@ -59,22 +59,20 @@ class ChainOfCommand(Battalion):
         if self.delegate == "turns":
             pairs = list(pairwise([*names, lead]))
         elif self.delegate == "pick":
-            nodes.insert(0, Node(PICK_LABEL, title, "picks"))
-            pairs += [(PICK_LABEL, name) for name in names]
+            nodes.insert(0, Node(_PICK_LABEL, title, "picks"))
+            pairs += [(_PICK_LABEL, name) for name in names]
         return Chart("ChainOfCommand", tuple(nodes), tuple(Arrow(*pair) for pair in pairs))
 
     async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         lead = agents[self._lead_name]
         asked: Agents = {name: agents[name] for name in self.members}
         if self.delegate == "pick":
-            asked = await self._pick(task, scheduler, lead, asked)
+            asked = await _pick(task, scheduler, lead, asked)
         if self.delegate == "turns":
             for name, agent in asked.items():
                 before = _answers(scheduler, asked)
-                given = (
-                    task_with_answers(prompts.TASK_AND_ANSWERS, task, before) if before else task
-                )
-                await scheduler.run(name, agent, given)
+                with_answers = task_with_answers(prompts.TASK_AND_ANSWERS, task, before)
+                await scheduler.run(name, agent, with_answers if before else task)
         else:
             await visit_all(dict.fromkeys(asked, ()), lambda n: scheduler.run(n, asked[n], task))
         if not asked.keys() & scheduler.succeeded():
@@ -82,18 +80,16 @@ class ChainOfCommand(Battalion):
         summary = task_with_answers(prompts.SUM_UP, task, _answers(scheduler, asked))
         return await scheduler.require(self._lead_name, lead, summary)
 
-    async def _pick(
-        self, task: Message, scheduler: Scheduler, lead: Any, specialists: Agents
-    ) -> Agents:
-        if not isinstance(lead, Paladin):
-            raise ConfigurationError("A lead that picks must be one agent, not a team.")
-        picked = (
-            await scheduler.require(PICK_LABEL, picker(lead, specialists), task)
-        ).value.specialists
-        for name in specialists:
-            if name not in picked:
-                scheduler.mark(name, "skipped", "Not picked.")
-        return {name: agent for name, agent in specialists.items() if name in picked}
+
+async def _pick(task: Message, scheduler: Scheduler, lead: Agent, specialists: Agents) -> Agents:
+    if not isinstance(lead, Paladin):
+        raise ConfigurationError("A lead that picks must be one agent, not a team.")
+    picker = _asking(lead, "picker", prompts.PICK, _pick_type(tuple(specialists)), specialists)
+    picked = (await scheduler.require(_PICK_LABEL, picker, task)).value.specialists
+    for name in specialists:
+        if name not in picked:
+            scheduler.mark(name, "skipped", "Not picked.")
+    return {name: agent for name, agent in specialists.items() if name in picked}
 
 
 def _answers(scheduler: Scheduler, asked: Agents) -> Answers:
@@ -129,7 +125,8 @@ class Commander(BaseTeam):
         agents = self.resolved(runner)
         run.emit(Charted(run.id, self.chart()))
 
-        async def decide(agent: Paladin, label: str) -> Any:
+        async def decide(label: str, role: str, prompt: str, output: Any) -> Any:
+            agent = _asking(self._chooser(agents), role, prompt, output, agents)
             result = await runner.run(agent, task, label=label)
             run.draft.loop_count += result.loop_count
             if result.value is None:
@@ -138,17 +135,17 @@ class Commander(BaseTeam):
                 )
             return result.value
 
-        chooser = self._chooser(agents)
-        choice = await decide(pattern_chooser(chooser, agents), PATTERN_LABEL)
+        choice = await decide(PATTERN_LABEL, "pattern chooser", prompts.PATTERN, Pattern)
         for field, value in choice:
             setattr(run.draft, field, value)
         edges = []
         if choice.pattern == "campaign":
-            chosen = await decide(edge_chooser(chooser, agents), EDGES_LABEL)
+            output = _edges_type(tuple(agents))
+            chosen = await decide(EDGES_LABEL, "edge chooser", prompts.ARROWS, output)
             edges = list(dict.fromkeys((edge.needs, edge.agent) for edge in chosen.edges))
         team = self._team(choice.pattern, agents, edges)
         chart = replace(team.chart(), remark=f"chosen by the model: {choice.reason}")
-        await team.muster(task, run, runner, team.resolved(runner), chart)
+        await team.run_pattern(task, run, runner, chart)
         return StopReason.COMPLETED
 
     def _chooser(self, agents: Agents) -> Paladin:
@@ -160,7 +157,7 @@ class Commander(BaseTeam):
             return chooser.replace(model=first.model, base_url=first.base_url)
         return chooser
 
-    def _team(self, pattern: str, agents: Agents, edges: list[tuple[str, str]]) -> Battalion:
+    def _team(self, pattern: str, agents: Agents, edges: list[tuple[str, str]]) -> PatternTeam:
         options: dict[str, Any] = {"name": self.name, "on_error": self.on_error}
         if pattern == "campaign":
             return Campaign(dict(agents), edges, **options)
@@ -172,41 +169,18 @@ class Commander(BaseTeam):
         return (Formation if pattern == "formation" else Phalanx)(agents, **options)
 
 
-# It has no docstring, which would be sent as part of the schema.
-class Pattern(BaseModel, defer_build=True):
-    pattern: Literal["formation", "phalanx", "campaign", "chain_of_command"]
-    reason: str = Field(max_length=600)
-
-
-def picker(lead: Paladin, specialists: Agents) -> Paladin:
-    """Answers with `specialists`, a list of names."""
-    return _asking(lead, "picker", prompts.PICK, _pick_type(tuple(specialists)), specialists)
-
-
-def pattern_chooser(agent: Paladin, members: Agents) -> Paladin:
-    """Answers with a `Pattern`."""
-    return _asking(agent, "pattern chooser", prompts.PATTERN, Pattern, members)
-
-
-def edge_chooser(agent: Paladin, members: Agents) -> Paladin:
-    """Answers with `edges`, each of which has an `agent` and the one whose result it `needs`."""
-    return _asking(agent, "edge chooser", prompts.ARROWS, _edges_type(tuple(members)), members)
-
-
 def _asking(agent: Paladin, role: str, prompt: str, output: Any, members: Agents) -> Paladin:
+    """`agent`, made to answer a question about the members with an `output`."""
     purposes = {name: purpose(member) for name, member in members.items()}
     listed = "\n".join(prompts.MEMBER.format(name=n, purpose=p) for n, p in purposes.items())
     facts: JsonValue = [[name, text] for name, text in purposes.items()]
     return decider(agent, role, prompt.format(members=listed), output, members=facts)
 
 
-def _one_of(names: tuple[str, ...]) -> Any:
-    literal: Any = Literal
-    return literal[names]
-
-
-def _list_of(item: Any, most: int) -> Any:
-    return Annotated[list[item], Field(min_length=1, max_length=most)]
+# Its name is sent as part of the schema, and so would a docstring be.
+class Pattern(BaseModel, defer_build=True):
+    pattern: Literal["formation", "phalanx", "campaign", "chain_of_command"]
+    reason: str = Field(max_length=600)
 
 
 @lru_cache(maxsize=64)
@@ -219,6 +193,15 @@ def _edges_type(names: tuple[str, ...]) -> type[BaseModel]:
     edge = create_model("Edge", agent=(_one_of(names), ...), needs=(_one_of(names), ...))
     edges = _list_of(edge, len(names) * (len(names) - 1) // 2)
     return create_model("Edges", edges=(Annotated[edges, AfterValidator(_acyclic)], ...))
+
+
+def _one_of(names: tuple[str, ...]) -> Any:
+    literal: Any = Literal
+    return literal[names]
+
+
+def _list_of(item: Any, most: int) -> Any:
+    return Annotated[list[item], Field(min_length=1, max_length=most)]
 
 
 def _acyclic(edges: list[Any]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""What every team shares: members by name, within limits; the frame of a run; merged answers."""
+"""What every team shares: named members, limits on its size, its run, and merging answers."""
 
 import json
 from abc import abstractmethod
@@ -20,15 +20,13 @@ from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.core.scheduler import ErrorPolicy, Scheduler
 
 Agents = Mapping[str, Agent]
-Results = Mapping[str, PaladinResult]
-Merge = str | Callable[[dict[str, PaladinResult]], Any]
-DEFAULT_CONCURRENCY = 100
+Results = dict[str, PaladinResult]
+Merge = str | Callable[[Results], Any]
 # Members are counted through nested teams.
 MAX_MEMBERS = 2_000
 MAX_EDGES = 20_000
 # Of teams inside teams, and of parentheses in a flow.
 MAX_DEPTH = 10
-MAX_FLOW_CHARACTERS = 100_000
 
 
 def name_of(member: Any) -> str:
@@ -70,7 +68,7 @@ class BaseTeam(Definition):
     def __init__(self, members: Any = (), **options: Any) -> None:
         super().__init__(members=members, **options)
         self.check()
-        _measure(self, lambda name: None)
+        _check_nesting(self, lambda name: None)
 
     def check(self) -> None:
         """Raises `ConfigurationError` if the team cannot run."""
@@ -86,7 +84,7 @@ class BaseTeam(Definition):
         return self.members
 
     def answerers(self) -> list[str]:
-        """The members of whom one gives the team's answer. None if answers may be joined."""
+        """The members of whom one gives the team's answer. Empty if answers may be joined."""
         return []
 
     @abstractmethod
@@ -100,7 +98,7 @@ class BaseTeam(Definition):
     def resolved(self, runner: Runner) -> Agents:
         """Who the names stand for now. A mistake at any depth is found before anyone runs."""
         look_up = cache(runner.resolve)
-        _measure(self, look_up)
+        _check_nesting(self, look_up)
         return {
             name: look_up(member) if isinstance(member, str) else member
             for name, member in self.references().items()
@@ -114,8 +112,47 @@ class BaseTeam(Definition):
         return [(None, list(self.members)), ("name", self.name)]
 
 
-def _measure(team: BaseTeam, look_up: Callable[[str], Agent | None]) -> None:
-    """Refuses a team that is too large or too deep, or that has itself as a member."""
+class PatternTeam(BaseTeam):
+    """A team that runs its members in one pattern, which is any team but a `Commander`."""
+
+    if TYPE_CHECKING:  # Or a type checker would make one from the fields.
+
+        def __init__(self, members: Any = (), **options: Any) -> None: ...
+
+    async def conduct(self, task: Message, run: Run, runner: Runner) -> StopReason:
+        await self.run_pattern(task, run, runner, self.chart())
+        return StopReason.COMPLETED
+
+    async def run_pattern(self, task: Message, run: Run, runner: Runner, chart: Chart) -> None:
+        """Does the work. However it ends, the draft has the results of the members that began."""
+        agents = self.resolved(runner)
+        scheduler = Scheduler(run, runner.run, chart, self._policy())
+        try:
+            with scheduler:
+                answer = await self._work(task, scheduler, agents)
+        except BaseException:
+            answer = self._so_far(scheduler)
+            raise
+        finally:
+            run.draft.output, run.draft.value = answer.output, answer.value
+            run.draft.members = {n: each for n, each in scheduler.results.items() if n in agents}
+
+    @abstractmethod
+    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
+        """Runs the members, and returns a result whose output and value are the team's."""
+
+    def _so_far(self, scheduler: Scheduler) -> PaladinResult:
+        """What stands for the answer if the run ends early: the last text that a member wrote."""
+        members = self.references()
+        wrote = [each for n, each in scheduler.results.items() if each.output and n in members]
+        return PaladinResult(output=wrote[-1].output if wrote else "")
+
+    def _policy(self) -> ErrorPolicy:
+        return self.on_error
+
+
+def _check_nesting(team: BaseTeam, look_up: Callable[[str], Agent | None]) -> None:
+    """Refuses a team that is too large or too deep, holds itself, or has an unsound member."""
     count = 0
 
     def walk(path: tuple[BaseTeam, ...]) -> None:
@@ -146,48 +183,6 @@ def _check_member(name: str, agent: Agent) -> None:
         raise ConfigurationError(f"{name}: {error}") from None
 
 
-class Battalion(BaseTeam):
-    """A team with a fixed pattern."""
-
-    if TYPE_CHECKING:  # Or a type checker would make one from the fields.
-
-        def __init__(self, members: Any = (), **options: Any) -> None: ...
-
-    async def conduct(self, task: Message, run: Run, runner: Runner) -> StopReason:
-        agents = self.resolved(runner)
-        await self.muster(task, run, runner, agents, self.chart())
-        return StopReason.COMPLETED
-
-    async def muster(
-        self, task: Message, run: Run, runner: Runner, agents: Agents, chart: Chart
-    ) -> None:
-        """Does the work. However it ends, the draft has the results of the members that began."""
-        scheduler = Scheduler(run, runner.run, chart, self._policy())
-        try:
-            with scheduler:
-                answer = await self._work(task, scheduler, agents)
-        except BaseException:
-            answer = self._so_far(scheduler)
-            raise
-        finally:
-            run.draft.output, run.draft.value = answer.output, answer.value
-            run.draft.members = {n: each for n, each in scheduler.results.items() if n in agents}
-
-    @abstractmethod
-    async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
-        """Runs the members, and returns a result whose output and value are the team's."""
-
-    def _so_far(self, scheduler: Scheduler) -> PaladinResult:
-        """What stands for the answer if the run ends early: the last text that a member wrote."""
-        wrote = [
-            each for n, each in scheduler.results.items() if each.output and n in self.references()
-        ]
-        return PaladinResult(output=wrote[-1].output if wrote else "")
-
-    def _policy(self) -> ErrorPolicy:
-        return self.on_error
-
-
 def check_merge(merge: Merge, *known: str) -> None:
     if isinstance(merge, str) and merge not in known:
         raise ConfigurationError(
@@ -205,12 +200,6 @@ def merged(merge: Merge, results: Results) -> PaladinResult:
     values = {name: each.value for name, each in results.items() if each.value is not None}
     output = labelled({name: each.output for name, each in results.items()})
     return PaladinResult(output=output, value=values or None)
-
-
-def merged_so_far(scheduler: Scheduler) -> PaladinResult:
-    """All that the members wrote before the run ended early."""
-    wrote = {name: each.output for name, each in scheduler.results.items() if each.output}
-    return PaladinResult(output=labelled(wrote))
 
 
 def _majority(results: Results) -> PaladinResult:
@@ -231,9 +220,7 @@ def _vote(output: str) -> str:
     return output.casefold().rstrip(".!")
 
 
-def _by_function(
-    merge: Callable[[dict[str, PaladinResult]], Any], results: Results
-) -> PaladinResult:
+def _by_function(merge: Callable[[Results], Any], results: Results) -> PaladinResult:
     try:
         answer = merge(dict(results))
     except Exception as error:
