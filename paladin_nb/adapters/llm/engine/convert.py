@@ -1,6 +1,7 @@
 """Turns a folder of Llama-architecture safetensors into one GGUF file, with no PyTorch."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import gguf
 import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 type)
 import numpy as np
+from gguf import GGMLQuantizationType as Quant
 from numpy.typing import NDArray
 from safetensors import safe_open
 
@@ -16,42 +18,25 @@ from paladin_nb.core.errors import ModelUnavailable
 
 # llama.cpp has each way of splitting text built in, and knows it by a name.
 _SPLITTERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
-Quant = gguf.GGMLQuantizationType
-USE_GGUF = "Name a GGUF file or repository of this model instead."
 # Smaller models lose too much at four bits, and are fast enough at eight.
-FOUR_BITS_FROM = 1_000_000_000
+_FOUR_BITS_FROM = 1_000_000_000
 # Quantizing a few rows at a time keeps the whole conversion within a few hundred megabytes.
 _ROWS_AT_ONCE = 512
-
-
-def read_config(folder: Path, name: str) -> dict[str, Any]:
-    """The model's config.json. Raises `ModelUnavailable` unless the model can be converted."""
-    config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
-    if (kind := config.get("model_type")) != "llama":
-        raise ModelUnavailable(
-            f"{name} has the architecture {kind!r}, and only 'llama' is converted. {USE_GGUF}"
-        )
-    for option in ("rope_scaling", "attention_bias", "mlp_bias", "quantization_config"):
-        if config.get(option):
-            raise ModelUnavailable(f"{name} uses {option}, which is not converted. {USE_GGUF}")
-    return config
 
 
 def convert(folder: Path, target: Path, name: str, report: Callable[[int, int], None]) -> None:
     """Writes `target`, and calls `report` with the tensors done and their total."""
     config = read_config(folder, name)
     tensors = list(_tensors(folder, name, config))
-    large = sum(int(np.prod(shape)) for *_, shape in tensors) >= FOUR_BITS_FROM
+    large = sum(math.prod(shape) for *_, shape in tensors) >= _FOUR_BITS_FROM
     writer = gguf.GGUFWriter(target, "llama")
     try:
         _add_architecture(writer, name, config)
-        add_vocabulary(writer, folder, name, config)
+        _add_vocabulary(writer, folder, name, config)
         for _, _, tensor, shape in tensors:
             quant = _quant(tensor, shape, large)
             in_bytes = gguf.quant_shape_to_byte_shape(shape, quant)
-            writer.add_tensor_info(
-                tensor, in_bytes, np.dtype(np.uint8), int(np.prod(in_bytes)), quant
-            )
+            writer.add_tensor_info(tensor, in_bytes, np.dtype(np.uint8), math.prod(in_bytes), quant)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
@@ -61,6 +46,17 @@ def convert(folder: Path, target: Path, name: str, report: Callable[[int, int], 
             report(done, len(tensors))
     finally:
         writer.close()
+
+
+def read_config(folder: Path, name: str) -> dict[str, Any]:
+    """The model's config.json. Raises `ModelUnavailable` unless the model can be converted."""
+    config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
+    if (kind := config.get("model_type")) != "llama":
+        raise _refusal(f"{name} has the architecture {kind!r}, and only 'llama' is converted.")
+    for option in ("rope_scaling", "attention_bias", "mlp_bias", "quantization_config"):
+        if config.get(option):
+            raise _refusal(f"{name} uses {option}, which is not converted.")
+    return config
 
 
 def _tensors(
@@ -74,7 +70,7 @@ def _tensors(
                 if key.endswith("rotary_emb.inv_freq"):
                     continue
                 if not (tensor := names.get_name(key, try_suffixes=(".weight",))):
-                    raise ModelUnavailable(f"{name} has the unknown tensor {key}. {USE_GGUF}")
+                    raise _refusal(f"{name} has the unknown tensor {key}.")
                 yield file, key, tensor, weights.get_slice(key).get_shape()
 
 
@@ -126,7 +122,7 @@ def _add_architecture(writer: gguf.GGUFWriter, name: str, config: dict[str, Any]
     writer.add_vocab_size(config["vocab_size"])
 
 
-def add_vocabulary(
+def _add_vocabulary(
     writer: gguf.GGUFWriter, folder: Path, name: str, config: dict[str, Any]
 ) -> None:
     """Raises `ModelUnavailable` for a tokenizer that llama.cpp would not reproduce."""
@@ -146,10 +142,7 @@ def _splitter(tokenizer: dict[str, Any], name: str) -> str:
     splitter = tokenizer.get("pre_tokenizer") or {}
     steps = tuple(step.get("type") for step in splitter.get("pretokenizers", [splitter]))
     if steps not in _SPLITTERS:
-        raise ModelUnavailable(
-            f"{name} has a kind of tokenizer that is not converted. "
-            "Name a GGUF file or repository of this model instead."
-        )
+        raise _refusal(f"{name} has a kind of tokenizer that is not converted.")
     return _SPLITTERS[steps]
 
 
@@ -157,3 +150,7 @@ def _kind(added: dict[str, Any] | None, used: bool) -> gguf.TokenType:
     if added:
         return gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
     return gguf.TokenType.NORMAL if used else gguf.TokenType.UNUSED
+
+
+def _refusal(cause: str) -> ModelUnavailable:
+    return ModelUnavailable(f"{cause} Name a GGUF file or repository of this model instead.")

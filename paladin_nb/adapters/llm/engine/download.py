@@ -27,12 +27,13 @@ from huggingface_hub.utils.tqdm import tqdm
 from paladin_nb.adapters.llm.engine.convert import convert, read_config
 from paladin_nb.adapters.llm.engine.server import end_with
 from paladin_nb.adapters.llm.engine.weights import (
+    NotToBeHad,
     Source,
     Weights,
     cache_folder,
     cached,
     folder_of,
-    store,
+    write_manifest,
 )
 from paladin_nb.core.errors import ModelUnavailable
 
@@ -41,6 +42,16 @@ _PREFERRED = ("q4_k_m", "q4_0", "q8_0")
 _TIMEOUT = 30
 # The most that a converted file takes, as a share of its 16-bit source.
 _CONVERTED_SHARE = 0.55
+
+
+def main() -> None:
+    settings = json.loads(sys.stdin.readline())
+    end_with(settings["owner"])
+    source = Source(**settings["source"])
+    try:
+        prepare(source)
+    except Exception as error:
+        _say(error=explain(error, source), try_another=isinstance(error, NotToBeHad))
 
 
 def prepare(source: Source) -> None:
@@ -54,13 +65,24 @@ def prepare(source: Source) -> None:
         _say(progress=[f"Preparing {source.name}"])
         origin = Path(source.path) if source.path else _download(source, folder)
         file = _converted(origin, folder, source.name) if origin.is_dir() else origin
-        store(source, _examined(file, source.name, folder))
+        write_manifest(source, _examined(file, source.name, folder))
         shutil.rmtree(folder / "download", ignore_errors=True)
+
+
+def explain(error: Exception, source: Source) -> str:
+    """One line with the cause and the fix."""
+    if isinstance(error, ModelUnavailable):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"The disk that holds {cache_folder()} is full. Free some space and try again."
+    reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+    fix = f"Check the model's files, and that {cache_folder()} can be written to."
+    return f"{source.name} could not be prepared ({reason}). {fix}"
 
 
 def _download(source: Source, folder: Path) -> Path:
     """A GGUF file, or a folder to convert."""
-    repository, target = Repository(source), folder / "download"
+    repository, target = _Repository(source), folder / "download"
     is_gguf = repository.weights[0].endswith(".gguf")
     # What a killed download left is of no use to the hub client, which starts a new file.
     for leftover in target.rglob("*.incomplete"):
@@ -73,8 +95,8 @@ def _download(source: Source, folder: Path) -> Path:
     total = sum(sizes.values())
     missing = sum(size for name, size in sizes.items() if not (target / name).exists())
     _require_space(folder, missing + (0 if is_gguf else total * _CONVERTED_SHARE))
-    _say(notice=f"Downloading {source.name} ({_size(total)}) once, into {cache_folder()}.")
     label, done = f"Downloading {source.name} ({_size(total)})", 0
+    _say(notice=f"{label} once, into {cache_folder()}.")
 
     def report(count: int) -> None:
         _say(progress=[label, done + count, total])
@@ -124,48 +146,7 @@ def _examined(file: Path, name: str, folder: Path) -> Weights:
     return Weights(name, str(file), file.stat().st_size, context, per_token, str(folder))
 
 
-def _require_space(folder: Path, needed: float) -> None:
-    if (free := shutil.disk_usage(folder).free) < needed:
-        raise ModelUnavailable(
-            f"The model needs {_size(needed)} in {cache_folder()}, and {_size(free)} is "
-            "free. Free some space, or name a smaller model."
-        )
-
-
-def _size(count: float) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
-
-
-def _say(**message: Any) -> None:
-    print(json.dumps(message), flush=True)
-
-
-def explain(error: Exception, source: Source) -> str:
-    """One line with the cause and the fix."""
-    if isinstance(error, ModelUnavailable):
-        return str(error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return f"The disk that holds {cache_folder()} is full. Free some space and try again."
-    reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-    fix = f"Check the model's files, and that {cache_folder()} can be written to."
-    return f"{source.name} could not be prepared ({reason}). {fix}"
-
-
-def main() -> None:
-    settings = json.loads(sys.stdin.readline())
-    end_with(settings["owner"])
-    source = Source(**settings["source"])
-    try:
-        prepare(source)
-    except Exception as error:
-        _say(error=explain(error, source), try_another=isinstance(error, NotToBeHad))
-
-
-class NotToBeHad(ModelUnavailable):
-    """The hub does not give out this model, or cannot be reached."""
-
-
-class Repository:
+class _Repository:
     """One revision of a repository. `weights` is one GGUF file, or else its safetensors."""
 
     def __init__(self, source: Source) -> None:
@@ -237,3 +218,19 @@ def _explained(repo: str) -> Iterator[None]:
             f"{repo} is not in the cache, and the hub cannot be reached. "
             "Check the network and HF_HUB_OFFLINE, or name a file with local:PATH."
         ) from None
+
+
+def _require_space(folder: Path, needed: float) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise ModelUnavailable(
+            f"The model needs {_size(needed)} in {cache_folder()}, and {_size(free)} is "
+            "free. Free some space, or name a smaller model."
+        )
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
+def _say(**message: Any) -> None:
+    print(json.dumps(message), flush=True)

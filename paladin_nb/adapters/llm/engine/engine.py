@@ -21,19 +21,12 @@ from paladin_nb.core.errors import LlmError, ModelUnavailable
 # An idle engine stays beside a new one only while their weights are this small a share of memory.
 _SHARE_OF_MEMORY = 0.1
 # The slots share one context, so they cost no memory of their own.
-SLOTS = 4
+_SLOTS = 4
 _CONTEXTS = (8192, 4096, 2048)
 # Each byte of context is cleared at start-up, and a CPU takes minutes to read thousands of tokens.
 _MOST_CONTEXT_BYTES = 1.3e9
 # By default idle threads spin for milliseconds, which starves the others when cores are shared.
 _SHORT_SPIN = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0"}
-
-
-def context_for(weights: Weights, memory: int) -> int:
-    """The tokens of context that leave at least half of `memory` to the user's own work."""
-    room = min(memory / 2 - weights.size, _MOST_CONTEXT_BYTES)
-    fitting = (tokens for tokens in _CONTEXTS if tokens * weights.bytes_per_token <= room)
-    return min(next(fitting, _CONTEXTS[-1]), weights.context)
 
 
 class Engine:
@@ -42,7 +35,7 @@ class Engine:
     def __init__(self, weights: Weights) -> None:
         self.weights, self.users = weights, 0
         self.context = context_for(weights, memory_limit())
-        self._slots, self._tokens = Limiter(SLOTS), Limiter(self.context)
+        self._slots, self._tokens = Limiter(_SLOTS), Limiter(self.context)
         self.examples_slot = Limiter(1)
         self.address, self.calls_tools, self.is_primed = "", False, False
         self._key = guard(secrets.token_urlsafe(32))
@@ -50,7 +43,7 @@ class Engine:
             "weights": weights.path,
             "key": self._key,
             "context": self.context,
-            "slots": SLOTS,
+            "slots": _SLOTS,
             "threads": thread_count(),
             "prefixes": weights.folder,
         }
@@ -102,8 +95,15 @@ class Engine:
         )
 
 
+def context_for(weights: Weights, memory: int) -> int:
+    """The tokens of context that leave at least half of `memory` to the user's own work."""
+    room = min(memory / 2 - weights.size, _MOST_CONTEXT_BYTES)
+    fitting = (tokens for tokens in _CONTEXTS if tokens * weights.bytes_per_token <= room)
+    return min(next(fitting, _CONTEXTS[-1]), weights.context)
+
+
 class Engines:
-    """Use it on one event loop at a time."""
+    """The engines that are running, by the path of their weights. Use it on one loop at a time."""
 
     def __init__(self) -> None:
         self._weights: dict[str, Weights] = {}
@@ -112,8 +112,8 @@ class Engines:
 
     @asynccontextmanager
     async def using(self, model: str) -> AsyncIterator[Engine]:
-        engine = self._running(model)
-        if not engine:
+        """The model's engine, which is started if need be."""
+        if not (engine := self._running(model)):
             async with self._one_at_a_time.hold():
                 with clock_stopped():
                     engine = self._running(model) or await self._start(model)

@@ -27,7 +27,7 @@ else:
 
 
 class Child:
-    """It uses threads, because the event loop of a kernel on Windows cannot run processes."""
+    """A Python process. Threads read it, because a kernel's event loop on Windows cannot."""
 
     def __init__(
         self, arguments: Sequence[str], settings: Mapping[str, Any], env: Mapping[str, str]
@@ -91,7 +91,7 @@ class Child:
 
 
 def memory_limit(root: Path = Path("/")) -> int:
-    """In bytes."""
+    """The bytes that the machine has, or fewer if a container says so."""
     files = [group / "memory.max" for group in _groups(root, "")]
     files += [group / "memory.limit_in_bytes" for group in _groups(root, "memory")]
     return min([int(psutil.virtual_memory().total), *(n for file in files for n in _numbers(file))])

@@ -14,7 +14,18 @@ from typing import Any
 import psutil
 
 # The server notices a closed connection between batches, so small ones free it soon after a Stop.
-BATCH_TOKENS = 128
+_BATCH_TOKENS = 128
+
+
+def main() -> None:
+    settings = json.loads(sys.stdin.readline())
+    end_with(settings["owner"])
+    # Whatever llama.cpp prints goes to the log, which leaves stdout for the address alone.
+    with os.fdopen(os.dup(1), "w") as stdout:
+        os.dup2(2, 1)
+        server = _start(settings)
+        print(json.dumps({"address": server.listening_address}), file=stdout)
+    threading.Event().wait()
 
 
 def end_with(pid: int) -> None:
@@ -40,7 +51,7 @@ def _start(settings: dict[str, Any]) -> Any:
     params.offline, params.ui, params.endpoint_slots = True, False, False
     params.n_ctx, params.n_parallel = settings["context"], settings["slots"]
     params.kv_unified = True
-    params.n_batch = params.n_ubatch = BATCH_TOKENS
+    params.n_batch = params.n_ubatch = _BATCH_TOKENS
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     # The default keeps up to 8 GB of old prompts in memory.
     params.cache_ram_mib, params.cache_idle_slots = 0, False
@@ -52,17 +63,6 @@ def _start(settings: dict[str, Any]) -> Any:
     params.fit_params = params.warmup = False
     params.verbosity = 2  # Warnings and errors.
     return xllamacpp.Server(params)
-
-
-def main() -> None:
-    settings = json.loads(sys.stdin.readline())
-    end_with(settings["owner"])
-    # Whatever llama.cpp prints goes to the log, which leaves stdout for the address alone.
-    with os.fdopen(os.dup(1), "w") as stdout:
-        os.dup2(2, 1)
-        server = _start(settings)
-        print(json.dumps({"address": server.listening_address}), file=stdout)
-    threading.Event().wait()
 
 
 if __name__ == "__main__":

@@ -18,10 +18,10 @@ from paladin_nb.adapters.llm.engine.process import Child, memory_limit
 from paladin_nb.core.context import notify, report_progress
 from paladin_nb.core.errors import ModelUnavailable
 
-VERSION = 1
+_VERSION = 1
 _MANIFEST = "weights.json"
 # The package may have been imported from a folder that a new interpreter does not search.
-_PREPARER = (
+_DOWNLOAD = (
     "-c",
     f"import sys; sys.path.append(sys.argv[1]); from {__package__}.download import main; main()",
     str(Path(__file__).parents[4]),
@@ -46,7 +46,23 @@ class Source:
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class Weights:
+    """A GGUF file that is ready to load. `context` is the most tokens it was trained on."""
+
+    name: str
+    path: str
+    size: int
+    context: int
+    bytes_per_token: int
+    folder: str
+
+
+class NotToBeHad(ModelUnavailable):
+    """The hub does not give out this model, or cannot be reached. Bare `local` tries the next."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Candidate:
     """`memory` is what a machine needs, in bytes, to hold the model, a kernel and some data."""
 
     source: Source
@@ -58,14 +74,25 @@ def _smollm(size: str, revision: str) -> Source:
 
 
 CANDIDATES = (
-    Candidate(Source("unsloth/Qwen3-4B-Instruct-2507-GGUF"), 7e9),
-    Candidate(_smollm("1.7B", "31b70e2e869a7173562077fd711b654946d38674"), 3.5e9),
-    Candidate(_smollm("360M", "a10cc1512eabd3dde888204e902eca88bddb4951"), 1.5e9),
+    _Candidate(Source("unsloth/Qwen3-4B-Instruct-2507-GGUF"), 7e9),
+    _Candidate(_smollm("1.7B", "31b70e2e869a7173562077fd711b654946d38674"), 3.5e9),
+    _Candidate(_smollm("360M", "a10cc1512eabd3dde888204e902eca88bddb4951"), 1.5e9),
 )
 _PINNED = (
     *(candidate.source for candidate in CANDIDATES),
     _smollm("135M", "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
 )
+
+
+async def weights_for(model: str) -> Weights:
+    """`model` is what follows `local:`, or nothing for the best model that this machine can run."""
+    if model:
+        return await _prepared(await asyncio.to_thread(parse_source, model))
+    *better, last = await asyncio.to_thread(_candidates)
+    for source in better:
+        with suppress(NotToBeHad):
+            return await _chosen(source)
+    return await _chosen(last)
 
 
 def parse_source(model: str) -> Source:
@@ -83,16 +110,51 @@ def parse_source(model: str) -> Source:
     return next((each for each in _PINNED if each.repo == model), source)
 
 
-@dataclass(frozen=True, slots=True)
-class Weights:
-    """A GGUF file that is ready to load. `context` is the most tokens it was trained on."""
+def _candidates() -> list[Source]:
+    """The models that fit, best first; but only the last choice, if that is still at hand."""
+    memory, remembered = memory_limit(), _remembered_choice()
+    fitting = [each.source for each in CANDIDATES if each.memory <= memory]
+    fitting = fitting or [CANDIDATES[-1].source]
+    return [each for each in fitting if each.repo == remembered and cached(each)] or fitting
 
-    name: str
-    path: str
-    size: int
-    context: int
-    bytes_per_token: int
-    folder: str
+
+async def _chosen(source: Source) -> Weights:
+    weights = await _prepared(source)
+    await asyncio.to_thread(_remember_choice, source.repo)
+    notify(
+        f"Using {weights.name}, a small model that runs on this machine. "
+        "For better answers, name a hosted one: %paladin model openai:ID"
+    )
+    return weights
+
+
+async def _prepared(source: Source) -> Weights:
+    """From the cache, once download.py has put them there in a process of its own."""
+    if weights := await asyncio.to_thread(cached, source):
+        return weights
+    child = Child(_DOWNLOAD, {"source": asdict(source)}, _QUIET)
+    try:
+        report_progress(f"Preparing {source.name}")
+        await _follow(child)
+    finally:
+        child.kill()
+        report_progress("")
+    if weights := await asyncio.to_thread(cached, source):
+        return weights
+    raise ModelUnavailable(
+        f"Preparing {source.name} ended early ({child.last_words()}). "
+        "Check that memory is free, and try again."
+    )
+
+
+async def _follow(child: Child) -> None:
+    while message := await child.receive():
+        if "error" in message:
+            raise (NotToBeHad if message["try_another"] else ModelUnavailable)(message["error"])
+        if "notice" in message:
+            notify(message["notice"])
+        else:
+            report_progress(*message["progress"])
 
 
 def cache_folder() -> Path:
@@ -111,31 +173,31 @@ def cached(source: Source) -> Weights | None:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
         facts = manifest["weights"]
         weights = Weights(**facts | {"path": str(folder / facts["path"]), "folder": str(folder)})
-        current = manifest["version"] == VERSION and manifest["stamp"] == _stamp(source)
+        current = manifest["version"] == _VERSION and manifest["stamp"] == _stamp(source)
         if current and Path(weights.path).stat().st_size == weights.size:
             return weights
     return None
 
 
-def store(source: Source, weights: Weights) -> None:
+def write_manifest(source: Source, weights: Weights) -> None:
     path, folder = Path(weights.path), folder_of(source)
     # A relative path lets the cache be moved, or mounted elsewhere.
     facts = asdict(weights) | {"path": path.name if path.parent == folder else str(path)}
     del facts["folder"]
-    manifest = {"version": VERSION, "stamp": _stamp(source), "weights": facts}
+    manifest = {"version": _VERSION, "stamp": _stamp(source), "weights": facts}
     _write(folder / _MANIFEST, json.dumps(manifest, indent=1))
 
 
-def remembered_choice() -> str:
+def _remembered_choice() -> str:
     """The repository that bare `local` took last time, or nothing."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         return str(json.loads((cache_folder() / "choice.json").read_bytes())["repo"])
     return ""
 
 
-def remember_choice(repo: str) -> None:
+def _remember_choice(repo: str) -> None:
     with suppress(OSError):  # A read-only cache still serves its models.
-        _write(cache_folder() / "choice.json", json.dumps({"version": VERSION, "repo": repo}))
+        _write(cache_folder() / "choice.json", json.dumps({"version": _VERSION, "repo": repo}))
 
 
 def _stamp(source: Source) -> list[list[int]]:
@@ -151,66 +213,3 @@ def _write(file: Path, text: str) -> None:
     draft = file.with_suffix(f".{os.getpid()}.partial")
     draft.write_text(text, encoding="utf-8")
     draft.replace(file)
-
-
-class _NotToBeHad(ModelUnavailable):
-    """Bare `local` goes on to the next model."""
-
-
-async def weights_for(model: str) -> Weights:
-    """`model` is what follows `local:`, or nothing for the best model that this machine can run."""
-    if model:
-        return await _prepared(await asyncio.to_thread(parse_source, model))
-    *better, last = await asyncio.to_thread(_candidates)
-    for source in better:
-        try:
-            return await _chosen(source)
-        except _NotToBeHad:
-            continue
-    return await _chosen(last)
-
-
-def _candidates() -> list[Source]:
-    """The models that fit, best first; but only the last choice, if that is still at hand."""
-    memory, remembered = memory_limit(), remembered_choice()
-    fitting = [each.source for each in CANDIDATES if each.memory <= memory]
-    fitting = fitting or [CANDIDATES[-1].source]
-    return [each for each in fitting if each.repo == remembered and cached(each)] or fitting
-
-
-async def _chosen(source: Source) -> Weights:
-    weights = await _prepared(source)
-    await asyncio.to_thread(remember_choice, source.repo)
-    notify(
-        f"Using {weights.name}, a small model that runs on this machine. "
-        "For better answers, name a hosted one: %paladin model openai:ID"
-    )
-    return weights
-
-
-async def _prepared(source: Source) -> Weights:
-    if weights := await asyncio.to_thread(cached, source):
-        return weights
-    child = Child(_PREPARER, {"source": asdict(source)}, _QUIET)
-    try:
-        report_progress(f"Preparing {source.name}")
-        await _follow(child)
-    finally:
-        child.kill()
-        report_progress("")
-    if weights := await asyncio.to_thread(cached, source):
-        return weights
-    raise ModelUnavailable(
-        f"Preparing {source.name} ended early ({child.last_words()}). "
-        "Check that memory is free, and try again."
-    )
-
-
-async def _follow(child: Child) -> None:
-    while message := await child.receive():
-        if "error" in message:
-            raise (_NotToBeHad if message["try_another"] else ModelUnavailable)(message["error"])
-        if "notice" in message:
-            notify(message["notice"])
-        else:
-            report_progress(*message["progress"])
