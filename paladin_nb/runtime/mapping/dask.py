@@ -90,9 +90,7 @@ class DaskRunner:
         self._cluster, self._ledger = Cluster(client), session.ledger
         agents, named = everyone(agent, session.find_agent)
         tools = [entry for each in agents for entry in each.tools]
-        functions = {
-            entry: function for entry in tools if (function := _named_function(session, entry))
-        }
+        functions = {entry: found for entry in tools if (found := _named_function(session, entry))}
         names, settings = {**named, **functions}, _CarriedSettings(session.settings)
         self._setup = self._cluster.pack(_WorkerSetup(agent, columns, options, settings, names))
 
@@ -119,7 +117,7 @@ class DaskRunner:
         strict = bool(records and records.recorder.strict)
         batch = _Batch(rows, self._ledger.without_rows(), lines, strict)
         try:
-            batch = await self._cluster.call(_run_batch, self._setup, pickle.dumps(batch))
+            batch = await self._cluster.call(run_batch, self._setup, pickle.dumps(batch))
         except WorkersDied:
             batch.outcomes = [(row, Outcome(error=_DIED)) for row in rows]
         self._ledger.merge(batch.ledger.rows.values())
@@ -174,8 +172,11 @@ def _report(batch: _Batch, dispatch: Dispatch) -> None:
         dispatch.stop(row, error)
 
 
-def _run_batch(packed_setup: bytes, packed_batch: bytes) -> _Batch:
-    """The worker's side. It takes bytes, so a second try starts clean even in the same process."""
+def run_batch(packed_setup: bytes, packed_batch: bytes) -> _Batch:
+    """The worker's side, under a name that Dask's dashboard shows.
+
+    Both come as bytes, so a second try starts from a clean batch even in the same process.
+    """
     setup: _WorkerSetup = pickle.loads(packed_setup)
     batch: _Batch = pickle.loads(packed_batch)
     setup.settings.read_files()  # Their secrets are masked from here on.
@@ -197,7 +198,7 @@ async def _work(setup: _WorkerSetup, batch: _Batch) -> None:
         if isinstance(event, Notice):
             batch.notices.append(event)
 
-    # One of its own, because a worker may be a thread of the kernel, or serve several kernels.
+    # Not the global one, because a worker may be a thread of the kernel, or serve several kernels.
     session = Session(settings=setup.settings)
     session.ledger = batch.ledger
     session.enter(_Names(setup.names))
