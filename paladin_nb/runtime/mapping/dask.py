@@ -183,10 +183,8 @@ def run_batch(packed_setup: bytes, packed_batch: bytes) -> _Batch:
     bridge: Bridge[None] = Bridge(
         partial(_work, setup, batch), partial(ScriptView, can_ask=False), options=setup.options
     )
-    for _ in bridge.events():
-        pass
     try:
-        bridge.result()
+        bridge.wait()
     except PaladinError:
         if batch.stop is None:
             raise

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from paladin_nb.adapters.frames import open_table, rows_as_text
@@ -63,15 +63,12 @@ class MapJob:
 
     def run(self, open_view: Callable[[MapProgress], View] | None = None) -> Any:
         with self._bridge(open_view or self._session.workspace.open_view) as bridge:
-            for _ in bridge.events():
-                pass
+            bridge.wait()
         return self.frame
 
     async def arun(self) -> Any:
         with self._bridge(self._session.workspace.open_view) as bridge:
-            async with aclosing(bridge.aevents()) as events:
-                async for _ in events:
-                    pass
+            await bridge.await_result()
         return self.frame
 
     @contextmanager
@@ -79,7 +76,6 @@ class MapJob:
         bridge = Bridge(self._work, lambda: open_view(self._progress), options=self._options)
         try:
             yield bridge
-            bridge.result()
         except BaseException as error:
             vars(error)["frame"] = self._build()
             raise
