@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 # JupyterLab refuses to start as root, as in most containers, unless it is told to.
 LAB_FLAGS ?= $(if $(filter 0,$(shell id -u)),--allow-root)
-PARALLEL := -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+GROUPED := --dist loadgroup --no-loadscope-reorder
 
 .PHONY: lab test quick lint record
 
@@ -14,10 +14,11 @@ lab: .venv/.lab
 	"$(BIN)/jupyter" lab $(LAB_FLAGS) notebooks/01_quickstart.ipynb
 
 test: lint
-	"$(BIN)/pytest" $(PARALLEL)
+	"$(BIN)/pytest" -n logical --maxprocesses 4 $(GROUPED)
 
+# These tests often wait, so more workers than cores finish sooner.
 quick: .venv/.dev
-	"$(BIN)/pytest" $(PARALLEL) -m "not engine and not browser"
+	"$(BIN)/pytest" -n 4 $(GROUPED) -m "not engine and not browser"
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check

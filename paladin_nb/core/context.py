@@ -1,4 +1,7 @@
-"""What passes down through nested runs and tool calls: the run, its clock and its options."""
+"""What passes down through nested runs and tool calls: the run, its clock and its options.
+
+Tasks and threads start here too, since each takes the context along.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +9,14 @@ import asyncio
 import itertools
 import logging
 import math
+import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from paladin_nb.core.errors import ConfigurationError, PaladinError, RunHalted
 from paladin_nb.core.events import Event, Notice, Position, Progress, RunEnded, RunStarted, Sink
@@ -21,6 +26,8 @@ from paladin_nb.core.results import PaladinResult, StopReason
 
 if TYPE_CHECKING:
     from paladin_nb.core.ports import Agent
+
+T = TypeVar("T")
 
 MAX_NESTING = 32
 
@@ -305,3 +312,19 @@ async def all_or_none(work: Iterable[Coroutine[Any, Any, None]]) -> None:
     async with task_group() as group:
         for each in work:
             group.create_task(each)
+
+
+def on_own_thread(work: Callable[[], T], name: str) -> asyncio.Future[T]:
+    """Starts `work` in a copy of this context. Cancelling the future abandons it, still running."""
+    # Not a pool's thread: work that hangs would hold it for good, and block the process's exit.
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def finish() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[finish], name=name, daemon=True).start()
+    return asyncio.wrap_future(future)

@@ -144,7 +144,7 @@ class ReasoningLoop:
             try:
                 with entering(call=Call(call.id, position)):
                     answers[index] = self._report(call, await self._invoke(call, call_id))
-            except BaseException as error:
+            except BaseException as error:  # The run is ending: keep what the call had come to.
                 answers[index] = self._report(call, result_left(error, call_id) or stopped(call_id))
                 raise
 
@@ -154,6 +154,7 @@ class ReasoningLoop:
             self._close_calls(calls, answers)
 
     async def _invoke(self, call: ToolCall, call_id: UUID) -> ArmamentResult:
+        """A call that cannot be made, or runs out of time, is a result for the model too."""
         started = time.perf_counter()
         try:
             if self._arsenal is None:
@@ -168,6 +169,7 @@ class ReasoningLoop:
             )
 
     def _close_calls(self, calls: tuple[ToolCall, ...], answers: dict[int, Message]) -> None:
+        """Adds a result for each call, in order. One that has no answer is marked as not run."""
         for index, call in enumerate(calls):
             self.turn.append(answers.get(index) or self._report(call, not_run(uuid4())))
 

@@ -1,4 +1,8 @@
-"""The ports. Every implementation must be safe for concurrent use."""
+"""The ports: the interfaces through which the core reaches models, tools and memory.
+
+In Paladin's words, an armament is a tool, an arsenal a set of them, and a garrison a conversation.
+Every implementation must be safe for concurrent use.
+"""
 
 from __future__ import annotations
 

@@ -19,8 +19,7 @@ from typing import Any, Generic, TypeVar
 from paladin_nb.adapters.arsenal.capture import not_capturing
 from paladin_nb.adapters.console import masking_streams
 from paladin_nb.adapters.secrets import mask_error
-from paladin_nb.adapters.threads import on_own_thread
-from paladin_nb.core.context import RunOptions, current, entering
+from paladin_nb.core.context import RunOptions, current, entering, on_own_thread
 from paladin_nb.core.errors import ArsenalError, PaladinError
 from paladin_nb.core.events import Event
 from paladin_nb.core.trace import Trace

@@ -117,7 +117,7 @@ class Toolbox:
                 await self._ask_sources(refresh=True)
             tool = self._tool_for(call)
             async with self._order if tool.in_order else nullcontext():
-                return await self._intercept(tool, call, partial(self._make, call=call))
+                return await self._intercept(tool, call, partial(self._approve_and_run, call=call))
         except (asyncio.CancelledError, RunHalted) as error:
             leave_result(error, result_left(error, call.call_id) or not_run(call.call_id))
             raise
@@ -150,7 +150,7 @@ class Toolbox:
             tools += [member] if isinstance(member, Tool) else await member.tools(refresh=refresh)
         self._tools = _by_name(tools)
 
-    async def _make(self, tool: Tool, call: ArmamentCall) -> ArmamentResult:
+    async def _approve_and_run(self, tool: Tool, call: ArmamentCall) -> ArmamentResult:
         if tool.approve:
             with clock_stopped():
                 if not await self._approve(_approval(tool.armament, call)):
@@ -163,6 +163,7 @@ class Toolbox:
                 result = _masked(result_left(error, call.call_id) or result, started)
                 leave_result(error, result)
                 raise
+        # Reached only once the time has run out, which ends the block above quietly.
         late = ToolTimeout(prompts.TIMED_OUT.format(name=call.tool_name, seconds=tool.timeout))
         failure = {"success": False, "output": None, "error": str(late), "fault": "ToolTimeout"}
         leave_result(late, result.model_copy(update=failure))

@@ -30,7 +30,10 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 
 class ChatCompletionsLlm(ServedLlm):
-    """`extra_body` is laid over each request's body, and is never withdrawn."""
+    """Builds the `_body` of a request. client.py sends it, and chat_reader.py reads the reply.
+
+    `extra_body` is laid over each body, and is never withdrawn.
+    """
 
     _sdk, _path = "openai", "/chat/completions"
     _extras: Sequence[Extra] = (

@@ -20,7 +20,7 @@ from pydantic import BaseModel
 
 from paladin_nb.adapters.extras import require_extra
 from paladin_nb.adapters.secrets import MASK, mask, masked
-from paladin_nb.adapters.threads import on_own_thread
+from paladin_nb.core.context import on_own_thread
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 
 Driver = TypeVar("Driver")
