@@ -84,8 +84,10 @@ class LiveRun:
         return [STOP_BUTTON, self._card.bundle]
 
     def close(self) -> None:
-        if self._card:
-            self._card.close()
+        # A kept connection holds the context of the run that opened it, and so this view.
+        card, self._card = self._card, None
+        if card:
+            card.close()
 
 
 class LiveMap:

@@ -199,6 +199,18 @@ def test_the_kernel_survives_exit_and_input_in_a_model_s_code(ready, server):
     ]
 
 
+def test_a_connection_that_is_kept_keeps_no_widget(ready, server):
+    def widgets():
+        ready.run("import gc, ipywidgets; gc.collect()")
+        return ready.value("sum(issubclass(type(o), ipywidgets.Widget) for o in gc.get_objects())")
+
+    server.add(code("6 * 7"), "42")
+    before = widgets()
+    cell = ready.run("%%paladin\nGo", answers=[])
+    assert any(message["msg_type"] == "comm_open" for message in cell.messages)
+    assert widgets() <= before
+
+
 def test_an_interrupt_mid_stream_closes_the_connection(ready, server):
     server.add(Say("Half", hold=threading.Event()), "ok")
     cell = ready.run("%%paladin\nOne", interrupt_when=lambda cell: server.requests)
