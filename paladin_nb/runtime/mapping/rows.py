@@ -153,7 +153,7 @@ class RowRunner:
         except (*_STOPS_THE_MAP, AssertionError):  # A test's failure must reach the test.
             raise
         except (errors.PaladinError, errors.ArsenalError) as error:
-            outcome.error = mask(str(error))
+            outcome.error = mask(str(error)) or type(error).__name__
             if isinstance(error, errors.LlmError) and not isinstance(error, errors.ContextOverflow):
                 outcome.status = error.status
         except Exception as error:  # From the user's own code, such as a validator of the type.

@@ -103,6 +103,12 @@ def test_a_validator_that_raises_fails_its_row_alone():
     assert (mapped.output[0], mapped.error[1]) == ("Alpha", "KeyError: 'b'")
 
 
+def test_an_error_with_no_words_still_counts_as_a_failure(capsys):
+    mapped = pal.map_rows(agent(ScriptedLlm(pal.LlmError(""))), texts("a"), "{text}")
+    assert values(mapped.error) == ["LlmError"]
+    assert "1 of 1 rows failed" in capsys.readouterr().err
+
+
 def test_a_map_keeps_the_key_that_it_began_with_and_the_next_map_sees_a_new_one(monkeypatch):
     def answer(body):
         monkeypatch.setenv("PALADIN_API_KEY", "the-second-key")
