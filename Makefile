@@ -18,7 +18,7 @@ test: lint
 
 # These tests often wait, so more workers than cores finish sooner.
 quick: .venv/.dev
-	"$(BIN)/pytest" -n 4 $(GROUPED) -m "not engine and not browser"
+	"$(BIN)/pytest" -n 4 $(GROUPED) -m "not (engine or browser or slow)"
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check

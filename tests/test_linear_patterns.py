@@ -16,7 +16,10 @@ from paladin_nb.testing import ScriptedLlm
 from tests.support import pumping
 from tests.support.pumping import Pump, check, find, pumps_for, watchdog
 
-pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a CPU timer")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a CPU timer"),
+]
 
 Address = find("Address")
 Attachment = find("Attachment")

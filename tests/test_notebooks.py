@@ -26,6 +26,7 @@ def links(markdown):
     return re.findall(r"\]\((?!https:)([^)#]+)", markdown)
 
 
+@pytest.mark.slow
 def test_every_notebook_passes_strict_nbval(tmp_path):
     clone = shutil.copytree(COURSE, tmp_path / "clone")
     settings = {

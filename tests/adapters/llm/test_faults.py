@@ -114,6 +114,7 @@ def in_use():
     return threads | sockets
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_every_run_ends_in_the_right_answer_or_a_typed_error_and_nothing_leaks(
     recwarn, monkeypatch, waits

@@ -22,6 +22,8 @@ from tests.support.mcp_servers import (
     transport_of,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_time_server_converts_a_time():
     clock = pal.McpServer("clock", [installed("mcp-servers/bin/mcp-server-time")], trust=True)

@@ -26,6 +26,8 @@ from tests.support.weights import (
     write_model,
 )
 
+pytestmark = pytest.mark.slow
+
 QWEN, LARGE, SMALL = (each.source.repo for each in CANDIDATES)
 PREPARE = """
 import asyncio, sys
