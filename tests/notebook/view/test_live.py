@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import time
 from contextlib import asynccontextmanager, suppress
 
@@ -13,6 +12,7 @@ from paladin_nb import CallDelta, ReasoningDelta, TextDelta
 from paladin_nb.testing import ScriptedLlm, call
 from tests.notebook.shell import analyst, reply
 from tests.notebook.view.puppet import Puppet
+from tests.support.agents import without_jitter
 
 BUSY = {"is_retryable": True, "retry_after": 0.2}
 
@@ -126,9 +126,10 @@ async def test_a_retry_is_announced_and_shows_no_text_twice(shell, stage):
     async with stage.running():
         await stage.send(TextDelta("First try. " * 300))
         assert "First try." in shell.live_text
-        stage.model.send(pal.LlmError("Busy.", **BUSY))
-        await stage.until(lambda: "First" not in shell.live_text, tick=0.002)
-        assert re.search(r"Trying again in 0\.[2-5] s: Busy\.", shell.live_text)
+        with without_jitter():
+            stage.model.send(pal.LlmError("Busy.", **BUSY))
+            await stage.until(lambda: "First" not in shell.live_text, tick=0.002)
+        assert "Trying again in 0.2 s: Busy." in shell.live_text
         await stage.until(stage.model.is_waiting.is_set, tick=0.01)
         await stage.send(TextDelta("Second try."))
         assert "Second try." in shell.live_text
