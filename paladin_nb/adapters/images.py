@@ -25,6 +25,8 @@ _MEDIA_TYPES = {
     ".gif": "image/gif",
     ".webp": "image/webp",
 }
+# Those that may be shown. Not SVG: it can hold a script, and a fresh output is not sanitized.
+SAFE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def picture_of(value: Any) -> Image | None:

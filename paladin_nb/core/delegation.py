@@ -75,9 +75,14 @@ def purpose(agent: Agent) -> str:
     return " ".join(agent.system_prompt.split())[:_DESCRIPTION_CHARACTERS]
 
 
+def is_agent(value: Any) -> bool:
+    # Asked of the type, because a variable may answer to any attribute name.
+    return isinstance(value, Paladin) or hasattr(type(value), "conduct")
+
+
 def require_agent(value: Any) -> Agent:
     """`value`, if it is an agent or a team."""
-    if not isinstance(value, Paladin) and not hasattr(type(value), "conduct"):
+    if not is_agent(value):
         raise ConfigurationError(f"Expected an agent or a team, not a {type(value).__name__}.")
     agent: Agent = value
     return agent

@@ -32,8 +32,8 @@ class ExecutionError(PaladinError):
 class LlmError(PaladinError):
     """The model gave no whole reply. `partial_text` is what had arrived."""
 
-    # The two halves of the message, if it was made by `because`.
-    cause = fix = ""
+    # The message without its fix, if it was made by `because`.
+    cause = ""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class LlmError(PaladinError):
     def because(cls, cause: str, fix: str, **details: Any) -> Self:
         """An error whose cause can be shown alone, while it is too soon for the user to act."""
         error = cls(f"{cause}. {fix}", **details)
-        error.cause, error.fix = cause, fix
+        error.cause = cause
         return error
 
 

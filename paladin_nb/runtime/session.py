@@ -9,6 +9,7 @@ from paladin_nb.adapters.records.folder import RecordFolder, unused_records
 from paladin_nb.adapters.records.replay import Recorder, RecordLog
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
+from paladin_nb.core.delegation import is_agent
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.tools import PYTHON_TOOL
@@ -109,8 +110,3 @@ class Session:
     def end_cell(self, *, succeeded: bool) -> None:
         if turns := self.conversations.end_cell(succeeded=succeeded):
             wait_for(self.conversations.drop_turns(turns))
-
-
-def is_agent(value: Any) -> bool:
-    # Asked of the type, because a variable may answer to any attribute name.
-    return isinstance(value, Paladin) or hasattr(type(value), "conduct")

@@ -9,6 +9,7 @@ import paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm
 from tests.support.chat_server import ChatServer, Fail
 from tests.support.kernel import Kernel
+from tests.support.llm import agent
 from tests.support.provider_servers import SERVERS
 
 AMBIENT = {
@@ -24,8 +25,7 @@ AMBIENT = {
 
 
 def ask(model, url=None):
-    """Give `url` or set PROVIDER_BASE_URL: a provider's default address is a real service."""
-    return pal.run(pal.Paladin(system_prompt="Be brief.", model=model, base_url=url), "Hi")
+    return pal.run(agent(model, url), "Hi")
 
 
 @pytest.mark.parametrize("key", [None, "key-for-this-server"])

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from paladin_nb.adapters.arsenal.functions import FUNCTION
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX
 from paladin_nb.adapters.arsenal.mcp.tools import McpSource, OneTool
-from paladin_nb.adapters.arsenal.toolbox import Tool, Toolbox, ToolSource
+from paladin_nb.adapters.arsenal.toolbox import SEPARATOR, Tool, Toolbox, ToolSource
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinError
 from paladin_nb.core.tools import (
     BUILT_IN,
@@ -57,7 +57,7 @@ class Group:
         return _TITLES.get(self.key) or self.key.removeprefix(SOURCE_PREFIX)
 
     def short_name(self, tool: Armament) -> str:
-        return tool.name.removeprefix(f"{self.title}__")
+        return tool.name.removeprefix(self.title + SEPARATOR)
 
     @property
     def state_html(self) -> str:
@@ -130,9 +130,7 @@ class Trial:
     async def result(self) -> ArmamentResult:
         """Await it on the main thread's loop. A call that ended before `stop` has its result."""
         with suppress(asyncio.CancelledError):  # The kernel was interrupted.
-            async with aclosing(self._bridge.aevents()) as events:
-                async for _ in events:
-                    pass
+            return await self._bridge.await_result()
         try:
             return self._bridge.result()
         except (asyncio.CancelledError, asyncio.InvalidStateError):

@@ -16,6 +16,7 @@ from paladin_nb.battalions.patterns import listed_names, team_from_flow
 from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import RunOptions
+from paladin_nb.core.delegation import is_agent
 from paladin_nb.core.errors import ConfigurationError, ExecutionError, did_you_mean
 from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Agent
@@ -32,7 +33,7 @@ from paladin_nb.notebook.magics.parser import (
 )
 from paladin_nb.runtime.api import session, start
 from paladin_nb.runtime.mapping.inputs import DEFAULT_CONCURRENCY, MapOptions
-from paladin_nb.runtime.session import ANALYST, is_agent
+from paladin_nb.runtime.session import ANALYST
 from paladin_nb.runtime.settings import CHOICES
 from paladin_nb.runtime.task import fill
 

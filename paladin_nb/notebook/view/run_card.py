@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from paladin_nb.adapters.images import SAFE_TYPES
 from paladin_nb.adapters.variables import without_addresses
 from paladin_nb.core.messages import Image, Message
 from paladin_nb.core.results import PaladinResult
@@ -31,8 +32,6 @@ from paladin_nb.notebook.view.elements import (
 )
 from paladin_nb.notebook.view.team_card import TeamLayout
 
-# SVG can hold scripts, and a fresh output is not sanitized.
-_PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 # With more calls than this, the work is folded away so that the answer is in sight.
 _MOST_CALLS_SHOWN = 4
 _THOUGHT_SHOWN = 160
@@ -57,7 +56,7 @@ def figure_bundles(run: RunTrace) -> list[Bundle]:
 
 def run_metadata(run: RunTrace) -> Bundle:
     """What may differ between runs. `replayed` is true if every reply came from a record."""
-    replies = [step.reply for each in run.walk() for step in each.steps if step.reply]
+    replies = list(run.replies())
     results = [call.result for call in run.all_calls() if call.result]
     recordings = [each.recording for each in replies] + [each.recording for each in results]
     return {
@@ -273,4 +272,4 @@ def _section(title: str, content: str) -> Iterator[Element]:
 def _figures(call: CallTrace) -> list[Image]:
     """The images of a call that are safe to show."""
     images = call.result.images if call.result else ()
-    return [image for image in images if image.media_type in _PICTURE_TYPES]
+    return [image for image in images if image.media_type in SAFE_TYPES]

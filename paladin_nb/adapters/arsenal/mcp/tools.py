@@ -17,7 +17,7 @@ from paladin_nb.adapters.arsenal.mcp.connection import Connection
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.toolbox import Replay, Tool, check_armament
 from paladin_nb.adapters.environment import Lookup
-from paladin_nb.adapters.images import image_of
+from paladin_nb.adapters.images import SAFE_TYPES, image_of
 from paladin_nb.adapters.secrets import mask, masked
 from paladin_nb.core.context import notify, report_progress
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, ToolNotFound, did_you_mean
@@ -218,8 +218,7 @@ def _binary(encoded: str, media_type: str | None, label: str) -> str | Image:
         data = base64.b64decode(encoded)
     except ValueError:
         return f"[{label}: unreadable data]"
-    # Not SVG, which can hold a script, nor whatever else a server calls an image.
-    if media_type in ("image/png", "image/jpeg", "image/gif", "image/webp"):
+    if media_type in SAFE_TYPES:
         return image_of(media_type, data)
     if media_type and media_type.startswith("text/"):
         return f"[{label}]\n{data.decode(errors='replace')}"

@@ -1,7 +1,6 @@
 """The embedded model as an `LlmPort`."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
 
 from paladin_nb.core.llm import LlmEvent, LlmRequest
 
@@ -20,9 +19,7 @@ class LocalLlm:
     def model_id(self) -> str:
         return f"local:{self._model}" if self._model else "local"
 
-    async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
+    def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         from paladin_nb.adapters.llm.local.scaffold.replies import reply_to
 
-        async with aclosing(reply_to(request, self._model)) as events:
-            async for event in events:
-                yield event
+        return reply_to(request, self._model)
