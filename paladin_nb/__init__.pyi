@@ -50,6 +50,7 @@ from .core.results import (
     HandoffRecord as HandoffRecord,
     PaladinResult as PaladinResult,
     PaladinStreamChunk as PaladinStreamChunk,
+    Step as Step,
     StopReason as StopReason,
     Subtask as Subtask,
     TaskPlan as TaskPlan,

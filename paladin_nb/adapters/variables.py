@@ -44,14 +44,14 @@ _BRIEF.maxstring = _BRIEF.maxother = 200
 
 def facts_about(value: Any, *, samples: bool) -> tuple[Facts, bool]:
     """The kind, true shape, columns and a few `samples`; and whether its "value" is only a part."""
-    if _is(value, "polars", "LazyFrame"):
+    if is_from(value, "polars", "LazyFrame"):
         schema = value.collect_schema()
         first = [*schema.items()][:_MAX_COLUMNS]
         typed: list[JsonValue] = [[mask(name), _type_name(kind, samples)] for name, kind in first]
         return {"kind": "polars LazyFrame", "shape": [None, len(schema)], "columns": typed}, False
-    if is_frame(value) or _is(value, "pandas", "Series") or _is(value, "polars", "Series"):
+    if is_frame(value) or is_from(value, "pandas", "Series") or is_from(value, "polars", "Series"):
         return _table_facts(value, samples), False
-    if _is(value, "numpy", "ndarray"):
+    if is_from(value, "numpy", "ndarray"):
         head = [_sampled(item) for item in value.flat[: 2 * _SAMPLE_SIZE]]
         shape: Facts = {"kind": "NumPy array", "shape": [*value.shape], "dtype": str(value.dtype)}
         return ({**shape, "values": head} if samples else shape), False
@@ -59,7 +59,7 @@ def facts_about(value: Any, *, samples: bool) -> tuple[Facts, bool]:
 
 
 def _table_facts(table: Any, samples: bool) -> Facts:
-    is_pandas = _is(table, "pandas", "DataFrame", "Series")
+    is_pandas = is_from(table, "pandas", "DataFrame", "Series")
     library = "pandas" if is_pandas else "polars"
     kind = "DataFrame" if is_frame(table) else "Series"
     top = (table if is_frame(table) else table.to_frame()).head(_SCANNED_ROWS)
@@ -83,7 +83,7 @@ def _object_facts(value: Any, samples: bool) -> tuple[Facts, bool]:
     is_container = isinstance(value, list | tuple | dict | set | frozenset)
     if is_container or isinstance(value, str):
         facts["length"] = len(value)
-    is_plain = isinstance(value, str | int | float | date) or _is(value, "numpy", "generic")
+    is_plain = isinstance(value, str | int | float | date) or is_from(value, "numpy", "generic")
     # Other objects may compute or fetch to show themselves, so only their type is told.
     if not samples or not (is_container or is_plain):
         return facts, False
@@ -102,14 +102,14 @@ def _sample(column: Any) -> JsonValue:
 
 
 def _sampled(item: Any, limit: int = _MAX_VALUE_CHARACTERS) -> JsonValue:
-    if _is(item, "numpy", "number", "bool_"):
+    if is_from(item, "numpy", "number", "bool_"):
         item = item.item()
     if isinstance(item, float):
         # Rounded, because the last digits of a computed column differ between machines.
         return float(f"{item:.6g}") if math.isfinite(item) else str(item)
     if item is None or (isinstance(item, int) and abs(item) < 10**limit):
         return item
-    plain = isinstance(item, str | date) or _is(item, "numpy", "generic")
+    plain = isinstance(item, str | date) or is_from(item, "numpy", "generic")
     text = mask(str(item) if plain else without_addresses(reprlib.repr(item)))
     return text if len(text) <= limit else text[:limit] + "…"
 
@@ -173,11 +173,13 @@ def is_drawing(value: Any) -> bool:
 
 
 def is_frame(value: Any) -> bool:
-    return _is(value, "pandas", "DataFrame") or _is(value, "polars", "DataFrame", "LazyFrame")
+    return is_from(value, "pandas", "DataFrame") or is_from(
+        value, "polars", "DataFrame", "LazyFrame"
+    )
 
 
 def column_names(frame: Any) -> list[Any]:
-    return list(frame.collect_schema() if _is(frame, "polars", "LazyFrame") else frame.columns)
+    return list(frame.collect_schema() if is_from(frame, "polars", "LazyFrame") else frame.columns)
 
 
 def without_addresses(text: str) -> str:
@@ -185,6 +187,6 @@ def without_addresses(text: str) -> str:
     return _ADDRESS.sub("", text)
 
 
-def _is(value: Any, library: str, *classes: str) -> bool:
+def is_from(value: Any, library: str, *classes: str) -> bool:
     module = sys.modules.get(library)
     return any(isinstance(value, getattr(module, name, ())) for name in classes)

@@ -11,7 +11,15 @@ import logging
 import math
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Sequence,
+)
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar, copy_context
@@ -22,7 +30,7 @@ from paladin_nb.core.errors import ConfigurationError, PaladinError, RunHalted
 from paladin_nb.core.events import Event, Notice, Position, Progress, RunEnded, RunStarted, Sink
 from paladin_nb.core.llm import Usage
 from paladin_nb.core.messages import Attachment, Message
-from paladin_nb.core.results import PaladinResult, StopReason
+from paladin_nb.core.results import PaladinResult, Step, StopReason
 
 if TYPE_CHECKING:
     from paladin_nb.core.ports import Agent
@@ -52,6 +60,7 @@ class Run:
     id: int = field(default_factory=_ids.__next__)
     # The position of each record in the draft's `handoff_history`.
     hop_positions: list[Position] = field(default_factory=list)
+    _findings: list[tuple[Position, Sequence[Step], Sequence[str]]] = field(default_factory=list)
 
     def lineage(self) -> list[Run]:
         """This run, and each run around it."""
@@ -65,6 +74,20 @@ class Run:
     def spend(self, usage: Usage) -> None:
         for run in self.lineage():
             run.draft.usage += usage
+
+    def add(self, at: Position, *, steps: Sequence[Step] = (), doubts: Sequence[str] = ()) -> None:
+        """Adds to the result. Of those at one position, the first added comes first."""
+        if steps or doubts:
+            self._findings.append((at, steps, doubts))
+
+    def conclude(self, *, has_answer: bool) -> None:
+        """Orders the steps and doubts, and passes them up. Doubts go only with an answer."""
+        found = sorted(self._findings, key=lambda each: each[0])
+        steps = self.draft.steps = [step for _, steps, _ in found for step in steps]
+        doubts = self.draft.doubts = [*dict.fromkeys(d for _, _, doubts in found for d in doubts)]
+        if self.parent:
+            # After the call that began this run, which ends later.
+            self.parent.add((*self.position, 0), steps=steps, doubts=doubts if has_answer else ())
 
 
 class Call(NamedTuple):
@@ -93,15 +116,21 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class RunOptions:
-    """What one cell or call overrides. None leaves the choice to the agent or the settings."""
+    """What one cell or call overrides. None leaves the choice to the agent or the settings.
+
+    `variables` takes the place of the user's namespace, for a model's code and for descriptions.
+    """
 
     model: Any = None
     approve: str | None = None
     fresh: bool = False
+    variables: dict[str, Any] | None = None
 
     def inside(self, outer: RunOptions) -> RunOptions:
         """For a run that a tool starts. The cell's model is not imposed on the tool's own agent."""
-        return RunOptions(self.model, self.approve or outer.approve, self.fresh or outer.fresh)
+        approve, fresh = self.approve or outer.approve, self.fresh or outer.fresh
+        variables = outer.variables if self.variables is None else self.variables
+        return RunOptions(self.model, approve, fresh, variables)
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +182,7 @@ async def open_run(
     """Does `work` as a run inside the current one, if any: timed, counted and reported."""
     run = _begin(agent.name, task, label, sink, attempt)
     result, started, cancelled = run.draft, time.perf_counter(), False
+    run.add(run.position, doubts=task.doubts)
     try:
         reason = StopReason.TIMEOUT
         with entering(run=run, call=Call()):
@@ -168,6 +198,7 @@ async def open_run(
             error.result = result
         raise
     finally:
+        run.conclude(has_answer=result.stop_reason != StopReason.FAILED)
         result.token_count = result.usage.tokens
         result.execution_time_ms = round((time.perf_counter() - started) * 1000)
         run.emit(RunEnded(run.id, result, cancelled))

@@ -141,7 +141,7 @@ class Reply:
     """The whole reply, which ends a stream. The deltas before it only serve the display.
 
     `finish` is "length" if the token limit cut it off. `model` names the model that answered.
-    `notes` are lasting remarks for the reader, such as what was left out to fit the context.
+    `notes` are lasting remarks for the reader. `doubts` are those that make the answer less sound.
     """
 
     message: Message
@@ -150,6 +150,7 @@ class Reply:
     finish: Literal["stop", "length"] = "stop"
     notes: tuple[str, ...] = ()
     recording: Recording | None = None
+    doubts: tuple[str, ...] = ()
 
     @property
     def is_replayed(self) -> bool:

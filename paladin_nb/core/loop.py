@@ -8,17 +8,18 @@ from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Call, Run, all_or_none, entering
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
-from paladin_nb.core.events import Asked, Replied, Streamed, ToolEnded
+from paladin_nb.core.events import Asked, Position, Replied, Streamed, ToolEnded
 from paladin_nb.core.facts import agent_facts
 from paladin_nb.core.llm import LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall, user_message
 from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import ArsenalPort, LlmPort
-from paladin_nb.core.results import StopReason
+from paladin_nb.core.results import Step, StopReason
 from paladin_nb.core.tools import (
     ArmamentCall,
     ArmamentResult,
     not_run,
+    output_text,
     result_left,
     stopped,
     tool_message,
@@ -90,6 +91,7 @@ class ReasoningLoop:
             raise
         self._partial = []
         self.turn.append(reply.message)
+        self._run.add(self._position(0), doubts=reply.doubts)
         emit(Replied(run, reply))
         return reply.message
 
@@ -143,9 +145,10 @@ class ReasoningLoop:
             call_id, position = uuid4(), (self._run.draft.loop_count, index + 1)
             try:
                 with entering(call=Call(call.id, position)):
-                    answers[index] = self._report(call, await self._invoke(call, call_id))
+                    answers[index] = self._report(index, call, await self._invoke(call, call_id))
             except BaseException as error:  # The run is ending: keep what the call had come to.
-                answers[index] = self._report(call, result_left(error, call_id) or stopped(call_id))
+                left = result_left(error, call_id) or stopped(call_id)
+                answers[index] = self._report(index, call, left)
                 raise
 
         try:
@@ -171,12 +174,19 @@ class ReasoningLoop:
     def _close_calls(self, calls: tuple[ToolCall, ...], answers: dict[int, Message]) -> None:
         """Adds a result for each call, in order. One that has no answer is marked as not run."""
         for index, call in enumerate(calls):
-            self.turn.append(answers.get(index) or self._report(call, not_run(uuid4())))
+            self.turn.append(answers.get(index) or self._report(index, call, not_run(uuid4())))
 
-    def _report(self, call: ToolCall, result: ArmamentResult) -> Message:
+    def _report(self, index: int, call: ToolCall, result: ArmamentResult) -> Message:
         message = tool_message(call, result)
+        output = "\n".join(filter(None, [result.printed.rstrip("\n"), output_text(result)]))
+        error = None if result.success else result.error or ""
+        step = Step(self._agent.name, call.name, call.parsed_or_empty(), output, error)
+        self._run.add(self._position(index + 1), steps=[step], doubts=message.doubts)
         self._run.emit(ToolEnded(self._run.id, call, result, message.content))
         return message
+
+    def _position(self, call_number: int) -> Position:
+        return (*self._run.position, self._run.draft.loop_count, call_number)
 
     def _text_so_far(self) -> str:
         said = [message.content for message in self.turn if message.role == "assistant"]

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from paladin_nb.core.errors import InvalidArguments
+
+# The key, in any `facts`, of those that a model was not told of when records were first written.
+# A record that was made without them still matches, since all that its model saw still holds.
+MORE = "more"
 
 
 class Frozen(BaseModel):
@@ -99,6 +103,8 @@ class Message(Frozen):
     call_id: str = ""
     tool_name: str = ""
     failed: bool = False
+    # Why an answer that rests on this message may be unsound. The run that sends it takes them.
+    doubts: tuple[str, ...] = Field(default=(), exclude=True)
 
     @property
     def raw(self) -> JsonValue:
@@ -112,14 +118,16 @@ class Message(Frozen):
 
     def attach(self, attachments: tuple[Attachment, ...]) -> "Message":
         """This task with the variables described first, so that the question is read last."""
-        if not attachments or self.attachments:
+        known = {each.name for each in self.attachments}
+        if not (new := tuple(each for each in attachments if each.name not in known)):
             return self
         return Message(
             role="user",
-            content=_descriptions(attachments) + self.content,
+            content=_descriptions(new) + self.content,
             facts=self.raw,
-            images=(*self.images, *(each.image for each in attachments if each.image)),
-            attachments=attachments,
+            images=(*(each.image for each in new if each.image), *self.images),
+            attachments=(*new, *self.attachments),
+            doubts=self.doubts,
         )
 
 

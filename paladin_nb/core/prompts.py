@@ -67,6 +67,7 @@ PYTHON = (
 )
 
 REFUSED = "The user refused this call, so it did not run."
+REASON = " They said: {reason}"
 TIMED_OUT = "{name} was stopped after {seconds:g} seconds."
 
 NO_INPUT = "No one can type an answer here, so input() cannot be used."

@@ -110,11 +110,26 @@ class HandoffRecord(BaseModel, defer_build=True):
         self.result = result
 
 
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One tool call. `output` is what it printed and then what it returned, as text.
+
+    `error` is None unless the call failed, was refused or did not finish.
+    """
+
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    output: str
+    error: str | None
+
+
 class PaladinResult(BaseModel):
     """The outcome of a run. Tokens are prompt plus completion, nested runs included.
 
     `value` is the validated answer of an agent with an `output` type. `members` holds a team's
-    results by name. `error` says why a failed run failed.
+    results by name. `error` says why a failed run failed. `doubts` say why the answer may be less
+    sound than it looks. They and the `steps` include those of nested runs.
     """
 
     model_config = ConfigDict(defer_build=True, extra="allow")
@@ -130,6 +145,8 @@ class PaladinResult(BaseModel):
     handoff_history: list[HandoffRecord] = Field(default_factory=list, exclude_if=is_empty)
     members: dict[str, PaladinResult] = Field(default_factory=dict, exclude_if=is_empty)
     error: str | None = Field(default=None, exclude_if=is_empty)
+    doubts: list[str] = Field(default_factory=list, exclude_if=is_empty)
+    steps: list[Step] = Field(default_factory=list, exclude=True, repr=False)
     value: Any = Field(default=None, exclude=True)
     usage: Usage = Field(default=NO_USAGE, exclude=True, repr=False)
     # The run's `Trace`, which views and exports read.

@@ -105,7 +105,8 @@ class PaladinExecutionService:
         """
         self.validate(agent)
         # An agent that can use the variables must be told of them, whoever wrote its task.
-        if isinstance(agent, Paladin) and PYTHON_TOOL in agent.tools and (up := current().run):
+        runs_code = isinstance(agent, Paladin) and PYTHON_TOOL in agent.tools
+        if runs_code and not task.attachments and (up := current().run):
             task = task.attach(up.attachments)
 
         async def work(run: Run) -> StopReason:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 from uuid import UUID, uuid4
 
 from pydantic import Field, JsonValue, model_validator
@@ -17,6 +17,7 @@ PYTHON_TOOL = "python"
 MAX_RESULT_CHARACTERS = 20_000
 # The faults of a call whose run ended first.
 NOT_RUN, STOPPED = "NotRun", "Stopped"
+REFUSED = "Refused"
 
 
 class Armament(Frozen):
@@ -61,6 +62,8 @@ class ArmamentResult(Frozen):
     hints: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     # Set when `error` is wording of ours: a stable word that stands for it in a record's match.
     fault: str = Field(default="", exclude_if=is_empty)
+    # What the user said on refusing the call.
+    reason: str = Field(default="", exclude_if=is_empty)
     # For the `python` tool: the statements that ran to their end, which is what an export needs.
     completed_code: str = Field(default="", exclude=True)
     recording: Recording | None = Field(default=None, exclude=True)
@@ -100,8 +103,15 @@ class Approval:
     call: tuple[int, str] | None = None
 
 
-# True if the user allows it. Raises `ApprovalRequired` if no one can be asked.
-Approver = Callable[[Approval], Awaitable[bool]]
+class Decision(NamedTuple):
+    """`reason` is what the user said with a no."""
+
+    is_allowed: bool
+    reason: str = ""
+
+
+# Raises `ApprovalRequired` if no one can be asked.
+Approver = Callable[[Approval], Awaitable[Decision]]
 
 
 class ToolRunner(Protocol):
@@ -119,6 +129,11 @@ class ToolRunner(Protocol):
 
 def not_run(call_id: UUID) -> ArmamentResult:
     return ArmamentResult.failed(call_id, prompts.NOT_RUN, fault=NOT_RUN)
+
+
+def refused(call_id: UUID, reason: str) -> ArmamentResult:
+    error = prompts.REFUSED + (prompts.REASON.format(reason=reason) if reason else "")
+    return ArmamentResult(call_id=call_id, success=False, error=error, fault=REFUSED, reason=reason)
 
 
 def stopped(call_id: UUID) -> ArmamentResult:
@@ -149,6 +164,7 @@ def tool_message(call: ToolCall, result: ArmamentResult) -> Message:
         "printed": result.printed,
         "returned": returned,
         "raised": result.fault or result.error,
+        "reason": result.reason,
     }
     return Message(
         role="tool",

@@ -14,6 +14,7 @@ from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, Replay
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import RunOptions, current
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Agent, ArsenalRegistry, LlmPort
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk
 from paladin_nb.core.service import Chunker
@@ -77,14 +78,14 @@ def start(
     options: RunOptions,
     *,
     open_view: Callable[[], View] | None = None,
-    template: bool = False,
+    filled: Message | None = None,
     streaming: bool = False,
 ) -> Bridge[PaladinResult]:
-    """A run that begins when its bridge is iterated."""
+    """A run that begins when its bridge is iterated. `filled` is what a cell made of `text`."""
     agent = session.find_agent(reference) if isinstance(reference, str) else reference
-    task = build_task(session, agent, text, template=template)
-    frames = unnamed_frames(session, agent, task)
     options = options.inside(current().options)
+    task = build_task(session, agent, text, options.variables, filled)
+    frames = unnamed_frames(session, agent, task, options.variables)
     recorder = session.open_recorder(fresh=options.fresh)
 
     async def work() -> PaladinResult:

@@ -4,7 +4,7 @@ from functools import partial
 
 from paladin_nb.core.context import current
 from paladin_nb.core.errors import ApprovalRequired
-from paladin_nb.core.tools import Approval
+from paladin_nb.core.tools import Approval, Decision
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.frontend import View
@@ -23,19 +23,19 @@ class Approvals:
     def forget(self) -> None:
         self._always.clear()
 
-    async def decide(self, approval: Approval) -> bool:
+    async def decide(self, approval: Approval) -> Decision:
         """An `Approver`, for whichever run is calling."""
         mode = current().options.approve or self._settings.mode("approve")
         if mode != "ask":
-            return mode == "auto"
+            return Decision(mode == "auto")
         bridge = current_bridge()
         async with bridge.asking:
             if approval.subject in self._always:
-                return True
+                return Decision(True)
             answer = await bridge.on_view(partial(_ask, approval))
         if answer == "always":
             self._always.add(approval.subject)
-        return answer != "no"
+        return Decision(answer != "no")
 
 
 def _ask(approval: Approval, view: View, trace: Trace) -> str:

@@ -7,7 +7,8 @@ from paladin_nb.testing import ScriptedLlm
 from tests.support.agents import scripted
 from tests.support.pumping import find
 
-fill, mentioned = find("fill", "mentioned")
+fill, _ = find("fill", "marks")
+mentioned = find("mentioned")
 VARIABLES = {"x": 5, "braces": "{x}", "größe": 2, "df": pd.DataFrame({"a": [1]}), "pd": pd}
 
 
@@ -23,7 +24,7 @@ VARIABLES = {"x": 5, "braces": "{x}", "größe": 2, "df": pd.DataFrame({"a": [1]
     ],
 )
 def test_a_variable_in_braces_is_replaced_once(body, sent):
-    assert fill(body, VARIABLES) == sent
+    assert fill(body, VARIABLES).content == sent
 
 
 @pytest.mark.parametrize(
@@ -31,13 +32,13 @@ def test_a_variable_in_braces_is_replaced_once(body, sent):
     ["{k: v for k, v in d.items()}", "{nothing} {{nothing}} {x.real} {} {", "$x", "~~~\n{x}"],
 )
 def test_everything_else_is_sent_as_typed(body):
-    assert fill(body, VARIABLES) == body
+    assert fill(body, VARIABLES).content == body
 
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.text("{}`~y \n"))
 def test_text_that_names_no_variable_is_never_changed(body):
-    assert fill(body, VARIABLES) == body
+    assert fill(body, VARIABLES).content == body
 
 
 def test_backticks_name_any_data_and_a_bare_word_names_only_a_frame():

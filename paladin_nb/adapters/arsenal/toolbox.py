@@ -33,6 +33,7 @@ from paladin_nb.core.tools import (
     ArmamentResult,
     leave_result,
     not_run,
+    refused,
     result_left,
     shorten,
     stopped,
@@ -153,8 +154,9 @@ class Toolbox:
     async def _approve_and_run(self, tool: Tool, call: ArmamentCall) -> ArmamentResult:
         if tool.approve:
             with clock_stopped():
-                if not await self._approve(_approval(tool.armament, call)):
-                    return ArmamentResult.failed(call.call_id, prompts.REFUSED, fault="Refused")
+                decision = await self._approve(_approval(tool.armament, call))
+            if not decision.is_allowed:
+                return masked(refused(call.call_id, decision.reason))
         started, result = time.perf_counter(), stopped(call.call_id)
         async with time_limit(tool.timeout):
             try:

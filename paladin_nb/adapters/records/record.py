@@ -13,7 +13,7 @@ from pydantic import AwareDatetime, Field, PrivateAttr, ValidationError
 
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.llm import LlmRequest, Reply, Usage
-from paladin_nb.core.messages import Frozen, Message, Recording
+from paladin_nb.core.messages import MORE, Frozen, Message, Recording
 from paladin_nb.core.output_types import explain
 from paladin_nb.core.tools import Armament, ArmamentResult
 
@@ -97,6 +97,7 @@ class RecordedReply(Frozen):
     answered_by: str
     usage: Usage
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     @classmethod
     def dump(cls, reply: Reply) -> dict[str, Any]:
@@ -105,6 +106,7 @@ class RecordedReply(Frozen):
             "answered_by": reply.model,
             "usage": asdict(reply.usage),
             "notes": [*reply.notes],
+            **({"doubts": [*reply.doubts]} if reply.doubts else {}),
         }
 
 
@@ -178,6 +180,27 @@ class Matcher:
         if len(text) <= _KEPT_CHARACTERS:
             return text
         return f"{text[:_KEPT_CHARACTERS]}\n[{len(text)} characters, digest {digest(text)}]"
+
+
+def without_more(message: Message) -> Message:
+    """The message, or if it has facts under `MORE`, a copy with only the others."""
+    if not any(map(_has_more, [message.facts, *(each.facts for each in message.attachments)])):
+        return message
+    attachments = [
+        each.model_copy(update={"facts": _first(each.facts)}) for each in message.attachments
+    ]
+    kept = tuple(each for each in attachments if each.facts)
+    return message.model_copy(update={"facts": _first(message.facts), "attachments": kept})
+
+
+def _has_more(facts: Any) -> bool:
+    return isinstance(facts, dict) and MORE in facts
+
+
+def _first(facts: Any) -> Any:
+    return (
+        {name: fact for name, fact in facts.items() if name != MORE} if _has_more(facts) else facts
+    )
 
 
 def _change_texts(value: Any, change: Callable[[str], str]) -> Any:

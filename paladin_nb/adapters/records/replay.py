@@ -11,7 +11,14 @@ from uuid import UUID
 from paladin_nb.adapters.arsenal.toolbox import Replay, Tool, ToolSource
 from paladin_nb.adapters.records.diff import change_in_topic, change_of_topic
 from paladin_nb.adapters.records.folder import RecordStore, topic_of
-from paladin_nb.adapters.records.record import Matcher, Record, RecordedReply, RecordedTools, digest
+from paladin_nb.adapters.records.record import (
+    Matcher,
+    Record,
+    RecordedReply,
+    RecordedTools,
+    digest,
+    without_more,
+)
 from paladin_nb.adapters.secrets import mask, mask_known, masked
 from paladin_nb.core.context import Run, current, notify
 from paladin_nb.core.errors import ReplayMiss, ToolNotFound
@@ -136,10 +143,13 @@ class RecordedLlm(LlmWrapper):
         self._recorder, self._named = recorder, named
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        place, wanted = self._advance(request)
-        if record := self._recorder.replay(place.topic, wanted):
-            yield _reply(record, replayed=True)
-            return
+        place, candidates = self._advance(request)
+        for wanted in candidates:
+            if record := self._recorder.replay(place.topic, wanted):
+                place.key = wanted.key
+                yield _reply(record, replayed=True)
+                return
+        wanted = candidates[0]
         notes = self._go_live(request, place, wanted)
         async with aclosing(self._llm.stream(request)) as events:
             async for event in events:
@@ -150,19 +160,34 @@ class RecordedLlm(LlmWrapper):
                     event = _reply(saved, replayed=False) if saved else event
                 yield event
 
-    def _advance(self, request: LlmRequest) -> tuple[_Place, Record]:
-        """Moves on by one request, and gives the record that would answer it, with no content."""
+    def _advance(self, request: LlmRequest) -> tuple[_Place, list[Record]]:
+        """Moves on by one request, and gives the records that would answer it, with no content.
+
+        The first has all its facts. A second has none of those under `MORE`.
+        """
         matcher, place = self._recorder.log.matcher, self.place
         if place is None or len(request.turn) == 1:
-            match = self._opening(request)
-            place = self.place = _Place(topic_of(request.agent, match["task"]), request.facts)
+            history = tuple(tuple(map(without_more, turn)) for turn in request.history)
+            less = replace(request, history=history, turn=(without_more(request.turn[0]),))
+            forms = [request] if less == request else [request, less]
+            matches = [*map(self._opening, forms)]
+            place = self.place = _Place(topic_of(request.agent, matches[0]["task"]), request.facts)
         else:
-            match = matcher.sequel(place.key, request.turn[place.length :])
+            new = request.turn[place.length :]
+            fewer = tuple(map(without_more, new))
+            matches = [
+                matcher.sequel(place.key, each)
+                for each in ([new] if fewer == new else [new, fewer])
+            ]
             if request.facts != place.agent:
-                place.agent, match["agent"] = request.facts, matcher.stable(dict(request.facts))
+                place.agent = request.facts
+                matches = [{**m, "agent": matcher.stable(dict(request.facts))} for m in matches]
         model = mask(self.model_id)
-        wanted = Record(kind="reply", model=model, named=self._named, match=match, content=None)
-        place.key, place.length, place.step = wanted.key, len(request.turn), place.step + 1
+        wanted = [
+            Record(kind="reply", model=model, named=self._named, match=match, content=None)
+            for match in matches
+        ]
+        place.key, place.length, place.step = wanted[0].key, len(request.turn), place.step + 1
         return place, wanted
 
     def _opening(self, request: LlmRequest) -> dict[str, Any]:
@@ -206,7 +231,9 @@ class RecordedLlm(LlmWrapper):
 def _reply(record: Record, *, replayed: bool) -> Reply:
     said = RecordedReply.model_validate(record.content)
     recording = record.recording(replayed=replayed)
-    return Reply(said.message, said.usage, said.answered_by, "stop", said.notes, recording)
+    return Reply(
+        said.message, said.usage, said.answered_by, "stop", said.notes, recording, said.doubts
+    )
 
 
 class RecordedSource:

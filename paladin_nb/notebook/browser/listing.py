@@ -19,6 +19,7 @@ from paladin_nb.core.tools import (
     Armament,
     ArmamentCall,
     ArmamentResult,
+    Decision,
     not_run,
     result_left,
 )
@@ -203,5 +204,5 @@ def _member(group: Group, tool: Armament) -> Tool | ToolSource:
     return session.catalogue.resolve(tool.name)
 
 
-async def _unless_denied(approval: Approval) -> bool:
-    return session.settings.mode("approve") != "deny"
+async def _unless_denied(approval: Approval) -> Decision:
+    return Decision(session.settings.mode("approve") != "deny")

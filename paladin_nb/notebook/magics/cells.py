@@ -32,10 +32,10 @@ from paladin_nb.notebook.magics.parser import (
     variables_where,
 )
 from paladin_nb.runtime.api import session, start
+from paladin_nb.runtime.fields import fill
 from paladin_nb.runtime.mapping.inputs import DEFAULT_CONCURRENCY, MapOptions
 from paladin_nb.runtime.session import ANALYST
 from paladin_nb.runtime.settings import CHOICES
-from paladin_nb.runtime.task import fill
 
 _RESERVED = ("define", "team", "map")
 
@@ -120,7 +120,7 @@ def ask(options: Namespace) -> None:
         options.body,
         RunOptions(options.model, options.approve, options.fresh),
         open_view=partial(session.workspace.open_view, owns_cell=True),
-        template=True,
+        filled=fill(options.body, session.workspace.variables),
     )
     try:
         result = bridge.wait()
@@ -159,7 +159,7 @@ def ask(options: Namespace) -> None:
 )
 def define(options: Namespace) -> None:
     given = {name: value for name, value in vars(options).items() if value is not None}
-    prompt = fill(given.pop("body"), session.workspace.variables)
+    prompt = fill(given.pop("body"), session.workspace.variables).content
     agent = Paladin(system_prompt=prompt, **given)
     session.check_tools(agent)
     session.conversations.garrison_for(agent)  # Refuses a bad URL, without connecting.

@@ -92,7 +92,8 @@ class Connection:
 
     async def _start(self) -> McpClient:
         async with self._starting:
-            self.is_allowed = self.is_allowed or await self._approve(start_approval(self.server))
+            if not self.is_allowed:
+                self.is_allowed = (await self._approve(start_approval(self.server))).is_allowed
             if not self.is_allowed:
                 raise TransportError(f"MCP server {self.server.name} was not allowed to start.")
             report_progress(f"Connecting to {self.server.name}")
