@@ -72,6 +72,8 @@ TIMED_OUT = "{name} was stopped after {seconds:g} seconds."
 
 NO_INPUT = "No one can type an answer here, so input() cannot be used."
 REBOUND = "Note: this replaced the user's variable {names}."
+CHANGE = "Note: {change}"
+DISPLAYED = "[Shown to the user. As text:]\n{text}"
 NEAREST_COLUMN = "Hint: `{variable}` has a column {column!r}."
 COLUMNS = "Hint: the columns of `{variable}` are {columns}."
 NEAREST_VARIABLE = "Hint: there is a variable `{variable}`."
@@ -79,6 +81,7 @@ ALREADY_LOADED = "Hint: read no file. The data is already loaded as {variables}.
 FAILED_LINE = "The error is in line {number}: {line}"
 ABRIDGED = "Note: '...' marks what was left out. The true shape is {shape}."
 MORE_PRINTED = "Note: {count:,} more characters were printed and not kept."
+NOT_KEPT = "\n[{count:,} characters were printed here and not kept.]\n"
 
 # From the adapters of models.
 NO_ANSWER = "[This turn was stopped before it was answered.]"
