@@ -98,6 +98,14 @@ class Replied(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class Printed(Event):
+    """All that a call has printed so far. It comes ten times a second while the call lasts."""
+
+    call_id: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class ToolEnded(Event):
     """`sent` is the text that the model gets. Every call of a reply has exactly one of these."""
 

@@ -19,10 +19,10 @@ from paladin_nb.core.tools import (
     ArmamentCall,
     ArmamentResult,
     not_run,
-    output_text,
     result_left,
     stopped,
     tool_message,
+    whole_output,
 )
 
 MAX_CORRECTIONS = 2
@@ -178,9 +178,10 @@ class ReasoningLoop:
 
     def _report(self, index: int, call: ToolCall, result: ArmamentResult) -> Message:
         message = tool_message(call, result)
-        output = "\n".join(filter(None, [result.printed.rstrip("\n"), output_text(result)]))
         error = None if result.success else result.error or ""
-        step = Step(self._agent.name, call.name, call.parsed_or_empty(), output, error)
+        step = Step(
+            self._agent.name, call.name, call.parsed_or_empty(), whole_output(result), error
+        )
         self._run.add(self._position(index + 1), steps=[step], doubts=message.doubts)
         self._run.emit(ToolEnded(self._run.id, call, result, message.content))
         return message

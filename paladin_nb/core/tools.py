@@ -1,7 +1,7 @@
 """A tool's description, a call to it, the request to approve it, and its result as a message."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 from uuid import UUID, uuid4
@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 from pydantic import Field, JsonValue, model_validator
 
 from paladin_nb.core import prompts
-from paladin_nb.core.messages import Frozen, Image, Message, Recording, ToolCall, is_empty
+from paladin_nb.core.messages import MORE, Frozen, Image, Message, Recording, ToolCall, is_empty
 
 T = TypeVar("T")
 BUILT_IN = "built-in"
@@ -18,6 +18,7 @@ MAX_RESULT_CHARACTERS = 20_000
 # The faults of a call whose run ended first.
 NOT_RUN, STOPPED = "NotRun", "Stopped"
 REFUSED = "Refused"
+_CUT = "The output of {tool} was too long, so the model saw only its start and its end."
 
 
 class Armament(Frozen):
@@ -48,6 +49,18 @@ class ArmamentCall(Frozen):
     call_id: UUID = Field(default_factory=uuid4)
 
 
+class Display(Frozen):
+    """A rich output of a model's code: its `data` by media type, as Jupyter has it.
+
+    `stand_in` holds its place in what the code printed or returned, and `text` is its text form.
+    """
+
+    data: dict[str, Any]
+    metadata: dict[str, Any]
+    stand_in: str
+    text: str
+
+
 class ArmamentResult(Frozen):
     """What came of a call. A tool that ran and failed is a result with `success` false."""
 
@@ -62,11 +75,16 @@ class ArmamentResult(Frozen):
     hints: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     # Set when `error` is wording of ours: a stable word that stands for it in a record's match.
     fault: str = Field(default="", exclude_if=is_empty)
+    recording: Recording | None = Field(default=None, exclude=True)
     # What the user said on refusing the call.
     reason: str = Field(default="", exclude_if=is_empty)
-    # For the `python` tool: the statements that ran to their end, which is what an export needs.
+    # The rest is for the `python` tool. How it changed the user's data, as sentences.
+    changes: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    displays: tuple[Display, ...] = Field(default=(), exclude=True)
+    # The text of each frame that its library abridged, and a fuller one.
+    unabridged: tuple[tuple[str, str], ...] = Field(default=(), exclude=True)
+    # The statements that ran to their end, which is what an export needs.
     completed_code: str = Field(default="", exclude=True)
-    recording: Recording | None = Field(default=None, exclude=True)
 
     @classmethod
     def succeeded(cls, call_id: UUID, output: Any, execution_time_ms: int = 0) -> Self:
@@ -159,22 +177,66 @@ def tool_message(call: ToolCall, result: ArmamentResult) -> Message:
     figures = prompts.FIGURES.format(
         count="A figure was" if count == 1 else f"{count} figures were"
     )
-    parts = (result.printed.rstrip("\n"), returned, error, figures if count else "", *result.hints)
+    changes = [prompts.CHANGE.format(change=change) for change in result.changes]
+    rest = _lines(error, figures if count else "", *result.hints, *changes)
+    said, fuller = _unabridged(whole_output(result), result, MAX_RESULT_CHARACTERS - len(rest) - 1)
+    content = _lines(said, rest) or prompts.NO_OUTPUT
+    more = {"displayed": [each.text for each in result.displays if each.text], "unabridged": fuller}
     facts: dict[str, JsonValue] = {
         "printed": result.printed,
         "returned": returned,
         "raised": result.fault or result.error,
         "reason": result.reason,
+        MORE: {name: fact for name, fact in more.items() if fact},
     }
     return Message(
         role="tool",
-        content=shorten("\n".join(filter(None, parts)) or prompts.NO_OUTPUT, MAX_RESULT_CHARACTERS),
+        content=shorten(content, MAX_RESULT_CHARACTERS),
         facts={name: fact for name, fact in facts.items() if fact},
         images=result.images,
         call_id=call.id,
         tool_name=call.name,
         failed=not result.success,
+        doubts=(_CUT.format(tool=call.name),) if len(content) > MAX_RESULT_CHARACTERS else (),
     )
+
+
+def whole_output(result: ArmamentResult) -> str:
+    """What the tool printed and then returned, with each display as text in its place."""
+    said = _lines(result.printed.rstrip("\n"), output_text(result))
+    forms = [
+        (d.stand_in, d.text and prompts.DISPLAYED.format(text=d.text)) for d in result.displays
+    ]
+    said, left = replace_in_turn(said, forms)
+    return _lines(said, *left)
+
+
+def replace_in_turn(text: str, pairs: Iterable[tuple[str, str]]) -> tuple[str, list[str]]:
+    """Replaces each old text once, after the one before. Also gives the new ones left over."""
+    done: list[str] = []
+    left = []
+    for old, new in pairs:
+        before, found, after = text.partition(old) if old else (text, "", "")
+        if found:
+            done += [before, new]
+            text = after
+        else:
+            left.append(new)
+    return "".join(done) + text, left
+
+
+def _unabridged(text: str, result: ArmamentResult, limit: int) -> tuple[str, list[Any]]:
+    """The text with each fuller form that there is room for, and the pairs that were used."""
+    used = []
+    for short, full in result.unabridged:
+        if short in text and len(longer := text.replace(short, full)) <= limit:
+            text = longer
+            used.append([short, full])
+    return text, used
+
+
+def _lines(*parts: str) -> str:
+    return "\n".join(filter(None, parts))
 
 
 def output_text(result: ArmamentResult) -> str:

@@ -22,6 +22,7 @@ class CallTrace:
     call: ToolCall
     result: ArmamentResult | None = None
     sent: str = ""
+    printed_so_far: str = ""
     progress: events.Progress | None = None
     runs: list[RunTrace] = field(default_factory=list)
 
@@ -122,7 +123,8 @@ class RunTrace:
         """The lasting remarks of this run alone."""
         notes = [note for step in self.steps if step.reply for note in step.reply.notes]
         notices = sorted(notice.text for notice in self.notices if notice.warning)
-        return list(dict.fromkeys([*notes, *notices]))
+        changes = [change for c in self.calls() if c.result for change in c.result.changes]
+        return list(dict.fromkeys([*notes, *changes, *notices]))
 
     def open_call(self, call_id: str) -> CallTrace | None:
         calls = self.steps[-1].calls if self.steps else []
@@ -146,6 +148,10 @@ class Trace:
             self._runs[event.run].steps[-1].stream(event.delta)
         elif isinstance(event, events.RunStarted):
             self._start(event)
+        elif isinstance(event, events.Printed):
+            # It may have overtaken the events that tell of its call.
+            if (run := self._runs.get(event.run)) and (call := run.open_call(event.call_id)):
+                call.printed_so_far = event.text
         else:
             self._change(self._runs[event.run], event)
 
@@ -158,6 +164,7 @@ class Trace:
                 self.call_changes += len(reply.message.calls)
             case events.ToolEnded() if call := run.open_call(event.call.id):
                 call.result, call.sent, call.progress = event.result, event.sent, None
+                call.printed_so_far = ""
                 self.ended_calls.append(call)
                 self.call_changes += 1
             case events.Progress():

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import base64
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from paladin_nb.adapters.arsenal.capture import Capture, current_capture
-from paladin_nb.core.messages import Image
+from paladin_nb.notebook.code_runner import ShellRunner
 from paladin_nb.notebook.view.kernel import KernelView
 from paladin_nb.notebook.view.terminal import TerminalView
 from paladin_nb.runtime.frontend import ScriptView, View, Workspace
@@ -28,6 +25,7 @@ class ShellWorkspace(Workspace):
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
+        self.code_runner = ShellRunner(shell)
         self.home = Path.cwd()
         # VS Code sets the first, and Jupyter Server the second.
         path = shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
@@ -52,31 +50,3 @@ class ShellWorkspace(Workspace):
         if hasattr(self._shell, "kernel"):
             return KernelView(self._shell, progress, owns_cell=owns_cell)
         return TerminalView(progress) if owns_cell or progress else ScriptView()
-
-    @contextmanager
-    def capturing_displays(self) -> Iterator[None]:
-        publisher: Any = self._shell.display_pub
-        publish = publisher.publish
-
-        def divert(data: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-            if capture := current_capture.get():
-                _keep(data, capture)
-            else:
-                publish(data, *args, **kwargs)
-
-        publisher.publish = divert
-        try:
-            yield
-        finally:
-            publisher.publish = publish
-
-
-def _keep(data: dict[str, Any], capture: Capture) -> None:
-    """Keeps a display's image or else its plain text. Its HTML could run in the reader's page."""
-    for media_type in ("image/png", "image/jpeg"):
-        if image := data.get(media_type):
-            encoded = base64.b64encode(image).decode() if isinstance(image, bytes) else image
-            capture.show(Image(media_type=media_type, data=encoded.strip()))
-            return
-    if text := data.get("text/plain"):
-        capture.write("stdout", f"{text}\n")

@@ -1,7 +1,7 @@
 """The functions that users call, and the one session that they all act on."""
 
 import os
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import aclosing, closing
 from dataclasses import replace
 from pathlib import Path
@@ -32,28 +32,34 @@ from paladin_nb.runtime.wiring import Wiring
 
 F = TypeVar("F", bound=Callable[..., Any])
 Frame = TypeVar("Frame")
+Variables = Mapping[str, Any] | None
 
 session = Session(FIRST_FOLDER)
 
 
-def run(agent: Agent | str, task: str, *, fresh: bool = False) -> PaladinResult:
+def run(
+    agent: Agent | str, task: str, *, fresh: bool = False, variables: Variables = None
+) -> PaladinResult:
     """Runs an agent or a team and blocks until it ends, under a running event loop too.
 
     A limit or a stop word is returned in `stop_reason`. `fresh` records anew instead of replaying.
+    With `variables`, the agent's code and descriptions use those and no others.
     """
-    return start(agent, task, RunOptions(fresh=fresh)).wait()
+    return start(agent, task, _options(fresh, variables)).wait()
 
 
-async def arun(agent: Agent | str, task: str, *, fresh: bool = False) -> PaladinResult:
+async def arun(
+    agent: Agent | str, task: str, *, fresh: bool = False, variables: Variables = None
+) -> PaladinResult:
     """`run`, to be awaited. Plain functions and the `python` tool run on the caller's thread."""
-    return await start(agent, task, RunOptions(fresh=fresh)).await_result()
+    return await start(agent, task, _options(fresh, variables)).await_result()
 
 
 def stream(
-    agent: Agent | str, task: str, *, fresh: bool = False
+    agent: Agent | str, task: str, *, fresh: bool = False, variables: Variables = None
 ) -> Generator[PaladinStreamChunk, None, None]:
     """Yields the text as it arrives, then one final chunk. Leaving early cancels the run."""
-    bridge, chunker = start(agent, task, RunOptions(fresh=fresh), streaming=True), Chunker()
+    bridge, chunker = start(agent, task, _options(fresh, variables), streaming=True), Chunker()
     with closing(bridge.events()) as events:
         for event in events:
             yield from chunker.chunks(event)
@@ -61,15 +67,32 @@ def stream(
 
 
 async def astream(
-    agent: Agent | str, task: str, *, fresh: bool = False
+    agent: Agent | str, task: str, *, fresh: bool = False, variables: Variables = None
 ) -> AsyncGenerator[PaladinStreamChunk, None]:
     """`stream`, for `async for`."""
-    bridge, chunker = start(agent, task, RunOptions(fresh=fresh), streaming=True), Chunker()
+    bridge, chunker = start(agent, task, _options(fresh, variables), streaming=True), Chunker()
     async with aclosing(bridge.aevents()) as events:
         async for event in events:
             for chunk in chunker.chunks(event):
                 yield chunk
     yield chunker.last(bridge.result())
+
+
+def _options(fresh: bool, variables: Variables) -> RunOptions:
+    return RunOptions(fresh=fresh, variables=_own(variables))
+
+
+def _own(variables: Variables) -> dict[str, Any] | None:
+    """A copy, so that what one run binds never reaches the caller or another run."""
+    if variables is None:
+        return None
+    if not isinstance(variables, Mapping):
+        kind = type(variables).__name__
+        raise ConfigurationError(f'variables must be a dict such as {{"df": df}}, not a {kind}.')
+    for name in variables:
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise ConfigurationError(f"{name!r:.60} in variables cannot be a variable's name.")
+    return {**variables, "__name__": "__main__"}
 
 
 def start(
@@ -118,6 +141,7 @@ def map_rows(
     limit: int | None = None,
     prefix: str = "",
     fresh: bool = False,
+    variables: Variables = None,
 ) -> Frame:
     """Runs an agent or a team on each row, with the row's cells in the prompt's `{column}` fields.
 
@@ -128,7 +152,7 @@ def map_rows(
     """
     from paladin_nb.runtime.mapping.job import MapJob
 
-    options = MapOptions(concurrency, client, output, model, limit, prefix, fresh)
+    options = MapOptions(concurrency, client, output, model, limit, prefix, fresh, _own(variables))
     mapped: Frame = MapJob(session, agent, frame, prompt, options).run()
     return mapped
 
@@ -145,11 +169,12 @@ async def amap_rows(
     limit: int | None = None,
     prefix: str = "",
     fresh: bool = False,
+    variables: Variables = None,
 ) -> Frame:
     """`map_rows`, to be awaited."""
     from paladin_nb.runtime.mapping.job import MapJob
 
-    options = MapOptions(concurrency, client, output, model, limit, prefix, fresh)
+    options = MapOptions(concurrency, client, output, model, limit, prefix, fresh, _own(variables))
     mapped: Frame = await MapJob(session, agent, frame, prompt, options).arun()
     return mapped
 

@@ -16,12 +16,12 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from paladin_nb.adapters.arsenal.capture import not_capturing
+from paladin_nb.adapters.arsenal.capture import working_for
 from paladin_nb.adapters.console import masking_streams
 from paladin_nb.adapters.secrets import mask_error
 from paladin_nb.core.context import RunOptions, current, entering, on_own_thread
 from paladin_nb.core.errors import ArsenalError, PaladinError
-from paladin_nb.core.events import Event
+from paladin_nb.core.events import Event, Printed
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.interrupts import Interrupted, interruptible
@@ -66,6 +66,9 @@ class Bridge(Generic[T]):
         self._root: Bridge[Any] = self._outer._root if self._outer else self
         self._view: View = self._outer._view if self._outer else open_view()
         self._thread = threading.current_thread()
+        # Held to change the trace or use the view. Only while a tool runs do two threads want it.
+        self._drawing: threading.RLock = self._outer._drawing if self._outer else threading.RLock()
+        self._is_held_by_job = False
         self._queue: deque[Event | Job[Any]] = deque()
         self._unread: list[Event] = []
         self._wake: Callable[[], object] = lambda: None
@@ -95,9 +98,21 @@ class Bridge(Generic[T]):
     # On the I/O loop.
 
     def emit(self, event: Event) -> None:
+        if isinstance(event, Printed) and self._is_held_by_job:
+            self._draw_meanwhile(event)
+            return
         self._queue.append(event)
         if self._streaming and len(self._queue) == 1:  # Behind another, it is read with that one.
             self._wake()
+
+    def _draw_meanwhile(self, event: Printed) -> None:
+        """Shows what a tool prints while it holds the thread that would draw it."""
+        if not self.is_nested and self._drawing.acquire(blocking=False):
+            try:
+                self.trace.add(event)
+                self._refresh()
+            finally:
+                self._drawing.release()
 
     async def on_caller(self, function: Callable[[], R]) -> R:
         """Runs a function on the waiting thread."""
@@ -138,7 +153,7 @@ class Bridge(Generic[T]):
             return await self._outer.on_view(function)
 
         def uncaptured() -> R:
-            with not_capturing():
+            with self._drawing, working_for(None):
                 return function(self._view, self._root.trace)
 
         return await self.on_caller(uncaptured)
@@ -235,14 +250,22 @@ class Bridge(Generic[T]):
     def _serve(self) -> None:
         if self._interrupt:
             raise self._interrupt
-        self._fold()
-        self._draw()
+        with self._drawing:
+            self._fold()
+            if self._thread is self._root._thread:
+                self._root._fold()
+                self._refresh()
         # Text that came before a tool call is handed over before the tool runs.
         if self._has_job() and not self._unread:
             job = self._queue.popleft()
             assert isinstance(job, Job)
-            job.run()
-            self._fold()  # So that a job behind these events is seen without waiting for a poll.
+            self._is_held_by_job = True
+            try:
+                job.run()
+            finally:
+                self._is_held_by_job = False
+            with self._drawing:
+                self._fold()  # So that a job behind these is seen without waiting for a poll.
 
     def _fold(self) -> None:
         while self._queue and isinstance(event := self._queue[0], Event):
@@ -251,20 +274,19 @@ class Bridge(Generic[T]):
             if self._streaming:
                 self._unread.append(event)
 
-    def _draw(self) -> None:
-        if self._thread is self._root._thread:
-            self._root._fold()
-            with not_capturing():
-                self._view.refresh(self._root.trace)
+    def _refresh(self) -> None:
+        with working_for(None):
+            self._view.refresh(self._root.trace)
 
     def _take_unread(self) -> list[Event]:
         unread, self._unread = self._unread, []
         return unread
 
     def _close(self) -> None:
-        while self._queue:
-            if isinstance(event := self._queue.popleft(), Event):
-                self.trace.add(event)
+        with self._drawing:
+            while self._queue:
+                if isinstance(event := self._queue.popleft(), Event):
+                    self.trace.add(event)
         if self.trace.root and self.trace.root.result:
             self.trace.root.result._trace = self.trace
         if not self.is_nested:

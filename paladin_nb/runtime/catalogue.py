@@ -56,7 +56,7 @@ class Catalogue:
 
     def enter(self, workspace: Workspace) -> None:
         self._workspace, self._runner = workspace, _Runner(workspace)
-        self.python = PythonTool(workspace.namespace)
+        self.python = PythonTool(workspace.namespace, workspace.code_runner)
 
     def touch(self) -> None:
         self.revision += 1
@@ -203,7 +203,7 @@ class _Runner:
 
     async def on_caller(self, function: Callable[[], T]) -> T:
         def captured() -> T:
-            with self._workspace.capturing_displays():
+            with self._workspace.code_runner.capturing_displays():
                 return function()
 
         return await current_bridge().on_caller(captured)

@@ -7,10 +7,10 @@ import getpass
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from paladin_nb.adapters.arsenal.python_tool import CodeRunner
 from paladin_nb.adapters.console import say
 from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import Trace
@@ -50,6 +50,7 @@ class Workspace:
     start: Path | None = None
     # The path of the notebook, or of its folder if the front end does not say.
     notebook = ""
+    code_runner = CodeRunner()
 
     @property
     def namespace(self) -> dict[str, Any]:
@@ -67,10 +68,6 @@ class Workspace:
         A magic `owns_cell` and may clear its output. A Python call such as `pal.run` does not.
         """
         return ScriptView(progress)
-
-    def capturing_displays(self) -> AbstractContextManager[None]:
-        """While it lasts, what a tool displays goes to that tool's `current_capture`."""
-        return nullcontext()
 
 
 class ScriptView:

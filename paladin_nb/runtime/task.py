@@ -48,7 +48,9 @@ def unnamed_frames(
     frames = {
         name: value
         for name, value in (session.workspace.variables if given is None else given).items()
-        if name[:1] != "_" and is_frame(value) and not session.catalogue.python.has_bound(name)
+        if name[:1] != "_"
+        and is_frame(value)
+        and not session.catalogue.python.has_bound(name, value)
     }
     return describe(dict(sorted(frames.items())), samples=False)
 

@@ -1,4 +1,4 @@
-"""Collects what a tool prints and draws, so that it shows under its own call and nowhere else."""
+"""Collects what a tool prints, so that it shows under its own call and nowhere else."""
 
 import ast
 import asyncio
@@ -7,42 +7,88 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 from uuid import UUID
 
-from paladin_nb.adapters.images import figure_image
+from paladin_nb.adapters.arsenal.patches import shared
 from paladin_nb.adapters.variables import without_addresses
 from paladin_nb.core import prompts
+from paladin_nb.core.context import current
 from paladin_nb.core.errors import RunHalted
+from paladin_nb.core.events import Printed
 from paladin_nb.core.messages import Image
-from paladin_nb.core.tools import ArmamentResult, leave_result, not_run, shorten, stopped
+from paladin_nb.core.tools import ArmamentResult, Display, leave_result, not_run, shorten, stopped
 
-_MAX_PRINTED = 1_000_000
+STREAMS = ("stdout", "stderr")
+_KEPT_START, _KEPT_END = 900_000, 100_000
+_SECONDS_BETWEEN_REPORTS = 0.1
 
-current_capture: ContextVar["Capture | None"] = ContextVar("paladin_capture", default=None)
+_current: ContextVar["Capture | None"] = ContextVar("paladin_capture", default=None)
+
+
+class Stream:
+    """What was written to stdout or stderr: all of it, or its start and its true end."""
+
+    def __init__(self) -> None:
+        # Gives what has come by another way since it was last called.
+        self.source: Callable[[], str] = str
+        self.dropped = 0
+        self._start, self._end = io.StringIO(), io.StringIO()
+        self._lock = threading.RLock()
+
+    def write(self, text: str = "") -> None:
+        with self._lock:
+            text = self.source() + text
+            room = _KEPT_START - self._start.tell()
+            self._start.write(text[:room])
+            self._end.write(text[room:])
+            if self._end.tell() > 2 * _KEPT_END:
+                self._trim()
+
+    def text(self) -> str:
+        with self._lock:
+            self.write()
+            self._trim()
+            gap = prompts.NOT_KEPT.format(count=self.dropped) if self.dropped else ""
+            return self._start.getvalue() + gap + self._end.getvalue()
+
+    def stop_reading(self) -> None:
+        with self._lock:
+            self.write()
+            self.source = str
+
+    def _trim(self) -> None:
+        end, self._end = self._end.getvalue(), io.StringIO()
+        self.dropped += len(end) - self._end.write(end[-_KEPT_END:])
 
 
 @dataclass(eq=False)
 class Capture:
-    """The side output of one call. `completed` is the statements of its code that have run."""
+    """The side output of one call. `completed` is the statements of its code that have run.
+
+    `is_code` means a model's code, which runs as a cell would, and not a function.
+    """
 
     call_id: UUID
-    stdout: io.StringIO = field(default_factory=io.StringIO)
-    stderr: io.StringIO = field(default_factory=io.StringIO)
+    is_code: bool = False
+    streams: dict[str, Stream] = field(default_factory=lambda: {s: Stream() for s in STREAMS})
     images: list[Image] = field(default_factory=list)
+    # By the id under which the code may update one.
+    displays: dict[object, Display] = field(default_factory=dict)
+    unabridged: dict[str, str] = field(default_factory=dict)
     hints: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
     completed: list[ast.stmt] = field(default_factory=list)
-    dropped: int = 0
+    # The numbers of the user's open figures. None if the call's figures are not collected.
+    earlier_figures: set[int] | None = None
     has_begun: bool = False
+    is_running: bool = False
+    # What must be undone even if the call never ends.
+    abandon: ExitStack = field(default_factory=ExitStack)
     _result: ArmamentResult | None = None
-
-    def write(self, stream: str, text: str) -> None:
-        buffer = self.stdout if stream == "stdout" else self.stderr
-        kept = text[: max(_MAX_PRINTED - buffer.tell(), 0)]
-        self.dropped += len(text) - buffer.write(kept)
 
     def show(self, image: Image) -> None:
         if image not in self.images:
@@ -62,115 +108,88 @@ class Capture:
 
     def _added_to(self, result: ArmamentResult) -> ArmamentResult:
         # Progress bars and logs go to stderr. They differ on every run, so they are only hints.
-        log = shorten(self.stderr.getvalue().strip(), 1000)
-        more = prompts.MORE_PRINTED.format(count=self.dropped) if self.dropped else ""
+        log = shorten(self.streams["stderr"].text().strip(), 1000)
+        printed, dropped = self.streams["stdout"].text(), self.streams["stdout"].dropped
+        more = prompts.MORE_PRINTED.format(count=dropped) if dropped else ""
         completed = [] if result.success else self.completed
         added = {
-            "printed": without_addresses(self.stdout.getvalue()),
+            "printed": without_addresses(printed),
             "images": tuple(self.images),
+            "displays": tuple(self.displays.values()),
+            "unabridged": tuple(pair for pair in self.unabridged.items() if pair[1]),
             "hints": tuple(dict.fromkeys(filter(None, [log, more, *self.hints]))),
+            "changes": tuple(self.changes),
             "completed_code": "\n".join(map(ast.unparse, completed)),
         }
         return result.model_copy(update=added)
 
 
+def current_capture() -> Capture | None:
+    """That of the call that this thread or task is working for, while the call lasts."""
+    capture = _current.get()
+    return capture if capture and capture.is_running else None
+
+
 @contextmanager
-def open_capture(call_id: UUID) -> Iterator[Capture]:
-    """For whoever waits for the call. If the wait is cut short, what there is stays known."""
-    capture = Capture(call_id)
+def working_for(capture: Capture | None) -> Iterator[None]:
+    """With None, lets a view draw, and ask, from inside a tool that started a run."""
+    token = _current.set(capture)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def open_capture(call_id: UUID, *, is_code: bool = False) -> Iterator[Capture]:
+    """For the task that waits for the call. If the wait is cut short, what there is stays known."""
+    capture, here, loop = Capture(call_id, is_code), current(), asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def report() -> None:
+        nonlocal timer
+        timer = loop.call_later(_SECONDS_BETWEEN_REPORTS, report)
+        capture.streams["stderr"].write()
+        # Whole lines, since half of a secret would not be masked.
+        lines, end, _ = capture.streams["stdout"].text().rpartition("\n")
+        if end and here.run:
+            here.run.emit(Printed(here.run.id, here.call.id, without_addresses(lines + end)))
+
+    timer = loop.call_later(_SECONDS_BETWEEN_REPORTS, report)
     try:
         yield capture
     except (asyncio.CancelledError, RunHalted) as error:
         leave_result(error, capture.so_far())
         raise
     finally:
-        # A tool that cannot be stopped would put back the filters of now at some later time.
-        _WARNINGS.leave(capture)
+        timer.cancel()
+        capture.abandon.close()
 
 
 @contextmanager
 def capturing_prints(capture: Capture) -> Iterator[None]:
     """Captures the prints and the warnings of this thread or task alone."""
-    token, capture.has_begun = current_capture.set(capture), True
-    try:
-        _PRINTS.enter(capture)
-        _WARNINGS.enter(capture)
+    with working_for(capture), shared(_Router, _removing_routers), capture.abandon:
+        # A tool that cannot be stopped would put back the filters of now at some later time.
+        capture.abandon.enter_context(shared(warnings, _routing_warnings))
         _route_prints()  # For each call, since the user may have redirected them meanwhile.
         # This also makes a warning that an earlier call gave show again.
         warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
-        yield
-    finally:
-        _WARNINGS.leave(capture)
-        _PRINTS.leave(capture)
-        current_capture.reset(token)
-
-
-@contextmanager
-def capturing_all(capture: Capture) -> Iterator[None]:
-    """Captures new matplotlib figures too. For the caller's thread only."""
-    earlier = set(_figure_numbers())
-    with capturing_prints(capture):
+        capture.has_begun = capture.is_running = True
         try:
             yield
         finally:
-            for number in _figure_numbers():
-                if number not in earlier:
-                    _take_figure(number, capture)
-
-
-@contextmanager
-def not_capturing() -> Iterator[None]:
-    """Lets a view draw, and ask, from inside a tool that started a run."""
-    token = current_capture.set(None)
-    try:
-        yield
-    finally:
-        current_capture.reset(token)
+            capture.is_running = False
 
 
 def describe_error(error: BaseException) -> str:
     return without_addresses(f"{type(error).__name__}: {error}".removesuffix(": "))
 
 
-def _figure_numbers() -> list[int]:
-    pyplot = sys.modules.get("matplotlib.pyplot")
-    return list(pyplot.get_fignums()) if pyplot else []
-
-
-def _take_figure(number: int, capture: Capture) -> None:
-    pyplot = sys.modules["matplotlib.pyplot"]
-    figure = pyplot.figure(number)
-    try:
-        if figure.axes:
-            capture.show(figure_image(figure))
-    except Exception as error:
-        capture.hints.append(f"A figure could not be drawn. {describe_error(error)}")
-    finally:
-        pyplot.close(figure)
-
-
-class _Shared:
-    """A change to the whole process. It is made for the first call, and undone after the last.
-
-    Calls overlap, so one that undid its own change would put back another's for good.
-    """
-
-    def __init__(self, change: Callable[[], AbstractContextManager[None]]) -> None:
-        self._change, self._undo = change, ExitStack()
-        self._calls: set[Capture] = set()
-        self._lock = threading.Lock()
-
-    def enter(self, call: Capture) -> None:
-        with self._lock:
-            if not self._calls:
-                self._undo.enter_context(self._change())
-            self._calls.add(call)
-
-    def leave(self, call: Capture) -> None:
-        with self._lock:
-            self._calls.discard(call)
-            if not self._calls:
-                self._undo.close()
+def real_stream(name: str) -> TextIO:
+    """What stdout or stderr is outside a tool."""
+    stream: TextIO = getattr(sys, name)
+    return stream.replaced if isinstance(stream, _Router) else stream
 
 
 class _Router:
@@ -180,13 +199,13 @@ class _Router:
         self._name, self.replaced = name, stream
 
     def write(self, text: str) -> int:
-        if (capture := current_capture.get()) is None:
+        if (capture := current_capture()) is None:
             return self.replaced.write(text)
-        capture.write(self._name, text)
+        capture.streams[self._name].write(text)
         return len(text)
 
     def flush(self) -> None:
-        if current_capture.get() is None:
+        if current_capture() is None:
             self.replaced.flush()
 
     def __getattr__(self, name: str) -> Any:
@@ -194,7 +213,7 @@ class _Router:
 
 
 def _route_prints() -> None:
-    for name in ("stdout", "stderr"):
+    for name in STREAMS:
         if not isinstance(stream := getattr(sys, name), _Router):
             setattr(sys, name, _Router(name, stream))
 
@@ -202,15 +221,14 @@ def _route_prints() -> None:
 @contextmanager
 def _removing_routers() -> Iterator[None]:
     yield
-    for name in ("stdout", "stderr"):
-        if isinstance(router := getattr(sys, name), _Router):
-            setattr(sys, name, router.replaced)
+    for name in STREAMS:
+        setattr(sys, name, real_stream(name))
 
 
 @contextmanager
 def _routing_warnings() -> Iterator[None]:
     def route(message: Any, category: type[Warning], *place: Any, **more: Any) -> None:
-        if (capture := current_capture.get()) is None:
+        if (capture := current_capture()) is None:
             show(message, category, *place, **more)
         else:
             capture.hints.append(shorten(f"{category.__name__}: {str(message).strip()}", 400))
@@ -218,6 +236,3 @@ def _routing_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         show, warnings.showwarning = warnings.showwarning, route
         yield
-
-
-_PRINTS, _WARNINGS = _Shared(_removing_routers), _Shared(_routing_warnings)

@@ -15,11 +15,11 @@ from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, crea
 
 from paladin_nb.adapters.arsenal.capture import (
     Capture,
-    capturing_all,
     capturing_prints,
     describe_error,
     open_capture,
 )
+from paladin_nb.adapters.arsenal.figures import capturing_all
 from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, Replay, Tool
 from paladin_nb.adapters.secrets import MASK, guard_variables, mask, secrets_of
 from paladin_nb.adapters.variables import abridgement, as_json, is_drawing

@@ -2,26 +2,39 @@
 
 import ast
 import builtins
-import difflib
 import getpass
+import inspect
 import re
 import sys
-import traceback
+import textwrap
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
+from types import CodeType
 from typing import Any
 
 from paladin_nb.adapters.arsenal.capture import (
     Capture,
-    capturing_all,
     current_capture,
     describe_error,
     open_capture,
 )
+from paladin_nb.adapters.arsenal.changes import Watch
+from paladin_nb.adapters.arsenal.code_hints import CODE_FILE, hints_for
+from paladin_nb.adapters.arsenal.elisions import note_elision, noting_elisions
+from paladin_nb.adapters.arsenal.figures import (
+    capturing_all,
+    keeping_backend,
+    showing_figures,
+    take_figure,
+)
+from paladin_nb.adapters.arsenal.indirect_prints import capturing_descriptors, capturing_threads
+from paladin_nb.adapters.arsenal.patches import shared, wrapping
 from paladin_nb.adapters.arsenal.toolbox import Tool
-from paladin_nb.adapters.variables import abridgement, as_text, column_names, is_drawing, is_frame
+from paladin_nb.adapters.variables import abridgement, as_text, is_drawing, is_from
 from paladin_nb.core import prompts
+from paladin_nb.core.context import current
 from paladin_nb.core.errors import RunHalted
 from paladin_nb.core.tools import (
     BUILT_IN,
@@ -30,10 +43,8 @@ from paladin_nb.core.tools import (
     ArmamentCall,
     ArmamentResult,
     ToolRunner,
-    shorten,
 )
 
-_CODE_FILE = "<agent code>"
 ARMAMENT = Armament(
     name=PYTHON_TOOL,
     description=prompts.PYTHON,
@@ -46,137 +57,220 @@ ARMAMENT = Armament(
     source=BUILT_IN,
 )
 _ABSENT = object()
+_OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+) *+\w*+\s*+")
+# In the variables that a caller gave a run: those that its code has bound, as in `_own`.
+_OWN = "__bound_by_agent__"
+
+
+class CodeRunner:
+    """Plain Python, for a script. In a notebook, a subclass adds what IPython adds to a cell."""
+
+    def translate(self, code: str) -> str:
+        """Python for code that is not valid Python as it stands."""
+        return textwrap.dedent(code)
+
+    def capturing_displays(self) -> AbstractContextManager[None]:
+        """While it lasts, what a tool displays goes to that tool's capture."""
+        return nullcontext()
+
+    def display(self, value: Any, text: str) -> None:
+        """Shows the code's last value, if it has a richer form than its `text`."""
 
 
 class PythonTool:
-    """Runs code in one namespace, and remembers which variables it bound itself."""
+    """Runs code in the user's namespace or the run's own, and remembers which names it bound."""
 
-    def __init__(self, namespace: dict[str, Any]) -> None:
-        self._namespace = namespace
+    def __init__(self, namespace: dict[str, Any], code_runner: CodeRunner) -> None:
+        self._namespace, self._code_runner = namespace, code_runner
         self._own: dict[str, int] = {}
 
     def tool(self, runner: ToolRunner) -> Tool:
         async def run(call: ArmamentCall) -> ArmamentResult:
-            with open_capture(call.call_id) as capture:
-                return await runner.on_caller(partial(self._run, call.arguments["code"], capture))
+            with open_capture(call.call_id, is_code=True) as capture:
+                code = self._prepare(_unfenced(call.arguments["code"]), capture)
+                return await runner.on_caller(code.run) or await runner.on_loop(code.awaited)
 
         return Tool(ARMAMENT, run, approve=True, in_order=True)
 
-    def has_bound(self, name: str) -> bool:
-        """Whether a model's code, not the user, gave the variable its present value."""
-        return self._own.get(name) == id(self._namespace.get(name))
+    def has_bound(self, name: str, value: Any) -> bool:
+        """Whether a model's code, not the user, gave the variable this value."""
+        return self._own.get(name) == id(value)
 
-    def _run(self, code: str, capture: Capture) -> ArmamentResult:
-        before = dict(self._namespace)
-        output = error = None
-        with capturing_all(capture):
-            try:
-                with _unattended(self._namespace):
-                    output = self._evaluate(code, capture)
-            except RunHalted:
+    def _prepare(self, code: str, capture: Capture) -> "_Code":
+        runner, given = self._code_runner, current().options.variables
+        if given is None:
+            return _Code(code, self._namespace, self._own, capture, runner, runner.translate)
+        # A magic would reach the notebook's variables.
+        return _Code(code, given, given.setdefault(_OWN, {}), capture, runner, textwrap.dedent)
+
+
+@dataclass
+class _Code:
+    """One call's code. It runs a statement at a time, so that an export knows how far it got."""
+
+    text: str
+    namespace: dict[str, Any]
+    # The id of the value that a model's code gave each name.
+    own: dict[str, int]
+    capture: Capture
+    runner: CodeRunner
+    translate: Callable[[str], str]
+    output: str | None = None
+    error: str | None = None
+
+    def run(self) -> ArmamentResult | None:
+        """None if the code has a top-level `await`, and so is still to be `awaited`."""
+        with self._keeping_error():
+            self._module = self._parse()
+            if _awaits(_compile(self._module)):  # This finds every syntax error, too.
+                return None
+        if not self.error:
+            with self._as_a_cell(), capturing_descriptors(self.capture):
+                for statement in self._module.body:
+                    with self._statement(statement) as compiled:
+                        self._value = eval(compiled, self.namespace)
+                self._keep_value()
+        return self._result()
+
+    async def awaited(self) -> ArmamentResult:
+        with self._as_a_cell():
+            for statement in self._module.body:
+                with self._statement(statement) as compiled:
+                    value = eval(compiled, self.namespace)
+                    self._value = await value if _awaits(compiled) else value
+            self._keep_value()
+        return self._result()
+
+    def _parse(self) -> ast.Module:
+        try:
+            return ast.parse(self.text, CODE_FILE)
+        except SyntaxError:
+            translated = self.translate(self.text)
+            if translated.strip() == self.text.strip("\n"):
                 raise
-            except (Exception, SystemExit) as raised:
-                error = describe_error(raised)
-                capture.hints += _failed_line(raised, code)
-                capture.hints += _suggestion(raised, code, self._namespace)
-            finally:
-                capture.hints += self._note_rebinding(before)
-        result = capture.finish(output, error)
-        return result if error else result.model_copy(update={"completed_code": code})
+        # IPython drops the blank lines at the top, and the hints count on them.
+        blank = self.text.count("\n", 0, len(self.text) - len(self.text.lstrip()))
+        return ast.parse("\n" * blank + translated.lstrip("\n"), CODE_FILE)
 
-    def _evaluate(self, code: str, capture: Capture) -> str | None:
-        """The last expression's value. Small models end on `x = ...`, so that counts as one."""
-        module = ast.parse(code, _CODE_FILE)
-        compile(module, _CODE_FILE, "exec")  # Finds every syntax error before anything runs.
-        value = None
-        for statement in module.body:
-            value = self._execute(statement)
-            capture.completed.append(statement)
-        if value is None or is_drawing(value):
-            return None
-        text = as_text(value)
-        capture.hints += abridgement(value, text)
-        return text
+    @contextmanager
+    def _as_a_cell(self) -> Iterator[None]:
+        before = {name: value for name, value in self.namespace.copy().items() if _is_public(name)}
+        theirs = {name: value for name, value in before.items() if self.own.get(name) != id(value)}
+        watch = Watch(theirs, before, self._module)
+        try:
+            with (
+                keeping_backend(),
+                capturing_all(self.capture),
+                capturing_threads(),
+                self.runner.capturing_displays(),
+                self._keeping_error(),
+                _unattended(self.namespace),
+            ):
+                yield
+        finally:
+            self.capture.hints += self._note_rebinding(before, theirs)
+            self.capture.changes += watch.changes()
 
-    def _execute(self, statement: ast.stmt) -> Any:
+    @contextmanager
+    def _statement(self, statement: ast.stmt) -> Iterator[CodeType]:
+        tree: ast.Module | ast.Expression = ast.Module([statement], [])
         if isinstance(statement, ast.Expr):
-            expression = ast.Expression(statement.value)
-            return eval(compile(expression, _CODE_FILE, "eval"), self._namespace)
-        exec(compile(ast.Module([statement], []), _CODE_FILE, "exec"), self._namespace)
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)]):
-                return self._namespace.get(name)
-        return None
+            tree = ast.Expression(statement.value)
+        # For each statement, since the one before may have imported the library.
+        with showing_figures(), noting_elisions():
+            yield _compile(tree)
+        self.capture.completed.append(statement)
 
-    def _note_rebinding(self, before: dict[str, Any]) -> list[str]:
-        after = self._namespace
+    def _keep_value(self) -> None:
+        """The last expression's value. Small models end on `x = ...`, so that is told as one."""
+        match self._module.body:
+            case [*_, ast.Assign(targets=[ast.Name(id=name)])]:
+                self._tell(self.namespace.get(name), is_shown=False)
+            case [*_, ast.Expr()]:
+                self._tell(self._value, is_shown=not self.text.rstrip().endswith(";"))
+
+    def _tell(self, value: Any, *, is_shown: bool) -> None:
+        if value is None:
+            return
+        text = "" if is_drawing(value) else as_text(value)
+        if not (is_shown and note_elision(self.capture, value, text)):
+            self.capture.hints += abridgement(value, text)
+        self.output = None if is_drawing(value) else text
+        if is_shown and is_from(value, "matplotlib.figure", "Figure"):
+            take_figure(self.capture, value)
+        elif is_shown:
+            self.runner.display(value, text)
+
+    @contextmanager
+    def _keeping_error(self) -> Iterator[None]:
+        try:
+            yield
+        except RunHalted:
+            raise
+        except (Exception, SystemExit) as raised:
+            self.error = describe_error(raised)
+            self.capture.hints += hints_for(raised, self.text, self.namespace)
+
+    def _result(self) -> ArmamentResult:
+        result = self.capture.finish(self.output, self.error)
+        return result if self.error else result.model_copy(update={"completed_code": self.text})
+
+    def _note_rebinding(self, before: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
+        after = self.namespace.copy()
         changed = [
             n for n in {**before, **after} if before.get(n, _ABSENT) is not after.get(n, _ABSENT)
         ]
-        theirs = [
-            f"`{name}`"
-            for name in changed
-            if name in before and name[:1] != "_" and self._own.get(name) != id(before[name])
-        ]
-        self._own.update((name, id(after.get(name))) for name in changed)
-        return [prompts.REBOUND.format(names=", ".join(theirs))] if theirs else []
+        self.own.update((name, id(after.get(name))) for name in changed)
+        names = [f"`{name}`" for name in changed if name in theirs]
+        return [prompts.REBOUND.format(names=", ".join(names))] if names else []
+
+
+def _unfenced(code: str) -> str:
+    """What is inside a Markdown fence, if the code begins with one."""
+    first, *lines = code.strip().split("\n")
+    if not (opening := _OPENING_FENCE.fullmatch(first)):
+        return code
+    # A fence may be left open, or be closed on the last line of code.
+    return "\n".join(lines).removesuffix(opening[1]).rstrip()
+
+
+def _compile(tree: ast.Module | ast.Expression) -> CodeType:
+    mode = "eval" if isinstance(tree, ast.Expression) else "exec"
+    compiled: CodeType = compile(tree, CODE_FILE, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    return compiled
+
+
+def _awaits(compiled: CodeType) -> bool:
+    return bool(compiled.co_flags & inspect.CO_COROUTINE)
+
+
+def _is_public(name: Any) -> bool:
+    return isinstance(name, str) and name[:1] != "_"
 
 
 @contextmanager
 def _unattended(namespace: dict[str, Any]) -> Iterator[None]:
     """Keeps the code from waiting for a keyboard, and from ending the kernel with `exit()`."""
-    swaps: list[tuple[dict[str, Any], str, Any]] = [
-        (vars(builtins), "input", _refusing(builtins.input)),
-        (vars(getpass), "getpass", _refusing(getpass.getpass)),
-    ]
-    for place in (namespace, vars(builtins)):
-        swaps += [(place, name, sys.exit) for name in ("exit", "quit") if name in place]
     with ExitStack() as stack:
-        for place, name, substitute in swaps:
-            stack.callback(place.__setitem__, name, place[name])
-            place[name] = substitute
+        stack.enter_context(wrapping(builtins, "input", _refusing))
+        stack.enter_context(wrapping(getpass, "getpass", _refusing))
+        for place in (namespace, vars(builtins)):
+            for name in {"exit", "quit"} & place.keys():
+                stack.enter_context(shared((id(place), name), partial(_exiting, place, name)))
         yield
+
+
+@contextmanager
+def _exiting(place: dict[str, Any], name: str) -> Iterator[None]:
+    before, place[name] = place[name], sys.exit
+    yield
+    place[name] = before
 
 
 def _refusing(ask: Callable[..., str]) -> Callable[..., str]:
     def guarded(*args: Any, **kwargs: Any) -> str:
-        if current_capture.get():
+        if current_capture():
             raise EOFError(prompts.NO_INPUT)
         return ask(*args, **kwargs)
 
     return guarded
-
-
-def _failed_line(error: BaseException, code: str) -> list[str]:
-    lines = code.split("\n")
-    steps = traceback.walk_tb(error.__traceback__)
-    numbers = [number for frame, number in steps if frame.f_code.co_filename == _CODE_FILE]
-    if len(lines) == 1 or not numbers or not 0 < numbers[0] <= len(lines):
-        return []
-    return [prompts.FAILED_LINE.format(number=numbers[0], line=lines[numbers[0] - 1].strip()[:200])]
-
-
-def _suggestion(error: BaseException, code: str, namespace: dict[str, Any]) -> list[str]:
-    """What the namespace suggests was meant."""
-    public = [name for name in namespace if name[:1] != "_"]
-    frames = {name: namespace[name] for name in public if is_frame(namespace[name])}
-    if isinstance(error, FileNotFoundError) and frames:
-        return [prompts.ALREADY_LOADED.format(variables=", ".join(f"`{n}`" for n in [*frames][:5]))]
-    if isinstance(error, NameError) and error.name:
-        nearest = difflib.get_close_matches(error.name, public, n=1, cutoff=0.75)
-        guesses = nearest or ([*frames][:1] if error.name in ("df", "data") else [])
-        return [prompts.NEAREST_VARIABLE.format(variable=name) for name in guesses]
-    if isinstance(error, KeyError) or type(error).__name__ == "ColumnNotFoundError":
-        used = [word for word in re.findall(r"\w+", code) if word in frames]
-        return [_column_hint(error, name, frames[name]) for name in used[:1]]
-    return []
-
-
-def _column_hint(error: BaseException, variable: str, frame: Any) -> str:
-    columns = {str(column).lower(): column for column in column_names(frame)}
-    quoted = re.search(r"['\"]([^'\"\[\]]+)['\"]", str(error))
-    wanted = (quoted[1] if quoted else str(error)).removeprefix("Column not found: ")
-    nearest = difflib.get_close_matches(wanted.lower(), columns, n=1)
-    if nearest and wanted not in columns.values():
-        return prompts.NEAREST_COLUMN.format(variable=variable, column=columns[nearest[0]])
-    return prompts.COLUMNS.format(variable=variable, columns=shorten(str([*columns.values()]), 500))

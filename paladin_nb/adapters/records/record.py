@@ -22,6 +22,8 @@ _FORMAT = 1
 _KEPT_CHARACTERS = 20_000
 _DIGEST_OF_THE_REST = re.compile(r"\n\[\d++ characters, digest [0-9a-f]{16}\]")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}")
+# What IPython's `%time` prints.
+_TIMING = re.compile(r"^(CPU times: |Wall time: |Compiler : |Parser   : )[^\n]*+", re.M)
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 
 
@@ -176,6 +178,7 @@ class Matcher:
             if folder in text:
                 text = re.sub(rf"(?<![\w.-]){re.escape(folder)}(?![\w-])", "<folder>", text)
         text = text.replace("\r\n", "\n")
+        text = _TIMING.sub("<time>", text) if "CPU times: " in text else text
         text = mask(_ADDRESS.sub("", text) if " at 0x" in text else text)
         if len(text) <= _KEPT_CHARACTERS:
             return text

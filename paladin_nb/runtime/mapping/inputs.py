@@ -28,6 +28,7 @@ class MapOptions:
     limit: int | None = None
     prefix: str = ""
     fresh: bool = False
+    variables: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         _require_count("concurrency", self.concurrency)

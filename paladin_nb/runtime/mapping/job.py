@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from paladin_nb.adapters.frames import open_table, rows_as_text
@@ -47,11 +48,14 @@ class MapJob:
         self._columns.check(options.prefix, table.names)
         session.settings.read_files()  # Their secrets are masked from here on.
         self._prefix, self._topic = options.prefix, topic_of(agent.name, mask(prompt))
-        self._options = RunOptions(options.model, fresh=options.fresh).inside(current().options)
+        own = RunOptions(options.model, fresh=options.fresh, variables=options.variables)
+        self._options = own.inside(current().options)
         self._recorder = session.open_recorder(fresh=self._options.fresh)
         self._dask = None
         if options.client is not None:
-            self._dask = DaskRunner(session, options.client, agent, self._columns, self._options)
+            # No model's code runs on a worker, so the variables need not travel.
+            carried = replace(self._options, variables=None)
+            self._dask = DaskRunner(session, options.client, agent, self._columns, carried)
         names = [options.prefix + name for name in self._columns.kinds]
         left_out, limiter = len(frame) - table.length, Limiter(int(options.concurrency))
         self._progress = MapProgress(agent.name, names, table.length, left_out, limiter)

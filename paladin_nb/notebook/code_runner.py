@@ -1,0 +1,111 @@
+"""Runs a model's code as a cell would: with magics, shell escapes and rich displays.
+
+Not through `run_cell`, which would count it as a cell of the user's and print its errors.
+"""
+
+import base64
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from paladin_nb.adapters.arsenal.capture import Capture, current_capture, describe_error
+from paladin_nb.adapters.arsenal.patches import wrapping
+from paladin_nb.adapters.arsenal.python_tool import CodeRunner
+from paladin_nb.adapters.full_text import is_table
+from paladin_nb.core.messages import Image
+from paladin_nb.notebook.displays import display_of
+
+_IMAGES = ("image/png", "image/jpeg")
+# What the model is told of the last value, while that is being displayed.
+_returned: ContextVar[str | None] = ContextVar("paladin_returned", default=None)
+
+
+class ShellRunner(CodeRunner):
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+
+    def translate(self, code: str) -> str:
+        return str(self._shell.transform_cell(code))
+
+    @contextmanager
+    def capturing_displays(self) -> Iterator[None]:
+        publisher = self._shell.display_pub
+        with (
+            wrapping(publisher, "publish", _diverting),
+            wrapping(publisher, "clear_output", _clearing),
+            wrapping(self._shell, "showtraceback", _raising),
+        ):
+            yield
+
+    def display(self, value: Any, text: str) -> None:
+        """A frame's text is shown already, and says all that its HTML would."""
+        if is_table(value) or (capture := current_capture()) is None:
+            return
+        token = _returned.set(text)
+        try:
+            # Some objects publish themselves here, and give no data.
+            data, metadata = self._shell.display_formatter.format(value, exclude=["text/plain"])
+            _keep(capture, data, metadata, None)
+        except Exception as error:
+            capture.hints.append(f"The value could not be displayed. {describe_error(error)}")
+        finally:
+            _returned.reset(token)
+
+
+def _diverting(publish: Callable[..., None]) -> Callable[..., None]:
+    def published(data: dict[str, Any], metadata: Any = None, *args: Any, **options: Any) -> None:
+        if (capture := current_capture()) is None:
+            publish(data, metadata, *args, **options)
+            return
+        id = (options.get("transient") or {}).get("display_id")
+        if not options.get("update"):
+            _keep(capture, data, metadata or {}, id)
+        elif old := capture.displays.get(id):
+            capture.displays[id] = display_of(data, metadata or {}, old.stand_in)
+
+    return published
+
+
+def _keep(capture: Capture, data: dict[str, Any], metadata: dict[str, Any], id: Any) -> None:
+    """A function's HTML is not kept, since it may hold a model's text, and no one approved it."""
+    plain, returned = str(data.get("text/plain", "")), _returned.get()
+    is_rich = capture.is_code and (id or data.keys() - {"text/plain", *_IMAGES})
+    if not is_rich and (kind := next(filter(data.get, _IMAGES), None)):
+        image = data[kind]
+        encoded = base64.b64encode(image).decode() if isinstance(image, bytes) else image
+        capture.show(Image(media_type=kind, data=encoded.strip()))
+        return
+    if is_rich:
+        display = display_of(data, metadata, plain if returned is None else returned)
+        # As after `chart.show()` with `chart` on the last line.
+        if returned is not None:
+            same = [key for key, each in capture.displays.items() if each.data == display.data]
+            id = same[0] if same and not capture.displays[same[0]].stand_in else id
+        capture.displays[id or object()] = display
+    if plain and returned is None:
+        capture.streams["stdout"].write(f"{plain}\n")
+
+
+def _clearing(clear: Callable[..., None]) -> Callable[..., None]:
+    def cleared(wait: bool = False) -> None:
+        if capture := current_capture():
+            capture.images.clear()
+            capture.displays.clear()
+        else:
+            clear(wait)
+
+    return cleared
+
+
+def _raising(show: Callable[..., None]) -> Callable[..., None]:
+    """Some magics show an error and go on, which the model would take for success."""
+
+    def shown(*args: Any, **kwargs: Any) -> None:
+        capture, error = current_capture(), sys.exception()
+        if capture and capture.is_code and error:
+            raise error
+        show(*args, **kwargs)
+
+    return shown

@@ -1,0 +1,93 @@
+"""A rich output of a model's code, with the text that the model gets in its place."""
+
+import base64
+import json
+import re
+from contextlib import suppress
+from html.parser import HTMLParser
+from typing import Any
+
+from paladin_nb.adapters.records.record import digest
+from paladin_nb.adapters.variables import without_addresses
+from paladin_nb.core.tools import Display
+
+_MOST_ITEMS = 30
+# In a chart's JSON, these say how it looks and nothing of what it shows.
+_STYLING = {"template", "config", "$schema", "hovertemplate", "domain", "anchor", "margin"}
+# pandas' styles and Altair draw these at random, so no two saved outputs would be equal.
+_RANDOM_ID = re.compile(r"(?<=\bT_)[0-9a-f]{5}(?![0-9a-z])|(?<=altair-viz-)[0-9a-f]{32}")
+_BLOCKS = {"tr", "p", "div", "li", "br", "caption", "h1", "h2", "h3", "h4", "h5", "h6"}
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def display_of(data: dict[str, Any], metadata: dict[str, Any], stand_in: str) -> Display:
+    data = dict(data)
+    if isinstance(html := data.get("text/html"), str):
+        data["text/html"] = _RANDOM_ID.sub(digest(_RANDOM_ID.sub("", html)), html)
+    text = without_addresses(_text_form(data)).strip()
+    if "text/plain" in data or stand_in:  # For a reader whose front end knows no other type.
+        data["text/plain"] = without_addresses(str(data.get("text/plain", stand_in)))
+    return Display(data=data, metadata=metadata, stand_in=without_addresses(stand_in), text=text)
+
+
+def _text_form(data: dict[str, Any]) -> str:
+    """Nothing for a script that only prepares the page, which a library sends once in a kernel."""
+    plain = str(data.get("text/plain", ""))
+    if source := data.get("text/markdown") or data.get("text/latex"):
+        return str(source)
+    for kind, value in data.items():
+        if kind.endswith("json") and kind != _WIDGET and isinstance(value, dict | list):
+            return _as_json(value)
+    # Several lines are a real text form, such as a frame's, and not just the object's name.
+    if "\n" in plain.strip() or not isinstance(html := data.get("text/html"), str):
+        return plain
+    page = _Page(html)
+    return page.text or page.chart or plain
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(_brief(value), ensure_ascii=False, default=str)
+
+
+def _brief(value: Any) -> Any:
+    """A chart's JSON without its styling, and with only the start of each long list."""
+    if isinstance(value, dict) and {"bdata", "dtype"} <= value.keys():
+        import numpy
+
+        with suppress(ValueError, TypeError):  # Plotly packs its numbers.
+            array = numpy.frombuffer(base64.b64decode(value["bdata"]), value["dtype"])
+            shape = json.loads(f"[{value.get('shape', -1)}]")
+            value = array.reshape(shape).tolist()
+    if isinstance(value, dict):
+        kept = {key: _brief(item) for key, item in value.items() if key not in _STYLING}
+        return {key: item for key, item in kept.items() if item not in ("", {}, [])}
+    if isinstance(value, list | tuple):
+        more = [f"and {len(value) - _MOST_ITEMS:,} more"] if len(value) > _MOST_ITEMS else []
+        return [*map(_brief, value[:_MOST_ITEMS]), *more]
+    return value
+
+
+class _Page(HTMLParser):
+    """The `text` that some HTML shows, and the Vega `chart` that a script in it draws."""
+
+    def __init__(self, html: str) -> None:
+        super().__init__()
+        self.chart, self._parts = "", [""]
+        self.feed(html)
+        self.close()
+        lines = (" ".join(line.split()) for line in "".join(self._parts).split("\0"))
+        self.text = "\n".join(filter(None, (line.removesuffix("|").strip() for line in lines)))
+
+    def handle_starttag(self, tag: str, attrs: Any) -> None:
+        if tag in _BLOCKS:
+            self._parts.append("\0")
+
+    def handle_endtag(self, tag: str) -> None:
+        self._parts.append(" | " if tag in ("td", "th") else "\0" if tag in _BLOCKS else "")
+
+    def handle_data(self, data: str) -> None:
+        if not self.cdata_elem:
+            self._parts.append(data)
+        elif "vega.github.io/schema" in data and (start := data.find('({"')) >= 0:
+            with suppress(ValueError):
+                self.chart = _as_json(json.JSONDecoder().raw_decode(data, start + 1)[0])
