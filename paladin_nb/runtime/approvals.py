@@ -1,5 +1,7 @@
 """Decides whether a tool may run, by asking the user. A record never holds the decision."""
 
+import re
+import unicodedata
 from functools import partial
 
 from paladin_nb.core.context import current
@@ -11,6 +13,12 @@ from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.settings import Settings
 
 _ANSWERS = {"y": "yes", "yes": "yes", "n": "no", "no": "no", "a": "always", "always": "always"}
+# A dash is punctuation only before a blank: "no-one" is a word, and "n, -1 is missing" has a sign.
+_FIRST_WORD = re.compile(r"(\w++)(?:(?:[\s,:;!–—，、：；。！]|[-.]++(?!\S))++|$)")  # noqa: RUF001
+
+_QUESTION = 'Allow? [y]es, [n]o or [a]lways (or "n, your reason"): '
+_NOT_UNDERSTOOD = 'Not understood. Type y (yes), n (no), a (always), or "n, your reason": '
+_YES_BUT = 'Not run yet. Type y alone to run it as it is, or "n, what to change": '
 
 
 class Approvals:
@@ -32,17 +40,30 @@ class Approvals:
         async with bridge.asking:
             if approval.subject in self._always:
                 return Decision(True)
-            answer = await bridge.on_view(partial(_ask, approval))
+            answer, reason = await bridge.on_view(partial(_ask, approval))
         if answer == "always":
             self._always.add(approval.subject)
-        return Decision(answer != "no")
+        return Decision(answer != "no", reason)
 
 
-def _ask(approval: Approval, view: View, trace: Trace) -> str:
-    while (typed := view.ask_approval(approval, trace)) is not None:
-        if answer := _ANSWERS.get(typed.strip().lower()):
-            return answer
+def _ask(approval: Approval, view: View, trace: Trace) -> tuple[str, str]:
+    """One of the `_ANSWERS`, and the reason that came with a no."""
+    question = _QUESTION
+    while (typed := view.ask_approval(approval, question, trace)) is not None:
+        word, reason = _split(typed)
+        answer = _ANSWERS.get(word)
+        if answer == "no" or (answer and not reason):
+            return answer, reason
+        question = _YES_BUT if answer else _NOT_UNDERSTOOD
     raise ApprovalRequired(
         f"{approval.agent} needs approval to {approval.action}, and no one can be asked here. "
         "To allow it, run `%paladin approve auto` or set PALADIN_APPROVE=auto."
     )
+
+
+def _split(typed: str) -> tuple[str, str]:
+    """The first word, in plain lower case, and what follows its punctuation."""
+    found = _FIRST_WORD.match(typed := typed.strip())
+    if found is None:
+        return "", typed
+    return unicodedata.normalize("NFKC", found[1]).lower(), typed[found.end() :]

@@ -13,7 +13,7 @@ from paladin_nb.runtime.frontend import visible
 
 
 def export(result: PaladinResult, to: str | os.PathLike[str] | None = None) -> str:
-    """The code that worked, in order, with the question and the answer as comments.
+    """The code that worked, in order, with the question, the answer and its doubts as comments.
 
     With `to`, also writes it to a new `.py` or `.ipynb` file.
     """
@@ -23,7 +23,7 @@ def export(result: PaladinResult, to: str | os.PathLike[str] | None = None) -> s
     blocks = [
         _comment(f"Question: {trace.root.task.own_text}"),
         *filter(None, map(_block, trace.ended_calls)),
-        _comment(f"Answer: {result.output.strip()}"),
+        _comment("\nDoubt: ".join([f"Answer: {result.output.strip()}", *result.doubts])),
     ]
     source = "\n\n".join(blocks) + "\n"
     if to is not None:

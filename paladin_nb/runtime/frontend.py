@@ -13,12 +13,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 from paladin_nb.adapters.arsenal.python_tool import CodeRunner
 from paladin_nb.adapters.console import say
 from paladin_nb.core.tools import Approval
-from paladin_nb.core.trace import Trace
+from paladin_nb.core.trace import RunTrace, Trace
 
 if TYPE_CHECKING:
     from paladin_nb.runtime.mapping.progress import MapProgress
-
-QUESTION = "Allow? [y]es, [n]o or [a]lways: "
 
 
 class View(Protocol):
@@ -30,8 +28,8 @@ class View(Protocol):
     def refresh(self, trace: Trace) -> None:
         """Called after new events, and about twenty times a second without them."""
 
-    def ask_approval(self, approval: Approval, trace: Trace) -> str | None:
-        """Shows the request and returns what the user typed, or None if no one can be asked."""
+    def ask_approval(self, approval: Approval, question: str, trace: Trace) -> str | None:
+        """Shows the request and returns the answer to `question`, or None if no one is there."""
 
     def ask_secret(self, prompt: str) -> str | None:
         """Asks without echo. Returns None if no one can be asked."""
@@ -88,27 +86,43 @@ class ScriptView:
             self._calls_shown += 1
             say(call.result.printed if call.result else "", end="")
 
-    def ask_approval(self, approval: Approval, trace: Trace) -> str | None:
-        return self._ask(input, request_text(approval) + QUESTION)
+    def ask_approval(self, approval: Approval, question: str, trace: Trace) -> str | None:
+        return self._ask(input, request_text(approval) + question)
 
     def ask_secret(self, prompt: str) -> str | None:
         return self._ask(getpass.getpass, prompt)
 
     def close(self, trace: Trace) -> None:
         self.refresh(trace)
-        progress = self.progress
-        if progress and progress.failed:
-            failed = f"{progress.failed:,} of {progress.total:,} rows failed."
-            say(f"{visible(progress.agent)}: {failed}", stderr=True)
-        if progress and progress.left_out and (rest := progress.summary().rest):
-            price = f" (${rest.dollars:,.4f})" if rest.dollars else ""
-            needed = f"{rest.tokens:,} tokens{price}"
-            say(f"The other {progress.left_out:,} would take about {needed}.", stderr=True)
+        if trace.root:
+            say_doubts(trace.root)
+        if self.progress:
+            _say_summary(self.progress)
 
     def _ask(self, ask: Callable[[str], str], prompt: str) -> str | None:
         # A kernel has no terminal, but it replaces `input` with one that asks its front end.
         has_keyboard = not inspect.isbuiltin(builtins.input) or (sys.stdin and sys.stdin.isatty())
         return answer_to(ask, prompt) if self._can_ask and has_keyboard else None
+
+
+def say_doubts(run: RunTrace) -> None:
+    """For a run whose answer is the caller's to print."""
+    for doubt in run.result.doubts if run.result else ():
+        say(visible(f"{run.name}: Doubt: {doubt}"), stderr=True)
+
+
+def _say_summary(progress: MapProgress) -> None:
+    name, total = visible(progress.agent), f"{progress.total:,} rows"
+    if progress.failed:
+        say(f"{name}: {progress.failed:,} of {total} failed.", stderr=True)
+    if progress.doubted:
+        first = progress.summary().doubts[0]
+        such_as = f"Row {first.rows[0]}: {visible(first.message)}"
+        say(f"{name}: {progress.doubted:,} of {total} in doubt. {such_as}", stderr=True)
+    if progress.left_out and (rest := progress.summary().rest):
+        price = f" (${rest.dollars:,.4f})" if rest.dollars else ""
+        needed = f"{rest.tokens:,} tokens{price}"
+        say(f"The other {progress.left_out:,} would take about {needed}.", stderr=True)
 
 
 def answer_to(ask: Callable[[str], str], prompt: str) -> str | None:

@@ -19,6 +19,7 @@ from paladin_nb.notebook.view.elements import (
     Element,
     Markup,
     Text,
+    banner,
     box,
     count,
     line,
@@ -34,8 +35,10 @@ ASKING = ("waiting", "waiting for approval")
 NOT_RUN = ("faint", "not run")
 STOPPED = ("waiting", "■ stopped while running")
 FAILED = ("bad", "✗ failed")
+REFUSED = ("waiting", "⊘ refused")
 
-_CUT_SHORT = {tools.NOT_RUN: NOT_RUN, tools.STOPPED: STOPPED}
+# Their errors are worded for the model. For the reader, the state says it all.
+_CUT_SHORT = {tools.NOT_RUN: NOT_RUN, tools.STOPPED: STOPPED, tools.REFUSED: REFUSED}
 _LONGEST_RESULT = 20_000
 _LONGEST_ONE_LINE = 80
 
@@ -84,6 +87,7 @@ def result_box(result: ArmamentResult, *, said: str = "") -> Box | None:
         _output(result.printed),
         None if returned == said else _output(returned),
         Markup(tagged("pre", "error", escape(error)), error) if error else None,
+        banner("group", "Reason:", result.reason) if result.reason else None,
         *(line("note", without_addresses(hint)) for hint in result.hints),
     )
 

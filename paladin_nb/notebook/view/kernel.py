@@ -10,10 +10,12 @@ from paladin_nb.adapters.console import say
 from paladin_nb.core.tools import STOPPED, Approval
 from paladin_nb.core.trace import RunTrace, Trace
 from paladin_nb.notebook.view.elements import bundle
+from paladin_nb.notebook.view.endings import ending
 from paladin_nb.notebook.view.html import readable
 from paladin_nb.notebook.view.live import LiveMap, LiveRun, Place, Screen
 from paladin_nb.notebook.view.map_card import summary_card, summary_metadata
-from paladin_nb.notebook.view.run_card import ending, figure_bundles, run_card, run_metadata
+from paladin_nb.notebook.view.run_card import figure_bundles, run_card, run_metadata
+from paladin_nb.runtime.frontend import say_doubts
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -40,11 +42,11 @@ class KernelView:
         if self._live.is_due(trace):
             self._draw(trace)
 
-    def ask_approval(self, approval: Approval, trace: Trace) -> str | None:
+    def ask_approval(self, approval: Approval, question: str, trace: Trace) -> str | None:
         if not (self._owns_cell or self._is_open):
-            return self._screen.ask_approval(approval)
+            return self._screen.ask_approval(approval, question)
         self._draw(trace, asking=approval)
-        typed = self._screen.ask_approval(approval)
+        typed = self._screen.ask_approval(approval, question)
         self._draw(trace)
         self._drop_echo()
         return typed
@@ -110,7 +112,7 @@ class _SharedCell:
             self._publisher.register_hook(self._notice_clear)
 
     def add(self, run: RunTrace, screen: Screen) -> None:
-        """Takes an ended run's records, and shows its prints, figures and new warnings."""
+        """Takes an ended run's records, and shows its prints, figures, new warnings and doubts."""
         metadata = run_metadata(run)
         with _lock:
             self._records.update(dict.fromkeys(metadata["records"]))
@@ -125,6 +127,7 @@ class _SharedCell:
             if warning not in self._warned:
                 self._warned.add(warning)
                 say(warning, stderr=True)
+        say_doubts(run)  # Even if said before: this answer would pass for a sound one.
 
     def _notice_clear(self, message: dict[str, Any]) -> dict[str, Any]:
         if message["msg_type"] == "clear_output":

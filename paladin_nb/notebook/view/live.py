@@ -17,7 +17,7 @@ from paladin_nb.notebook.view.html import code_html, page
 from paladin_nb.notebook.view.map_card import progress_card
 from paladin_nb.notebook.view.run_card import Layout
 from paladin_nb.notebook.view.styles import RED, RULE
-from paladin_nb.runtime.frontend import QUESTION, answer_to, request_text, visible
+from paladin_nb.runtime.frontend import answer_to, request_text, visible
 
 if TYPE_CHECKING:
     from paladin_nb.notebook.view.widgets import CardWidget
@@ -131,18 +131,18 @@ class Screen:
     def clear(self, *, wait: bool) -> None:
         self._publisher.clear_output(wait=wait)
 
-    def ask_approval(self, approval: Approval) -> str | None:
+    def ask_approval(self, approval: Approval, question: str) -> str | None:
         """The request is a plain output, so it shows in a front end that has no widgets."""
         request = request_text(approval)
         if not self.is_watched:
-            return self._ask(input, request + QUESTION)
+            return self._ask(input, request + question)
         # The detail is not masked or cut, since either could hide part of what will run.
         title = visible(f"{approval.agent} wants to {approval.action}:")
         code = Box("block", [Markup(code_html(visible(approval.detail), approval.language))])
         panel = Box("approval", [line("group", ("strong", title)), code])
         place = self.place({"text/html": page(panel.html()), "text/plain": request})
         try:
-            return self._ask(input, QUESTION)
+            return self._ask(input, question)
         finally:
             self.replace(place, {})
 

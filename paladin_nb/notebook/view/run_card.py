@@ -4,8 +4,9 @@ The saved output is the same for a live and a replayed run. Figures are outputs 
 nbval compares HTML but skips images, whose bytes differ from one machine to the next.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from paladin_nb.adapters.images import SAFE_TYPES
@@ -30,7 +31,8 @@ from paladin_nb.notebook.view.elements import (
     line,
     text,
 )
-from paladin_nb.notebook.view.team_card import TeamLayout
+from paladin_nb.notebook.view.endings import doubts, ending, final_answer
+from paladin_nb.notebook.view.team_card import TeamLayout, failures_shown
 
 # With more calls than this, the work is folded away so that the answer is in sight.
 _MOST_CALLS_SHOWN = 4
@@ -69,54 +71,71 @@ def run_metadata(run: RunTrace) -> Bundle:
 def result_card(result: PaladinResult) -> Element:
     run = result._trace.root if result._trace else None
     end = ending(result, cancelled=bool(run and run.cancelled))
-    return Box(
-        "card", [box("answer", final_answer(result)), end, details.footer(run) if run else None]
-    )
+    foot = details.footer(run) if run else None
+    return Box("card", [box("answer", final_answer(result)), doubts(result), end, foot])
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`live` adds what is transient. `first_figure` numbers the figures that follow an output."""
+    """`live` adds what is transient. `first_figure` numbers the figures that follow an output.
+
+    `told` has the errors that are shown around a run, which it then does not repeat.
+    """
 
     live: bool = False
     asking: Approval | None = None
     first_figure: Mapping[CallTrace, int] = field(default_factory=dict)
+    told: tuple[str | None, ...] = ()
 
     def card(self, run: RunTrace, foot: Element | None) -> Box:
         heading = line("heading", ("agent", run.name), _pattern(run))
-        return Box("card", [heading, *self._body(run, "answer"), foot])
+        return Box("card", [heading, *self._body(run, is_root=True), foot])
 
     def nested(self, run: RunTrace, title: str | None = "") -> Element:
         """A run inside another, under a title, or its agent's name, or with None no heading."""
 
         def build() -> Box:
             if title is None:
-                return Box("group", [*self._body(run, "prose")])
+                return Box("group", [*self._body(run)])
             state = details.RUNNING if self.live and not run.result else ""
             heading = line("heading", ("member", title or run.name), _pattern(run), state)
-            return Box("nested", [heading, *self._body(run, "prose")])
+            return Box("nested", [heading, *self._body(run)])
 
         return Settled(run, build) if run.result else build()
 
-    def _body(self, run: RunTrace, answer_look: str) -> Iterator[Element | None]:
+    def _body(self, run: RunTrace, *, is_root: bool = False) -> Iterator[Element | None]:
         notices = [line("note", each.text) for each in run.notices if not each.warning]
         yield box("group", *notices) if self.live else None
-        yield TeamLayout(run, self.live, self.nested).element()
-        yield self._work(run)
-        yield box(answer_look, _answer(run))
+        inner = self._after(run.result.error if run.result else None, *failures_shown(run).values())
+        yield TeamLayout(run, self.live, inner.nested).element()
+        yield inner._work(run)
+        yield box("answer" if is_root else "prose", _answer(run))
+        # The root has the doubts of all its runs, and no fold around it.
+        yield doubts(run.result) if is_root and run.result else None
         yield details.progress_bar(run.progress) if self.live else None
         yield box("group", *(banner("warning", "Note:", each) for each in run.warnings()))
-        yield ending(run.result, cancelled=run.cancelled) if run.result else None
+        if run.result:
+            # A cell raises the root's error, and a nested run is only stopped from outside.
+            brief = is_root or run.cancelled or self._has_told(run.result.error)
+            yield ending(run.result, cancelled=run.cancelled, brief=brief)
         if run.steps and not self.live:
             yield aside("What was sent", *_what_was_sent(run))
+
+    def _after(self, *errors: str | None) -> "Layout":
+        return replace(self, told=(*self.told, *errors))
+
+    def _has_told(self, error: str | None) -> bool:
+        return any(error and each and error in each for each in self.told)
 
     def _work(self, run: RunTrace) -> Element | None:
         steps = [self._step(run, index) for index in range(len(run.steps))]
         made = list(run.calls())
         if self.live or not made:
             return box("group", *steps)
-        failed = sum(details.outcome(call.result) is details.FAILED for call in made if call.result)
-        summary = count(len(made), "tool call") + (f", {failed} failed" if failed else "")
+        ends = Counter(details.outcome(call.result) for call in made if call.result)
+        undone = {"failed": ends[details.FAILED], "refused": ends[details.REFUSED]}
+        tally = (f"{number} {word}" for word, number in undone.items() if number)
+        summary = ", ".join([count(len(made), "tool call"), *tally])
         return Fold(summary, steps, open=len(made) <= _MOST_CALLS_SHOWN)
 
     def _step(self, run: RunTrace, index: int) -> Element | None:
@@ -165,7 +184,7 @@ class Layout:
             state,
             # The request for approval shows it, just below.
             None if state is details.ASKING else details.code_box(name, call.call.arguments),
-            box("inset", *map(self.nested, call.runs)),
+            box("inset", *map(self._after(result.error if result else None).nested, call.runs)),
             box("inset", details.progress_bar(call.progress)) if self.live else None,
             Settled(call, lambda: self._result(call, said)) if result else None,
             remark=details.recorded(result),
@@ -194,32 +213,6 @@ class Layout:
         if hidden := len(call.result.images) - len(images):
             shown.append(line("note", f"{count(hidden, 'image')} of a type that is not shown"))
         return Box("group", [details.result_box(call.result, said=said), box("inset", *shown)])
-
-
-def final_answer(result: PaladinResult) -> Element | None:
-    if result.value is not None and not isinstance(result.value, str):
-        return box("block", details.arguments_text("", result.output) or text(result.output))
-    if not result.output.strip() and result.stop_reason == "Completed":
-        return line("note", "The answer is empty.")
-    return text(result.output, MARKDOWN)
-
-
-def ending(result: PaladinResult, *, cancelled: bool = False) -> Element | None:
-    """Says why a run ended, unless it simply finished."""
-    if cancelled:
-        return banner("warning", "Stopped.", "The run was interrupted before it finished.")
-    match result.stop_reason.kind:
-        case "MaxLoops":
-            advice = "The run ended before it had an answer. To allow more, raise max_loops."
-            return banner("warning", "Loop limit reached.", advice)
-        case "Timeout":
-            advice = "The run ended before it finished. To allow longer, raise timeout."
-            return banner("warning", "Time limit reached.", advice)
-        case "StopWord":
-            return line("note", f"Ended on the stop word “{result.stop_reason.word}”.")
-        case "Failed":
-            return banner("failure", "Failed:", without_addresses(result.error or ""))
-    return None
 
 
 def _answer(run: RunTrace) -> Element | None:

@@ -84,6 +84,7 @@ STYLES = {
     "aside": "margin:4px 0 4px 14px;font-size:13px;opacity:0.85",
     "note": f"margin:4px 0;{_SMALL};opacity:0.72;white-space:pre-wrap",
     "warning": f"{_BANNER};border-left:3px solid {AMBER};background-color:rgba(230,150,30,0.13)",
+    "doubt": f"{_BANNER};border:2px solid {AMBER};background-color:rgba(230,150,30,0.2)",
     "failure": f"{_BANNER};border-left:3px solid {RED};background-color:rgba(220,76,82,0.11)",
     "footer": f"margin:8px 0 0 0;padding:6px 0 0 0;border-top:{RULE};{_SMALL};opacity:0.72",
     "summary": f"display:list-item;cursor:pointer;margin:2px 0;{_SMALL};opacity:0.72",

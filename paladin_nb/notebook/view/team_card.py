@@ -112,12 +112,17 @@ class TeamLayout:
 
     def _failures(self) -> Element | None:
         """Outside the fold, so that a team that went on does not hide what it left out."""
-        run = self.run
-        failed = [label for label, state in run.states.items() if state == "failed"][:_MOST_OPEN]
-        notes = [
-            banner("warning", f"{n} failed:", without_addresses(run.reasons[n])) for n in failed
-        ]
-        return box("group", *notes) if run.result and not run.result.error else None
+        failures = failures_shown(self.run).items()
+        notes = (banner("warning", f"{n} failed:", without_addresses(why)) for n, why in failures)
+        return box("group", *notes)
+
+
+def failures_shown(run: RunTrace) -> dict[str, str]:
+    """Why members failed, by label, for a team that went on without them."""
+    if not (run.chart and run.result) or run.chart.is_plan or run.result.error:
+        return {}
+    failed = [label for label, state in run.states.items() if state == "failed"]
+    return {label: run.reasons[label] for label in failed[:_MOST_OPEN]}
 
 
 def _diagram(chart: Chart, states: States) -> Element:

@@ -16,9 +16,10 @@ from paladin_nb.notebook.view.details import (
     result_box,
 )
 from paladin_nb.notebook.view.elements import Element, box, count, line
+from paladin_nb.notebook.view.endings import doubts, ending, final_answer
 from paladin_nb.notebook.view.html import readable
 from paladin_nb.notebook.view.map_card import headline, map_status, summary_card
-from paladin_nb.notebook.view.run_card import Layout, ending, final_answer
+from paladin_nb.notebook.view.run_card import Layout
 from paladin_nb.runtime.frontend import ScriptView
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ class TerminalView(ScriptView):
             self._print_run(root)
             if root.result:
                 self._print(None if root.steps else final_answer(root.result))
-                self._print(ending(root.result, cancelled=root.cancelled))
+                self._print(doubts(root.result))
+                self._print(ending(root.result, cancelled=root.cancelled, brief=True))
                 self._print(footer(root))
             self._end_line()
         elif self.progress:
@@ -63,14 +65,21 @@ class TerminalView(ScriptView):
     def _print_run(self, root: RunTrace) -> None:
         for run in root.walk():
             self._print_remarks(run)
-        for child in root.children:
-            if child.result:
-                self._once(child, Layout().nested(child, _title(root, child)))
+        self._print_children(root)
         for index in range(self._step, len(root.steps)):
             if index != self._step:
                 self._step, self._streamed = index, ""
                 self._end_line()
             self._print_step(root.steps[index])
+
+    def _print_children(self, root: RunTrace) -> None:
+        """One that failed waits for the root, since its error may be the one that is raised."""
+        told = {root.result.error if root.result else None}
+        is_settled = bool(root.result or root.steps)
+        for child in root.children:
+            if child.result and (is_settled or child.result.stop_reason.is_successful()):
+                self._once(child, Layout(told=(*told,)).nested(child, _title(root, child)))
+                told.add(child.result.error)
 
     def _print_remarks(self, run: RunTrace) -> None:
         for notice in run.notices:
@@ -102,7 +111,7 @@ class TerminalView(ScriptView):
         if result := call.result:
             drawn = f"{count(len(result.images), 'figure')} not shown" if result.images else ""
             state = line("note", call.call.name, outcome(result), recorded(result), drawn)
-            nested = map(Layout().nested, call.runs)
+            nested = map(Layout(told=(result.error,)).nested, call.runs)
             self._once((call, "result"), box("group", *nested, state, result_box(result)))
 
     def _once(self, key: object, part: Element | None) -> None:

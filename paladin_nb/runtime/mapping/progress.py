@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -40,6 +40,7 @@ class Outcome:
 
     cells: tuple[Any, ...] = ()
     error: str | None = None
+    doubts: tuple[str, ...] = ()
     usage: Usage = NO_USAGE
     spent: Usage = NO_USAGE
     replayed: bool = False
@@ -74,7 +75,7 @@ class MapProgress:
         self.keys: list[str] = []
         self.copies: Counter[str] = Counter()
         self.outcomes: dict[str, Outcome] = {}
-        self.done = self.failed = self.replayed = 0
+        self.done = self.failed = self.doubted = self.replayed = 0
         self.spent = NO_USAGE
         self.excerpts: list[str] = []
         self.latest: deque[tuple[int, str, Outcome]] = deque(maxlen=SHOWN_ROWS)
@@ -96,6 +97,7 @@ class MapProgress:
         copies = self.copies[row.key]
         self.done += copies
         self.failed += copies * (outcome.error is not None)
+        self.doubted += copies * bool(outcome.doubts)
         self.replayed += copies * outcome.replayed
         self.latest.append((row.position, row.excerpt, outcome))
         if not outcome.replayed:
@@ -140,7 +142,8 @@ class MapProgress:
         shown = enumerate(zip(self.excerpts, rows, strict=False))
         return Summary(
             answered=len(answered),
-            causes=_causes(rows),
+            causes=_causes([each.error] if each and each.error else [] for each in rows),
+            doubts=_causes(each.doubts if each else () for each in rows),
             not_run=rows.count(None),
             first_rows=[(position, excerpt, each) for position, (excerpt, each) in shown if each],
             usage=sum((each.usage for each in distinct), NO_USAGE),
@@ -156,6 +159,7 @@ class Summary:
 
     answered: int
     causes: list[Cause]
+    doubts: list[Cause]
     not_run: int
     first_rows: list[tuple[int, str, Outcome]]
     usage: Usage
@@ -170,7 +174,7 @@ class Summary:
 
 @dataclass
 class Cause:
-    """`message` is the error of the first of the `rows`, which are positions."""
+    """`message` is the error or the doubt of the first of the `rows`, which are positions."""
 
     message: str
     rows: list[int] = field(default_factory=list)
@@ -183,11 +187,12 @@ def cause_of(error: str) -> str:
     return "".join(_NUMBER.sub("", part) for part in parts)
 
 
-def _causes(rows: Sequence[Outcome | None]) -> list[Cause]:
+def _causes(rows: Iterable[Sequence[str]]) -> list[Cause]:
+    """Groups the rows by their messages, with the most common first."""
     causes: dict[str, Cause] = {}
-    for position, outcome in enumerate(rows):
-        if outcome and outcome.error:
-            causes.setdefault(cause_of(outcome.error), Cause(outcome.error)).rows.append(position)
+    for position, messages in enumerate(rows):
+        for cause, message in {cause_of(each): each for each in messages}.items():
+            causes.setdefault(cause, Cause(message)).rows.append(position)
     return sorted(causes.values(), key=lambda cause: -len(cause.rows))
 
 

@@ -111,7 +111,7 @@ def test_outside_text_runs_and_loads_nothing_and_stop_keeps_it(lab):
         output.get_by_role("button", name="Stop").click()
         notebook.wait()
         assert server.hung_up.wait(60)
-    expect(output).to_contain_text("The run was interrupted")
+    expect(output).to_contain_text("■ interrupted")
     expect(output.locator(".jupyter-widgets, .paladin-stop")).to_have_count(0)
     check()
     assert notebook.page.evaluate("window.planted") is None

@@ -83,7 +83,7 @@ def test_under_capture_the_prompt_itself_shows_the_code(kernel):
 def test_an_interrupt_at_the_prompt_leaves_a_static_output(kernel):
     cell = ask(kernel, "call('python', code='1')", "--approve ask", answers=[KeyboardInterrupt])
     assert cell.error.startswith("KeyboardInterrupt")
-    assert "Stopped." in cell.text
+    assert "■ interrupted" in cell.text
     assert cell.data(WIDGET) == []
 
 

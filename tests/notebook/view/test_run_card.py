@@ -139,8 +139,8 @@ HALF = pal.TextDelta("Half an ans")
         ([reply(HALF.text, call("lookup"))], {"max_loops": 1}, "Loop limit reached."),
         ([HALF], {"timeout": 0.2}, "Time limit reached."),
         ([reply(f"{HALF.text} DONE")], {"stop_words": "DONE"}, "stop word “DONE”"),
-        ([HALF, pal.LlmError("No route.")], {}, "Failed: No route."),
-        ([reply(HALF.text, call("interrupt"))], {}, "Stopped."),
+        ([HALF, pal.LlmError("No route.")], {}, "✗ failed"),
+        ([reply(HALF.text, call("interrupt"))], {}, "■ interrupted"),
     ],
 )
 def test_an_early_end_is_said_in_words_after_the_text_so_far(shell, steps, options, words):
@@ -242,11 +242,11 @@ def test_outside_text_stays_text_in_every_place(shell):
         pal.run(analyst(bad, name=bad, stop_words=bad), bad)
 
     calls = call(bad, **{bad: bad}), call("fail"), call("give"), call("delegate")
-    first = reply(bad, *calls, reasoning=bad, model=bad, notes=(bad,))
+    first = reply(bad, *calls, reasoning=bad, model=bad, notes=(bad,), doubts=(bad,))
     model = Puppet(Puppet.notice(bad, warning=True), first, reply(bad), pal.LlmError(bad))
     agent = analyst(name=bad, model=model, tools=[fail, give, delegate], output=int)
     cell = shell.ask(agent, bad[:-1])
-    for place in ("Note:", "ValueError", "stop word", "Answer refused", "Failed:"):
+    for place in ("Note:", "ValueError", "stop word", "Answer refused", "Doubt:"):
         assert place in Parsed(cell.html).text
     tags = Parsed(cell.html).tags
     assert {tag for tag, _ in tags} <= {"div", "span", "p", "pre", "details", "summary"}

@@ -38,7 +38,7 @@ def test_a_large_team_is_counted_and_its_failures_are_kept(saved):
     ]
     assert "121 members · 120 done · 1 failed" in plain
     assert "21 more" in plain
-    assert "Failed: x is down." in plain
+    assert "x failed: x is down." in plain
 
 
 def test_an_edge_that_no_line_shows_is_told_in_words(shell):
