@@ -1,3 +1,5 @@
+import asyncio
+
 import pandas as pd
 import polars as pl
 import pytest
@@ -5,6 +7,7 @@ import pytest
 import paladin_nb as pal
 from paladin_nb.testing import call
 from tests.support.agents import results_seen, run_code, scripted
+from tests.support.records import model, restart
 
 
 @pytest.fixture(autouse=True)
@@ -82,3 +85,100 @@ def test_a_figure_is_captured_once_and_closed_and_the_user_s_is_left_alone():
 
 def test_endless_printing_is_bounded():
     assert "2,000,002 more characters were printed" in run_code("print('x' * 3_000_001)")
+
+
+def test_a_cut_keeps_the_true_end_and_is_a_doubt():
+    code = "for n in range(200_000): print('line', n)\nprint('total', 42)"
+    agent = scripted(call("python", code=code), "ok", tools=["python"])
+    result = pal.run(agent, "Go")
+    [message] = results_seen(agent)
+    assert message.content.startswith("line 0\n")
+    assert "line 199999\ntotal 42\n" in message.content
+    assert len(message.content) <= 20_000
+    assert ["too long" in doubt for doubt in result.doubts] == [True]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "```python\nn = 6\nn * 7\n```",
+        "\n```py\nn = 6\nn * 7\n```\n",
+        "```\nn = 6\nn * 7```",
+        "~~~python\r\nn = 6\r\nn * 7\r\n~~~",
+        "```python\nn = 6\nn * 7",
+        "  ```python\n  n = 6\n  n * 7\n  ```",
+        "    n = 6\n    n * 7",
+    ],
+)
+def test_code_in_a_fence_or_indented_runs(code):
+    assert run_code(code) == "42"
+
+
+def test_a_fence_inside_a_string_stays():
+    assert run_code("print('''\n```python\nx\n```''')") == "\n```python\nx\n```"
+
+
+def test_top_level_await_works_in_a_script(namespace):
+    code = "import asyncio\nprint('before')\nn = await asyncio.sleep(0, 6)\nn * 7"
+    assert run_code(code) == "before\n42"
+    assert namespace["n"] == 6
+
+
+async def test_top_level_await_uses_the_caller_s_loop(namespace):
+    namespace["ready"] = ready = asyncio.get_running_loop().create_future()
+    ready.get_loop().call_later(0.05, ready.set_result, 42)
+    agent = scripted(call("python", code="await ready"), "ok", tools=["python"])
+    assert (await pal.arun(agent, "Go")).steps[0].output == "42"
+
+
+def test_a_magic_is_a_syntax_error_in_a_script():
+    assert "SyntaxError" in run_code("%time n = 6")
+
+
+@pytest.mark.parametrize("show", ["plt.show()", "plt.gcf().show()", "plt.show(block=False)"])
+def test_each_figure_that_is_shown_and_closed_appears(show):
+    code = f"import matplotlib.pyplot as plt\nfor n in (1, 2):\n plt.bar([0], [n]); {show}; plt.close()"
+    agent = scripted(call("python", code=code), "ok", tools=["python"])
+    pal.run(agent, "Go")
+    [message] = results_seen(agent)
+    assert (len(message.images), message.content) == (2, "[2 figures were shown to the user.]")
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("code", ["print(wide)", "wide", "print(f'all: {wide}')", "wide.head(3)"])
+def test_the_model_sees_the_columns_that_a_library_elides(library, code, namespace):
+    namespace["wide"] = library.DataFrame({f"c{n}": [1000 + n] * 3 for n in range(30)})
+    told = run_code(code)
+    assert all(f"c{n}" in told and str(1000 + n) in told for n in range(30))
+    assert "1015" not in str(namespace["wide"]), "the user's display options are as they were"
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_it_sees_elided_rows_and_long_texts_while_they_fit(library, namespace):
+    texts = [f"{'word ' * 20}end{n}" for n in range(100)]
+    namespace["notes"] = library.DataFrame({"text": texts})
+    assert all(text in run_code("print(notes)") for text in texts[::25])
+
+
+def test_of_a_frame_too_large_to_send_it_sees_every_column_and_the_true_shape(namespace):
+    namespace["big"] = pd.DataFrame({f"c{n}": range(100_000) for n in range(30)})
+    told = run_code("print(big)")
+    assert all(f"c{n}" in told for n in range(30))
+    assert "[100000 rows x 30 columns]" in told
+    assert "cut" not in told
+
+
+def test_a_change_in_an_elided_column_misses_the_record(namespace):
+    def ask(*steps):
+        agent = pal.Paladin(system_prompt="Hi.", model=model(*steps), tools=["python"])
+        return pal.run(agent, "Go").output
+
+    namespace["wide"] = pd.DataFrame({f"c{n}": [1000 + n] for n in range(30)})
+    restart()
+    ask(call("python", code="print(wide)"), "ok")
+    restart("strict")
+    assert ask() == "ok"
+    namespace["wide"].loc[0, "c15"] = 7
+    restart("strict")
+    with pytest.raises(pal.ReplayMiss):
+        ask()
