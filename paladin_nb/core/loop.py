@@ -8,7 +8,7 @@ from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Call, Run, all_or_none, entering
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
-from paladin_nb.core.events import Asked, Position, Replied, Streamed, ToolEnded
+from paladin_nb.core.events import Asked, Notice, Position, Replied, Streamed, ToolEnded
 from paladin_nb.core.facts import agent_facts
 from paladin_nb.core.llm import LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall, user_message
@@ -184,6 +184,9 @@ class ReasoningLoop:
         )
         self._run.add(self._position(index + 1), steps=[step], doubts=message.doubts)
         self._run.emit(ToolEnded(self._run.id, call, result, message.content))
+        for change in result.changes:  # To the outermost run, whose remarks are in no fold.
+            root = self._run.lineage()[-1]
+            root.emit(Notice(root.id, change, warning=True))
         return message
 
     def _position(self, call_number: int) -> Position:

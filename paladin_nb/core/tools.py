@@ -53,12 +53,14 @@ class Display(Frozen):
     """A rich output of a model's code: its `data` by media type, as Jupyter has it.
 
     `stand_in` holds its place in what the code printed or returned, and `text` is its text form.
+    `figures_before` counts the call's figures that came before it.
     """
 
     data: dict[str, Any]
     metadata: dict[str, Any]
     stand_in: str
     text: str
+    figures_before: int
 
 
 class ArmamentResult(Frozen):

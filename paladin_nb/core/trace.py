@@ -123,8 +123,7 @@ class RunTrace:
         """The lasting remarks of this run alone."""
         notes = [note for step in self.steps if step.reply for note in step.reply.notes]
         notices = sorted(notice.text for notice in self.notices if notice.warning)
-        changes = [change for c in self.calls() if c.result for change in c.result.changes]
-        return list(dict.fromkeys([*notes, *changes, *notices]))
+        return list(dict.fromkeys([*notes, *notices]))
 
     def open_call(self, call_id: str) -> CallTrace | None:
         calls = self.steps[-1].calls if self.steps else []
@@ -138,6 +137,8 @@ class Trace:
         self.root: RunTrace | None = None
         # The finished calls in the order in which they ended, which is the order of their effects.
         self.ended_calls: list[CallTrace] = []
+        # The calls that have printed and are still running.
+        self.printing: dict[CallTrace, None] = {}
         self.notices: list[events.Notice] = []
         # Rises when calls are made or end, so a view knows to draw before a tool holds its thread.
         self.call_changes = 0
@@ -151,7 +152,7 @@ class Trace:
         elif isinstance(event, events.Printed):
             # It may have overtaken the events that tell of its call.
             if (run := self._runs.get(event.run)) and (call := run.open_call(event.call_id)):
-                call.printed_so_far = event.text
+                call.printed_so_far, self.printing[call] = event.text, None
         else:
             self._change(self._runs[event.run], event)
 
@@ -165,6 +166,7 @@ class Trace:
             case events.ToolEnded() if call := run.open_call(event.call.id):
                 call.result, call.sent, call.progress = event.result, event.sent, None
                 call.printed_so_far = ""
+                self.printing.pop(call, None)
                 self.ended_calls.append(call)
                 self.call_changes += 1
             case events.Progress():

@@ -63,7 +63,9 @@ def _diverting(publish: Callable[..., None]) -> Callable[..., None]:
         if not options.get("update"):
             _keep(capture, data, metadata or {}, id)
         elif old := capture.displays.get(id):
-            capture.displays[id] = display_of(data, metadata or {}, old.stand_in)
+            capture.displays[id] = display_of(
+                data, metadata or {}, old.stand_in, old.figures_before
+            )
 
     return published
 
@@ -78,12 +80,8 @@ def _keep(capture: Capture, data: dict[str, Any], metadata: dict[str, Any], id: 
         capture.show(Image(media_type=kind, data=encoded.strip()))
         return
     if is_rich:
-        display = display_of(data, metadata, plain if returned is None else returned)
-        # As after `chart.show()` with `chart` on the last line.
-        if returned is not None:
-            same = [key for key, each in capture.displays.items() if each.data == display.data]
-            id = same[0] if same and not capture.displays[same[0]].stand_in else id
-        capture.displays[id or object()] = display
+        stand_in = plain if returned is None else returned
+        capture.displays[id or object()] = display_of(data, metadata, stand_in, len(capture.images))
     if plain and returned is None:
         capture.streams["stdout"].write(f"{plain}\n")
 
@@ -92,7 +90,8 @@ def _clearing(clear: Callable[..., None]) -> Callable[..., None]:
     def cleared(wait: bool = False) -> None:
         if capture := current_capture():
             capture.images.clear()
-            capture.displays.clear()
+            for id, each in capture.displays.items():  # Its stand-in has still to be taken out.
+                capture.displays[id] = each.model_copy(update={"data": {}, "text": ""})
         else:
             clear(wait)
 

@@ -20,14 +20,19 @@ _BLOCKS = {"tr", "p", "div", "li", "br", "caption", "h1", "h2", "h3", "h4", "h5"
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-def display_of(data: dict[str, Any], metadata: dict[str, Any], stand_in: str) -> Display:
+def display_of(
+    data: dict[str, Any], metadata: dict[str, Any], stand_in: str, figures_before: int
+) -> Display:
     data = dict(data)
     if isinstance(html := data.get("text/html"), str):
         data["text/html"] = _RANDOM_ID.sub(digest(_RANDOM_ID.sub("", html)), html)
     text = without_addresses(_text_form(data)).strip()
     if "text/plain" in data or stand_in:  # For a reader whose front end knows no other type.
         data["text/plain"] = without_addresses(str(data.get("text/plain", stand_in)))
-    return Display(data=data, metadata=metadata, stand_in=without_addresses(stand_in), text=text)
+    stand_in = without_addresses(stand_in)
+    return Display(
+        data=data, metadata=metadata, stand_in=stand_in, text=text, figures_before=figures_before
+    )
 
 
 def _text_form(data: dict[str, Any]) -> str:

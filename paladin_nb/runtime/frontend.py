@@ -7,13 +7,14 @@ import getpass
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from paladin_nb.adapters.arsenal.python_tool import CodeRunner
 from paladin_nb.adapters.console import say
 from paladin_nb.core.tools import Approval
-from paladin_nb.core.trace import RunTrace, Trace
+from paladin_nb.core.trace import CallTrace, RunTrace, Trace
 
 if TYPE_CHECKING:
     from paladin_nb.runtime.mapping.progress import MapProgress
@@ -77,6 +78,7 @@ class ScriptView:
     def __init__(self, progress: MapProgress | None = None, *, can_ask: bool = True) -> None:
         self.progress, self._can_ask = progress, can_ask
         self._notices_shown = self._calls_shown = 0
+        self._prints_shown: dict[CallTrace, str] = {}
 
     def refresh(self, trace: Trace) -> None:
         for notice in (self.progress or trace).notices[self._notices_shown :]:
@@ -84,7 +86,9 @@ class ScriptView:
             say(visible(notice.text) if self.progress else notice.text, stderr=True)
         for call in trace.ended_calls[self._calls_shown :]:
             self._calls_shown += 1
-            say(call.result.printed if call.result else "", end="")
+            say(self._unshown(call, call.result.printed) if call.result else "", end="")
+        for call in trace.printing:
+            self._show_new_prints(call)
 
     def ask_approval(self, approval: Approval, question: str, trace: Trace) -> str | None:
         return self._ask(input, request_text(approval) + question)
@@ -98,6 +102,18 @@ class ScriptView:
             say_doubts(trace.root)
         if self.progress:
             _say_summary(self.progress)
+
+    def _show_new_prints(self, call: CallTrace) -> None:
+        """Once the middle of the output is no longer kept, the rest waits for the call's end."""
+        shown, printed = self._prints_shown.get(call, ""), call.printed_so_far
+        if printed != shown and printed.startswith(shown):
+            say(printed[len(shown) :], end="", flush=True)
+            self._prints_shown[call] = printed
+
+    def _unshown(self, call: CallTrace, printed: str) -> str:
+        """What is left to show of all that an ended call printed."""
+        shown = self._prints_shown.pop(call, "")
+        return printed[len(commonprefix([printed, shown])) :]  # noqa: RUF071
 
     def _ask(self, ask: Callable[[str], str], prompt: str) -> str | None:
         # A kernel has no terminal, but it replaces `input` with one that asks its front end.

@@ -30,7 +30,7 @@ def test_steps_are_in_order_with_those_of_nested_runs():
     helper = scripted(call("double", n=2), "4", name="helper", tools=[double])
     lead = scripted(
         call("double", n="many"),
-        call("transfer_to_helper", task="Double 2."),
+        call("handoff_to_helper", task="Double 2."),
         call("double", n=4),
         "8",
         name="lead",
@@ -40,7 +40,7 @@ def test_steps_are_in_order_with_those_of_nested_runs():
     steps = pal.run(lead, "Go").steps
     assert [(s.agent, s.tool, s.arguments, s.output) for s in steps] == [
         ("lead", "double", {"n": "many"}, ""),
-        ("lead", "transfer_to_helper", {"task": "Double 2."}, "4"),
+        ("lead", "handoff_to_helper", {"task": "Double 2."}, "4"),
         ("helper", "double", {"n": 2}, "doubling\n4"),
         ("lead", "double", {"n": 4}, "doubling\n8"),
     ]
@@ -48,9 +48,7 @@ def test_steps_are_in_order_with_those_of_nested_runs():
 
 
 def test_a_team_s_steps_follow_its_members_and_each_member_has_its_own():
-    members = [
-        scripted(call("double", n=n), "ok", name=f"m{n}", tools=[double]) for n in range(4)
-    ]
+    members = [scripted(call("double", n=n), "ok", name=f"m{n}", tools=[double]) for n in range(4)]
     result = pal.run(pal.Phalanx(members), "Go")
     assert [step.agent for step in result.steps] == ["m0", "m1", "m2", "m3"]
     assert result.members["m2"].steps == result.steps[2:3]

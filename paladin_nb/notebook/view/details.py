@@ -41,6 +41,7 @@ REFUSED = ("waiting", "⊘ refused")
 _CUT_SHORT = {tools.NOT_RUN: NOT_RUN, tools.STOPPED: STOPPED, tools.REFUSED: REFUSED}
 _LONGEST_RESULT = 20_000
 _LONGEST_ONE_LINE = 80
+_LATEST_LINES = 20
 
 
 def outcome(result: ArmamentResult) -> tuple[str, str]:
@@ -90,6 +91,12 @@ def result_box(result: ArmamentResult, *, said: str = "") -> Box | None:
         banner("group", "Reason:", result.reason) if result.reason else None,
         *(line("note", without_addresses(hint)) for hint in result.hints),
     )
+
+
+def printing_box(printed: str) -> Box | None:
+    """The latest lines of a call that is still running."""
+    latest = "\n".join(printed.rstrip("\n").rsplit("\n", _LATEST_LINES)[-_LATEST_LINES:])
+    return box("call-result", _output(latest))
 
 
 def picture(image: Image) -> Markup:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from contextlib import closing
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from paladin_nb.adapters.console import say
@@ -14,7 +15,8 @@ from paladin_nb.notebook.view.endings import ending
 from paladin_nb.notebook.view.html import readable
 from paladin_nb.notebook.view.live import LiveMap, LiveRun, Place, Screen
 from paladin_nb.notebook.view.map_card import summary_card, summary_metadata
-from paladin_nb.notebook.view.run_card import figure_bundles, run_card, run_metadata
+from paladin_nb.notebook.view.outputs import outputs_of, without_stand_ins
+from paladin_nb.notebook.view.run_card import run_card, run_metadata
 from paladin_nb.runtime.frontend import say_doubts
 
 if TYPE_CHECKING:
@@ -86,8 +88,8 @@ class KernelView:
             self._screen.show(card, {"paladin": summary_metadata(self._progress)})
         elif trace.root and self._owns_cell:
             self._screen.show(bundle(run_card(trace.root)), {"paladin": run_metadata(trace.root)})
-            for figure in figure_bundles(trace.root):
-                self._screen.show(figure)
+            for output in chain(*outputs_of(trace.root).values()):
+                self._screen.show(output.data, output.metadata)
         elif trace.root:
             # Looked up anew, since a run in the background may outlive the cell that began it.
             _shared_cell(self._shell).add(trace.root, self._screen)
@@ -112,17 +114,17 @@ class _SharedCell:
             self._publisher.register_hook(self._notice_clear)
 
     def add(self, run: RunTrace, screen: Screen) -> None:
-        """Takes an ended run's records, and shows its prints, figures, new warnings and doubts."""
+        """Takes an ended run's records, and shows its prints, outputs, new warnings and doubts."""
         metadata = run_metadata(run)
         with _lock:
             self._records.update(dict.fromkeys(metadata["records"]))
             self._elapsed_ms += metadata["elapsed_ms"]
             self._replayed &= metadata["replayed"]
         for call in run.all_calls():
-            if call.result and call.result.printed:
-                say(readable(call.result.printed).removesuffix("\n"))
-        for figure in figure_bundles(run):
-            screen.show(figure)
+            if call.result and (printed := without_stand_ins(call.result).printed):
+                say(readable(printed).removesuffix("\n"))
+        for output in chain(*outputs_of(run).values()):
+            screen.show(output.data, output.metadata)
         for warning in _warnings(run):
             if warning not in self._warned:
                 self._warned.add(warning)

@@ -1,7 +1,6 @@
 """Lays out a run: its steps, the runs inside it, its answer and how it ended.
 
-The saved output is the same for a live and a replayed run. Figures are outputs of their own, since
-nbval compares HTML but skips images, whose bytes differ from one machine to the next.
+The saved output is the same for a live and a replayed run.
 """
 
 from collections import Counter
@@ -32,6 +31,7 @@ from paladin_nb.notebook.view.elements import (
     text,
 )
 from paladin_nb.notebook.view.endings import doubts, ending, final_answer
+from paladin_nb.notebook.view.outputs import Output, outputs_of, without_stand_ins
 from paladin_nb.notebook.view.team_card import TeamLayout, failures_shown
 
 # With more calls than this, the work is folded away so that the answer is in sight.
@@ -40,20 +40,8 @@ _THOUGHT_SHOWN = 160
 
 
 def run_card(run: RunTrace) -> Box:
-    """The card that is saved. `figure_bundles` follow it."""
-    first_figure, number = {}, 1
-    for call in run.all_calls():
-        first_figure[call] = number
-        number += len(_figures(call))
-    return Layout(first_figure=first_figure).card(run, details.footer(run))
-
-
-def figure_bundles(run: RunTrace) -> list[Bundle]:
-    images = (image for call in run.all_calls() for image in _figures(call))
-    return [
-        {image.media_type: image.data, "text/plain": f"<Figure {number}>"}
-        for number, image in enumerate(images, 1)
-    ]
+    """The card that is saved. `outputs_of` the run follow it."""
+    return Layout(below=outputs_of(run)).card(run, details.footer(run))
 
 
 def run_metadata(run: RunTrace) -> Bundle:
@@ -77,14 +65,14 @@ def result_card(result: PaladinResult) -> Element:
 
 @dataclass(frozen=True)
 class Layout:
-    """`live` adds what is transient. `first_figure` numbers the figures that follow an output.
+    """`live` adds what is transient. `below` has the outputs that follow the card.
 
     `told` has the errors that are shown around a run, which it then does not repeat.
     """
 
     live: bool = False
     asking: Approval | None = None
-    first_figure: Mapping[CallTrace, int] = field(default_factory=dict)
+    below: Mapping[CallTrace, list[Output]] = field(default_factory=dict)
     told: tuple[str | None, ...] = ()
 
     def card(self, run: RunTrace, foot: Element | None) -> Box:
@@ -187,6 +175,7 @@ class Layout:
             box("inset", *map(self._after(result.error if result else None).nested, call.runs)),
             box("inset", details.progress_bar(call.progress)) if self.live else None,
             Settled(call, lambda: self._result(call, said)) if result else None,
+            details.printing_box(call.printed_so_far) if self.live else None,
             remark=details.recorded(result),
         )
 
@@ -204,15 +193,16 @@ class Layout:
 
     def _result(self, call: CallTrace, said: str) -> Element:
         assert call.result is not None
-        images = _figures(call)
+        result, images = call.result, _figures(call)
         shown: list[Element | None] = []
         if self.live:
             shown += map(details.picture, images)
-        elif first := self.first_figure.get(call):
-            shown += (line("note", f"Figure {first + n}, below") for n in range(len(images)))
-        if hidden := len(call.result.images) - len(images):
+        elif below := self.below.get(call):
+            result = without_stand_ins(result)
+            shown += (line("note", f"{each.label}, below") for each in below if each.label)
+        if hidden := len(result.images) - len(images):
             shown.append(line("note", f"{count(hidden, 'image')} of a type that is not shown"))
-        return Box("group", [details.result_box(call.result, said=said), box("inset", *shown)])
+        return Box("group", [details.result_box(result, said=said), box("inset", *shown)])
 
 
 def _answer(run: RunTrace) -> Element | None:

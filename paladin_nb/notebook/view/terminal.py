@@ -108,7 +108,9 @@ class TerminalView(ScriptView):
             return
         code = code_box(call.call.name, call.call.arguments)
         self._once(call, box("group", line("note", f"→ {call.call.name}"), code))
+        self._show_new_prints(call)
         if result := call.result:
+            result = result.model_copy(update={"printed": self._unshown(call, result.printed)})
             drawn = f"{count(len(result.images), 'figure')} not shown" if result.images else ""
             state = line("note", call.call.name, outcome(result), recorded(result), drawn)
             nested = map(Layout(told=(result.error,)).nested, call.runs)

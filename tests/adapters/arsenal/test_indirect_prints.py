@@ -13,14 +13,15 @@ WAYS = {
     "a subprocess": "import subprocess\nsubprocess.run(['echo', '2']);",
     "a descriptor": "import os\nos.write(1, b'2\\n');",
     "native code": "import ctypes\nctypes.CDLL(None).puts(b'2');",
-    "a thread": "import threading\nt = threading.Thread(target=print, args=[2])\nt.start(); t.join()",
+    "a thread": "from threading import *\nt = Thread(None, print, args=[2])\nt.start(); t.join()",
     "a pool": (
         "from concurrent.futures import ThreadPoolExecutor\n"
         "with ThreadPoolExecutor(2) as pool: pool.submit(print, 2)"
     ),
     "a fork": (
         "import multiprocessing, warnings\nwarnings.simplefilter('ignore')\n"
-        "p = multiprocessing.get_context('fork').Process(target=print, args=[2])\np.start(); p.join()"
+        "p = multiprocessing.get_context('fork').Process(target=print, args=[2])\n"
+        "p.start(); p.join()"
     ),
 }
 SCRIPT = """
@@ -47,7 +48,8 @@ def test_the_model_and_the_reader_get_each_print_once_and_in_order(tmp_path):
 
 
 def test_a_script_shows_prints_while_the_code_runs(tmp_path):
-    code = "import os, time\nprint('begun')\nwhile not os.path.exists('go'): time.sleep(0.01)\nprint('ended')"
+    wait = "while not os.path.exists('go'): time.sleep(0.01)"
+    code = f"import os, time\nprint('begun')\n{wait}\nprint('ended')"
     with script(code, tmp_path) as process:
         assert process.stdout.readline() == "begun\n"
         (tmp_path / "go").touch()

@@ -137,7 +137,8 @@ def test_a_magic_is_a_syntax_error_in_a_script():
 
 @pytest.mark.parametrize("show", ["plt.show()", "plt.gcf().show()", "plt.show(block=False)"])
 def test_each_figure_that_is_shown_and_closed_appears(show):
-    code = f"import matplotlib.pyplot as plt\nfor n in (1, 2):\n plt.bar([0], [n]); {show}; plt.close()"
+    loop = f"for n in (1, 2):\n plt.bar([0], [n]); {show}; plt.close()"
+    code = f"import matplotlib.pyplot as plt\n{loop}"
     agent = scripted(call("python", code=code), "ok", tools=["python"])
     pal.run(agent, "Go")
     [message] = results_seen(agent)

@@ -4,18 +4,20 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 from paladin_nb.adapters.llm.local.scaffold import prompts
 from paladin_nb.adapters.llm.local.scaffold.brevity import result_text, task_text
 from paladin_nb.adapters.llm.local.scaffold.grammars import CALLS_END, CALLS_START, FENCE
 from paladin_nb.adapters.llm.local.scaffold.imports import without_imports
 from paladin_nb.core.handoffs import TOOL_PREFIX
-from paladin_nb.core.messages import Message, ToolCall
+from paladin_nb.core.messages import MORE, Message, ToolCall
 from paladin_nb.core.prompts import ANALYST, FIGURES, NO_OUTPUT, UNSEEN_IMAGE
 from paladin_nb.core.tools import PYTHON_TOOL, Armament
 
 Line = tuple[str, str]
 Turn = Sequence[Message]
+_LONGEST_TABLE = 2500
 _CONTROL_TOKEN = re.compile(r"<\|(?=\w+\|>)")
 
 
@@ -93,8 +95,17 @@ def is_silent(result: Message) -> bool:
 
 def _printed(result: Message) -> str:
     shown = FIGURES.partition("}")[2]
-    lines = result.content.split("\n")
+    lines = _abridged(result).split("\n")
     return "\n".join(line for line in lines if line != UNSEEN_IMAGE and not line.endswith(shown))
+
+
+def _abridged(result: Message) -> str:
+    """With each frame as its library gives it, if the fuller text would take long to read."""
+    facts: Any = result.facts or {}
+    content = result.content
+    for short, full in facts.get(MORE, {}).get("unabridged", ()):
+        content = content.replace(full, short) if len(full) > _LONGEST_TABLE else content
+    return content
 
 
 def _outcome(call: ToolCall, result: Message) -> str:
