@@ -368,26 +368,30 @@ def test_a_key_that_the_code_loads_reaches_no_request_cell_or_file(tmp_path, key
     assert key[:12] not in str([server.requests, [cell.messages for cell in cells]]) + on_disk()
 
 
-def test_a_key_that_a_logger_a_thread_or_a_child_writes_reaches_no_cell(tmp_path, key):
+@pytest.mark.parametrize("tool", ["python", "function"])
+def test_a_key_that_a_logger_a_thread_or_a_child_writes_reaches_no_cell(tmp_path, key, tool):
     code = (
         "log.warning('logged %s', key := os.environ['ACME_KEY'])\n"
         "ThreadPoolExecutor().submit(print, 'threaded', key).result()\n"
         "subprocess.run(['printenv', 'ACME_KEY']); time.sleep(0.5)"
     )
     with (
-        ChatServer(Say(calls=[("python", {"code": code})]), "ok") as server,
+        ChatServer(Say(calls=[(tool, {"code": code})]), "ok") as server,
         Kernel(tmp_path, {"PALADIN_APPROVE": "auto", "ACME_KEY": key}) as kernel,
     ):
         kernel.run(f"%load_ext paladin_nb\n%paladin model compatible:m --base-url {server.url}")
         kernel.run(
             "import logging as log, os, subprocess, time; log.basicConfig()\n"
-            "from concurrent.futures import ThreadPoolExecutor"
+            "from concurrent.futures import ThreadPoolExecutor\n"
+            "def function(code: str): exec(code, globals())"
         )
-        cell = kernel.run("%%paladin\nGo")
+        kernel.run(f"%%paladin define a --tools {tool}\nHi.")
+        cell = kernel.run("%%paladin a\nGo")
         assert key in kernel.run("print(key)").stdout
-    assert "logged [hidden]" in cell.stderr
-    assert cell.stdout.split() == ["threaded", "[hidden]", "[hidden]"]
-    assert key[:12] not in str(cell.messages)
+    assert "logged [hidden]" in cell.text
+    assert "threaded [hidden]" in cell.text
+    assert cell.text.count("[hidden]") == 3
+    assert key[:12] not in str([cell.messages, server.requests])
 
 
 @pytest.mark.parametrize("mode", ["schema", "unnamed"])

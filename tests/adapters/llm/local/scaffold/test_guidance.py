@@ -17,6 +17,8 @@ from paladin_nb.adapters.llm.local.scaffold import (
     steps,
     transcript,
 )
+from paladin_nb.testing import call
+from tests.support.agents import results_seen, scripted
 from tests.support.llm import described, python_tool, result_message, user_message
 
 PYTHON = python_tool()
@@ -162,3 +164,12 @@ def test_only_a_required_argument_that_nothing_said_supports_is_invented():
     assert grounding.invented_arguments([call], request) == ["cost"]
     sound = pal.ToolCall(id="2", name="book", arguments=json.dumps(arguments | {"cost": 3}))
     assert grounding.invented_arguments([call, sound], request) == []
+
+
+@pytest.mark.parametrize(("rows", "is_shown"), [(3, True), (100, False)])
+def test_it_reads_a_frame_s_elided_columns_only_if_that_is_brief(rows, is_shown, namespace):
+    namespace["wide"] = pandas.DataFrame({f"c{n}": [1000 + n] * rows for n in range(30)})
+    agent = scripted(call("python", code="print(wide)"), "ok", tools=["python"])
+    pal.run(agent, "Go")
+    [(_, text)] = transcript.as_code(results_seen(agent))
+    assert ("c15" in text, "c29" in text) == (is_shown, True)
