@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.fields import FieldInfo
 
 from paladin_nb.adapters.arsenal.capture import (
     Capture,
@@ -164,10 +165,9 @@ class Signature:
 
     def _read(self, function: Callable[..., Any], notes: dict[str, str | None]) -> dict[str, Any]:
         parameters = inspect.signature(function, eval_str=True).parameters.values()
-        # Numbered fields, because a parameter may have a name that pydantic reserves.
         self._parameters = {
-            f"p{index}": each
-            for index, each in enumerate(parameters)
+            _key(each.name): each
+            for each in parameters
             if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
             and each.name not in self.bound
         }
@@ -186,7 +186,7 @@ class Signature:
         return schema
 
     def convert(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """The positional and the named arguments. What the model left out keeps its default."""
+        """The positional and the named arguments. What the model left out gets its default."""
         if fixed := arguments.keys() & self.bound.keys():
             raise InvalidArguments(f"{self.armament.name} takes no {min(fixed)}. Leave it out.")
         arguments = {
@@ -201,7 +201,7 @@ class Signature:
         for key, parameter in self._parameters.items():
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 positional.append(getattr(values, key))
-            elif parameter.name in arguments:
+            elif key in values.model_fields_set or not _has_plain_default(parameter):
                 named[parameter.name] = getattr(values, key)
         return positional, named
 
@@ -231,11 +231,27 @@ def _bindings(function: Any) -> Iterator[tuple[str, Any]]:
         yield from _bindings(function.__wrapped__)
 
 
+def _key(name: str) -> str:
+    """The name by which a `default_factory` knows a parameter, unless pydantic reserves it."""
+    is_reserved = name.startswith(("_", "model_")) or name == "Config" or hasattr(BaseModel, name)
+    return f"the {name}" if is_reserved else name
+
+
 def _field(parameter: inspect.Parameter, note: str | None) -> tuple[Any, Any]:
-    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
-    default = ... if parameter.default is parameter.empty else parameter.default
-    described: dict[str, Any] = {"description": note} if note else {}
-    return annotation, Field(default, alias=parameter.name, **described)
+    """A `Field` that stands as the default says more than the docstring's `note` does."""
+    annotation: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
+    if note:
+        annotation = Annotated[annotation, Field(description=note)]
+    if isinstance(parameter.default, FieldInfo):
+        annotation = Annotated[annotation, parameter.default]
+    alias = FieldInfo.from_annotation(annotation).validation_alias or parameter.name
+    default = parameter.default if _has_plain_default(parameter) else ...
+    return annotation, Field(default, validation_alias=alias)
+
+
+def _has_plain_default(parameter: inspect.Parameter) -> bool:
+    """Whether Python itself fills the parameter in. It would pass a `Field` on as the value."""
+    return not (parameter.default is parameter.empty or isinstance(parameter.default, FieldInfo))
 
 
 def _without_secrets(value: Any, name: str = "") -> Any:

@@ -7,11 +7,13 @@ import subprocess
 import sys
 import threading
 import time
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import pydantic
 import pytest
+from pydantic import Field
 
 import paladin_nb as pal
 from paladin_nb.testing import call
@@ -38,6 +40,55 @@ def test_the_schema_comes_from_the_signature_and_the_docstring():
         "port": {"type": "string", "description": "The harbour's name."},
         "hours": {"type": "integer", "default": 6},
     }
+
+
+def top(n: int = Field(default=5, description="How many.", ge=1)):
+    """Args:
+    n: Less than the field says.
+    """
+    return n
+
+
+async def awaited_top(n: int = Field(5, description="How many.", ge=1)):
+    return n
+
+
+def annotated_top(n: Annotated[int, Field(default=5, description="How many.", ge=1)]):
+    return n
+
+
+def mixed_top(n: Annotated[int, Field(ge=1)] = Field(5, description="How many."), /):
+    return n
+
+
+@pytest.mark.parametrize("function", [top, awaited_top, annotated_top, mixed_top])
+def test_a_field_gives_its_default_description_and_constraints(function):
+    name = function.__name__
+    agent = scripted(call(name), call(name, n=2), call(name, n=0), "ok", tools=[function])
+    steps = pal.run(agent, "Go").steps
+    assert [step.output for step in steps] == ["5", "2", ""]
+    assert "1" in steps[2].error
+    assert agent.model.requests[0].tools[0].parameters["properties"] == {
+        "n": {"type": "integer", "default": 5, "description": "How many.", "minimum": 1}
+    }
+
+
+def test_a_field_may_be_required_have_an_alias_or_make_its_default():
+    @pal.tool
+    def span(
+        from_: int = Field(alias="from"),
+        to: int = Field(default_factory=lambda given: given["from_"] + 1),
+        copy: list[int] = Field(default_factory=list),  # noqa: B008
+    ):
+        copy.append(to)
+        return [from_, *copy]
+
+    given = call("span", **{"from": 1})
+    agent = scripted(given, given, call("span"), "ok", tools=["span"])
+    steps = pal.run(agent, "Go").steps
+    assert [step.output for step in steps] == ["[1, 2]", "[1, 2]", ""]
+    assert "from" in steps[2].error
+    assert agent.model.requests[0].tools[0].required_params == ["from"]
 
 
 class Unit(enum.Enum):
