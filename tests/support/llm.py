@@ -168,10 +168,10 @@ def limit_claude_replies(monkeypatch, tokens):
 
 
 def fitted(asked, context):
-    """The request as an engine with so many tokens of context gets it, and the notes on that."""
+    """The request as an engine with so many tokens of context gets it."""
     from paladin_nb.adapters.llm.tokens import fit
 
-    return fit(asked, context)
+    return fit(asked, context).request
 
 
 def limiter(places):

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from paladin_nb.adapters.llm.errors import Reported, ended_badly, refused
 from paladin_nb.adapters.llm.providers import Endpoint
+from paladin_nb.adapters.llm.think_tags import ThinkTags
 from paladin_nb.adapters.llm.wire import Body, Reader, real_name
 from paladin_nb.core.llm import (
     CallDelta,
@@ -26,6 +27,7 @@ _FILTERED = ("content_filter", "safety", "recitation", "prohibited_content")
 _BROKEN = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
 # By this many characters it is settled whether a reply opens like a call.
 _OPENING = 200
+_STILL_THINKING = "The model never closed its <think> tag, so it gave no answer, only reasoning."
 
 _WRAPPERS = ("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```")
 _WRAPPER = re.compile(rf"(?:{'|'.join(map(re.escape, _WRAPPERS))}|\s)*")
@@ -52,6 +54,7 @@ class ChatReader(Reader):
         self._reasoning_field = self._refusal = self._finish = self._opening = ""
         self._details: list[dict[str, Any]] = []
         self._calls: list[_Call] = []
+        self._tags = ThinkTags()
         # Text that may be a written call is held back, so that it is not shown as an answer.
         self._holding = bool(request.tools)
 
@@ -66,16 +69,21 @@ class ChatReader(Reader):
         content = delta.get("content")
         deltas = self._read_reasoning(delta) if len(delta) > bool(content) else []
         if content:
-            deltas += self._read_text(content)
+            deltas += self._read_content(*self._tags.split(_plain(content)))
         if calls := delta.get("tool_calls"):
             deltas += [self._read_call(part) for part in calls]
         if finish := choices[0].get("finish_reason"):
             self._finish, self.finished = finish.lower(), True
         return deltas
 
-    def _read_text(self, text: Any) -> list[Delta]:
-        if not isinstance(text, str):  # Some servers send a list of typed parts.
-            text = "".join(part["text"] for part in text if part["type"] == "text")
+    def _read_content(self, thought: str, text: str) -> list[Delta]:
+        said = self._read_text(text) if text else []
+        if not thought:
+            return said
+        self._reasoning.append(thought)
+        return [ReasoningDelta(thought), *said]
+
+    def _read_text(self, text: str) -> list[Delta]:
         self._text.append(text)
         if not self._holding:
             return [TextDelta(text)]
@@ -125,6 +133,7 @@ class ChatReader(Reader):
             raise refused(self._endpoint, self._refusal or self._finish)
         if any(word in self._finish for word in _BROKEN):
             raise ended_badly(self._endpoint, self._finish)
+        held = self._read_content(*self._tags.rest())
         tools, at_limit = self._request.tools, self._finish in _AT_LIMIT
         calls = [
             ToolCall(
@@ -135,13 +144,22 @@ class ChatReader(Reader):
         if self._holding and not (calls or at_limit) and (calls := written_calls(self.text, tools)):
             self._text = []
         reply = self._reply(calls, "".join(self._reasoning), self._state(), at_limit=at_limit)
-        return [TextDelta(self.text), reply] if self._holding and self.text else [reply]
+        if self._tags.is_open and not calls:
+            reply = replace(reply, doubts=(_STILL_THINKING,))
+        return [*held, *([TextDelta(self.text)] if self._holding and self.text else []), reply]
 
     def _state(self) -> Body:
         extras = [call.extra for call in self._calls]
         state: Body = {"field": self._reasoning_field, "details": self._details}
         state["extras"] = extras if any(extras) else []
         return {key: value for key, value in state.items() if value}
+
+
+def _plain(content: Any) -> str:
+    """Some servers send a list of typed parts."""
+    if isinstance(content, str):
+        return content
+    return "".join(part["text"] for part in content if part["type"] == "text")
 
 
 def _starts_anew(call: _Call, name: str, arguments: str) -> bool:

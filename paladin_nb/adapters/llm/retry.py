@@ -14,7 +14,7 @@ from paladin_nb.adapters.images import sendable
 from paladin_nb.adapters.llm.errors import ImagesRefused, Rejected, cut_off
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.providers import Endpoint
-from paladin_nb.adapters.llm.tokens import request_tokens, shrink
+from paladin_nb.adapters.llm.tokens import Fitted, request_tokens, shrink
 from paladin_nb.adapters.llm.wire import Body
 from paladin_nb.core import prompts
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
@@ -47,21 +47,21 @@ class RetryingLlm(LlmWrapper):
         self._limiter = limiter
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        notes: tuple[str, ...] = ()
+        sent = Fitted(request)
         failures = refusals = 0
         while True:
             async with self._limiter.hold() if self._limiter else nullcontext():
                 started = time.monotonic()
                 try:
-                    async with aclosing(self._attempt(request, notes)) as events:
+                    async with aclosing(self._attempt(sent)) as events:
                         async for event in events:
                             yield event
                     return
                 except ContextOverflow:
-                    if notes:
+                    if sent.request is not request:
                         raise
-                    request, notes = shrink(request, request_tokens(request) // 2)
-                    if not notes:
+                    sent = shrink(request, request_tokens(request) // 2)
+                    if sent.request is request:
                         raise
                     restart = Restart("The request did not fit the model's context")
                 except LlmError as error:
@@ -75,17 +75,15 @@ class RetryingLlm(LlmWrapper):
             yield restart
             await asyncio.sleep(restart.delay)
 
-    async def _attempt(
-        self, request: LlmRequest, notes: tuple[str, ...]
-    ) -> AsyncGenerator[LlmEvent, None]:
+    async def _attempt(self, sent: Fitted) -> AsyncGenerator[LlmEvent, None]:
         text: list[str] = []
         try:
-            async with aclosing(self._llm.stream(request)) as events:
+            async with aclosing(self._llm.stream(sent.request)) as events:
                 async for event in events:
                     if isinstance(event, Reply):
                         if self._limiter:
                             self._limiter.succeeded()
-                        yield replace(event, notes=notes + event.notes)
+                        yield sent.remarked(event)
                         return
                     if isinstance(event, TextDelta):
                         text.append(event.text)
@@ -141,8 +139,8 @@ def _delay(error: LlmError, failures: int) -> float:
 class VisionLlm(LlmWrapper):
     """Scales images down. No list says which models can see, so a refusal is how it learns.
 
-    The user is told of that refusal, and of each image that the model misses, except the plots
-    that a blind model drew itself: those are for the user.
+    Each image that the model misses is a doubt, except the plots that a blind model drew itself:
+    those are for the user, who gets only a note of the refusal.
     """
 
     def __init__(self, llm: LlmPort, *, sees: bool = True) -> None:
@@ -169,7 +167,9 @@ class VisionLlm(LlmWrapper):
             try:
                 async with aclosing(self._llm.stream(sent)) as events:
                     async for event in events:
-                        if isinstance(event, Reply) and (lost or is_news):
+                        if isinstance(event, Reply) and lost:
+                            event = replace(event, doubts=(*event.doubts, note))
+                        elif isinstance(event, Reply) and is_news:
                             event = replace(event, notes=(*event.notes, note))
                         yield event
                 return

@@ -6,6 +6,7 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
+from typing import NamedTuple
 
 from paladin_nb.adapters.llm.providers import PROVIDERS, Provider
 from paladin_nb.core import prompts
@@ -20,6 +21,8 @@ _PIECE = re.compile(r" ?[A-Za-z]{1,6}|\s{1,8}|.", re.DOTALL)
 _MOST_FOR_REPLY = 4096
 # Even in the tightest fit a result keeps this many tokens, which is enough for an error's name.
 _LEAST_PER_RESULT = 60
+
+_SHORTENED = "Shortened the result of {tool} to fit the model's context, so it saw only a part."
 
 _loaded_lists: set[str] = set()
 
@@ -52,8 +55,19 @@ def estimated_usage(request: LlmRequest, reply: Message) -> Usage:
     return Usage(request_tokens(request), written, estimated=True)
 
 
-def fit(request: LlmRequest, context_tokens: int) -> tuple[LlmRequest, tuple[str, ...]]:
-    """The request with a quarter of the context left for the reply, and notes on what was lost.
+class Fitted(NamedTuple):
+    """A request and what it lost. Earlier turns get a note, and a part of this turn a doubt."""
+
+    request: LlmRequest
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+    def remarked(self, reply: Reply) -> Reply:
+        return replace(reply, notes=self.notes + reply.notes, doubts=self.doubts + reply.doubts)
+
+
+def fit(request: LlmRequest, context_tokens: int) -> Fitted:
+    """The request with a quarter of the context left for the reply.
 
     Old turns go first, whole. Then the longest tool results lose their middles. The system prompt
     and the task are never cut, so the outcome may still be too long.
@@ -61,21 +75,21 @@ def fit(request: LlmRequest, context_tokens: int) -> tuple[LlmRequest, tuple[str
     return shrink(request, context_tokens - min(context_tokens // 4, _MOST_FOR_REPLY))
 
 
-def shrink(request: LlmRequest, tokens: int) -> tuple[LlmRequest, tuple[str, ...]]:
+def shrink(request: LlmRequest, tokens: int) -> Fitted:
     """As `fit`, with all of `tokens` going to the request."""
     room = tokens - preamble_tokens(request)
     sizes = [message_tokens(message) for message in request.turn]
     dropped = len(request.history) - _turns_that_fit(request.history, room - sum(sizes))
     turn = _cut_results(request.turn, sizes, room) if sum(sizes) > room else request.turn
-    cut = sum(new is not old for new, old in zip(turn, request.turn, strict=True))
-    notes = []
-    if dropped:
-        notes.append(f"Left out {_count(dropped, 'earlier turn')} to fit the model's context.")
-    if cut:
-        notes.append(f"Shortened {_count(cut, 'tool result')} to fit the model's context.")
-    if not notes:
-        return request, ()
-    return replace(request, history=request.history[dropped:], turn=turn), tuple(notes)
+    cut = [new.tool_name for new, old in zip(turn, request.turn, strict=True) if new is not old]
+    if not (dropped or cut):
+        return Fitted(request)
+    note = f"Left out {_count(dropped, 'earlier turn')} to fit the model's context."
+    return Fitted(
+        replace(request, history=request.history[dropped:], turn=turn),
+        notes=(note,) if dropped else (),
+        doubts=tuple(_SHORTENED.format(tool=name or "a tool") for name in dict.fromkeys(cut)),
+    )
 
 
 def _turns_that_fit(history: tuple[tuple[Message, ...], ...], room: int) -> int:

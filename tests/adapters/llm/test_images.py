@@ -25,7 +25,7 @@ def opened(data):
 async def as_sent(shown):
     with ChatServer("Teal") as server:
         asked = request(showing(shown))
-        assert (await reply_of(model("compatible:m", server.url), asked)).notes == ()
+        assert (await reply_of(model("compatible:m", server.url), asked)).doubts == ()
     url = server.requests[0]["messages"][1]["content"][1]["image_url"]["url"]
     media_type, _, data = url.removeprefix("data:").partition(";base64,")
     return image(data, media_type)
@@ -67,7 +67,7 @@ async def test_an_unreadable_image_is_left_out_and_both_are_told(data):
     with ChatServer("Hm") as server:
         asked = request(showing(image(data)))
         reply = await reply_of(model("compatible:m", server.url), asked)
-    assert "could not be read" in reply.notes[0]
+    assert "could not be read" in reply.doubts[0]
     assert server.requests[0]["messages"][1]["content"] == f"Look\n{UNREADABLE}"
 
 
@@ -82,8 +82,8 @@ async def test_an_unreadable_image_is_left_out_and_both_are_told(data):
 async def test_a_model_that_refuses_images_is_told_and_so_is_the_user(refusal):
     with ChatServer(refusal, "I cannot see it.", "Still not.") as server:
         llm, asked = model("compatible:m", server.url), request(showing(picture()))
-        notes = [(await reply_of(llm, asked)).notes for _ in range(2)]
-    assert notes == [("This model cannot see images, so it was not shown one.",)] * 2
+        doubts = [(await reply_of(llm, asked)).doubts for _ in range(2)]
+    assert doubts == [("This model cannot see images, so it was not shown one.",)] * 2
     assert server.requests[1]["messages"][1]["content"] == f"Look\n{UNSEEN}"
 
 
@@ -93,8 +93,8 @@ async def test_the_user_is_told_once_for_each_image_a_blind_model_misses():
     with ChatServer() as server:
         llm = await blind_model(server)
         server.add("Done", "Yes")
-        assert (await reply_of(llm, request(*turn))).notes
-        assert not (await reply_of(llm, request(*turn, said("Done"), "Sure?"))).notes
+        assert (await reply_of(llm, request(*turn))).doubts
+        assert not (await reply_of(llm, request(*turn, said("Done"), "Sure?"))).doubts
     assert all("cannot see it" in body for body in map(json.dumps, server.requests))
     assert "base64" not in json.dumps(server.requests)
 
@@ -105,5 +105,6 @@ async def test_a_blind_model_s_own_plot_is_no_cause_for_a_note():
     with ChatServer() as server:
         llm = await blind_model(server)
         server.add("Done")
-        assert not (await reply_of(llm, request("Plot", asking, *drawn))).notes
+        reply = await reply_of(llm, request("Plot", asking, *drawn))
+    assert reply.notes + reply.doubts == ()
     assert "cannot see it" in json.dumps(server.requests)

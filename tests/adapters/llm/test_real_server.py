@@ -84,7 +84,7 @@ async def test_an_overflow_is_recognised(llm):
 
 async def test_a_refused_image_is_left_out(llm):
     task = pal.Message(role="user", content=QUESTION, images=(picture(),))
-    assert "cannot see" in (await reply_of(llm, request(task, temperature=0))).notes[-1]
+    assert "cannot see" in (await reply_of(llm, request(task, temperature=0))).doubts[-1]
 
 
 async def test_a_wrong_key_is_recognised(engine, spec):

@@ -49,6 +49,7 @@ class Answering:
         self._engine, self._request = engine, request
         self.reply = Reply(Message(role="assistant"), NO_USAGE)
         self.notes: list[str] = []
+        self.doubts: list[str] = []
         self._spellings = spelling.corrections(request.turn, steps.tables_in(request))
 
     def deltas(self) -> AsyncGenerator[Delta, None]:
@@ -169,7 +170,7 @@ class Answering:
         if self.reply.message.content != grammars.DECLINING:
             self.reply = replace(self.reply, message=message, finish="stop")
             return None
-        self.notes.append(f"No tool was called, since the task gives no {', '.join(invented)}.")
+        self.doubts.append(f"No tool was called, since the task gives no {', '.join(invented)}.")
         return steps.answer_step(request)
 
     async def _ask(

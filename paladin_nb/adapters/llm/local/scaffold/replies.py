@@ -23,8 +23,8 @@ async def reply_to(request: LlmRequest, model: str) -> AsyncGenerator[LlmEvent, 
     has_python = any(map(is_python, request.tools))
     async with engines.using(model) as engine:
         examples = _example_tokens(request) if has_python and not engine.calls_tools else 0
-        fitted, notes = fit(request, engine.context - examples)
-        answering = Answering(engine, fitted)
+        fitted = fit(request, engine.context - examples)
+        answering = Answering(engine, fitted.request)
         try:
             async with aclosing(answering.deltas()) as deltas:
                 async for delta in deltas:
@@ -33,8 +33,9 @@ async def reply_to(request: LlmRequest, model: str) -> AsyncGenerator[LlmEvent, 
             if error.is_retryable and await _has_died(engine):
                 raise engine.died() from None
             raise
-    notes = (*notes, *answering.notes, *_doubts(answering.reply, request))
-    yield replace(answering.reply, notes=notes)
+    reply = answering.reply
+    doubts = (*reply.doubts, *answering.doubts, *_doubts(reply, request))
+    yield fitted.remarked(replace(reply, notes=tuple(answering.notes), doubts=doubts))
 
 
 def _example_tokens(request: LlmRequest) -> int:
@@ -50,7 +51,7 @@ async def _has_died(engine: Engine) -> bool:
 
 def _doubts(reply: Reply, request: LlmRequest) -> list[str]:
     """Small models make numbers up. Once tools have run, such a number is pointed out."""
-    if not any(message.role == "tool" for message in request.messages):
+    if reply.message.calls or not any(message.role == "tool" for message in request.messages):
         return []
     numbers = unsupported_numbers(reply.message.content, request)
     return [f"Not in any tool's output, so check it: {', '.join(numbers[:5])}."] if numbers else []

@@ -5,7 +5,7 @@ answers when it has no result. So each reply is narrowed to what makes sense at 
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -18,7 +18,7 @@ from paladin_nb.core.errors import LlmError
 from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Attachment, Message
-from paladin_nb.core.tools import BUILT_IN, PYTHON_TOOL, Armament
+from paladin_nb.core.tools import BUILT_IN, PYTHON_TOOL, REFUSED, Armament
 
 MOST_FAILURES = 4
 MOST_ROUNDS = 4
@@ -101,7 +101,8 @@ def answer_step(request: LlmRequest) -> Step:
 def code_step(request: LlmRequest, *, or_words: bool = False) -> Step:
     """An attempt at code. Every other retry hides the failures, which a small model would copy."""
     tries, task = _failures(request.turn), request.turn[0]
-    shows_error = tries > 0 and (tries % 2 == 0 or request.temperature == 0)
+    is_refused = bool(_refusal(request.turn[-1]))
+    shows_error = is_refused or (tries > 0 and (tries % 2 == 0 or request.temperature == 0))
     shown = _without_failures(request.turn) + list(request.turn[-2:] if shows_error else ())
     tables = {table.name: columns_of(table) for table in tables_in(request)}
     recipes = examples_for(task.own_text, tables_in(request))
@@ -114,7 +115,9 @@ def code_step(request: LlmRequest, *, or_words: bool = False) -> Step:
         example=recipes[-1][1] if recipes else "",
         tries=tries,
     )
-    lines = _code_lines(request, shown, prompts.FIX if shows_error else "")
+    reasons = filter(None, (_refusal(each).get("reason") for each in request.turn))
+    ending = "".join(prompts.AS_TOLD.format(reason=reason) for reason in reasons)
+    lines = _code_lines(request, shown, ending + (prompts.FIX if shows_error else ""))
     return Step("code", lines, grammar, tries)
 
 
@@ -193,5 +196,11 @@ def _corrections(request: LlmRequest) -> int:
 
 
 def _refused(results: list[Message]) -> bool:
-    """Whether the user said no to a call. Trying another would only ask them again."""
-    return any(isinstance(m.facts, dict) and m.facts.get("raised") == "Refused" for m in results)
+    """Whether the user said no, and not why. Trying another call would only ask them again."""
+    return any(facts and "reason" not in facts for facts in map(_refusal, results))
+
+
+def _refusal(result: Message) -> Mapping[str, object]:
+    """The facts of a call that the user refused. Any other message has none."""
+    facts = result.facts
+    return facts if isinstance(facts, dict) and facts.get("raised") == REFUSED else {}

@@ -68,6 +68,21 @@ def test_a_refused_call_is_not_tried_again(tool):
     assert step_after(*refusal, tools=(tool,)).kind == "words"
 
 
+@pytest.mark.parametrize(("tool", "kind"), [(PYTHON, "code"), (LOOKUP, "calls")])
+def test_a_call_that_is_refused_with_a_reason_is_tried_again_as_told(tool, kind):
+    facts = {"raised": "Refused", "reason": "use the median"}
+    refusal = round_of("They said: use the median", tool=tool.name, failed=True, facts=facts)
+    step = step_after(*refusal, tools=(tool,))
+    assert step.kind == kind
+    assert "use the median" in step.lines[-1][1]
+
+
+def test_a_reason_outlasts_the_failure_that_follows_it():
+    refusal = round_of("No.", failed=True, facts={"raised": "Refused", "reason": "use the median"})
+    step = step_after(*refusal, *round_of("Error: KeyError", failed=True))
+    assert "use the median" in step.lines[-1][1]
+
+
 def test_an_answer_after_functions_sees_their_results_and_no_tools():
     turn = (TASK, *round_of("12", tool="lookup", arguments={"city": "Rome"}))
     step = steps.answer_step(pal.LlmRequest("", turn, tools=(LOOKUP,)))
