@@ -15,6 +15,7 @@ from paladin_nb.notebook.view.styles import AMBER, BLUE, GREEN, GREY, PURPLE, ST
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.rules_block import StateBlock
+    from markdown_it.rules_core import StateCore
     from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
@@ -57,7 +58,6 @@ _LOOK_OF = {
     "td_open": "td",
 }
 _WEB_ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_BRACKETED_MATHS = re.compile(r"\\\((.{1,2000}?)\\\)|\\\[(.{1,4000}?)\\\]", re.DOTALL)
 # TeX that links, takes CSS, loads code, defines commands for later cells, or ends the formula.
 _ACTIVE_TEX = re.compile(
     r"\\(href|url|style|class|cssId|data|require|autoload|setOptions|unicode|mmlToken|bbox|enclose"
@@ -68,8 +68,9 @@ _ACTIVE_TEX = re.compile(
 # The parser's time or output grows with the square of some texts. These are far from ordinary use.
 _STEPS_PER_CHARACTER = 5
 _LONGEST_PARAGRAPH = 50_000
-_MOST_FORMULA_LINES = 100
-_LONGEST_ADDRESS = 2_000  # Each reference to a link repeats its address.
+# The parser drops what is nested deeper than its limit, so such a text is shown as it is.
+_DEEPEST = 20
+_LANGUAGE_NAME = re.compile(r"[A-Za-z][\w+#.-]{0,20}")
 
 
 def readable(text: str) -> str:
@@ -150,32 +151,16 @@ class _TooCostly(Exception):
 @cache
 def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
-    from mdit_py_plugins.dollarmath import dollarmath_plugin
-    from mdit_py_plugins.dollarmath.index import math_block_dollar
 
-    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
-    parser.enable(["table", "strikethrough"])
-    # With these rules "$5 to $10" is not a formula.
-    parser.use(
-        dollarmath_plugin,
-        allow_labels=False,
-        allow_space=False,
-        allow_digits=False,
-        allow_blank_lines=False,
-        double_inline=True,
-    )
-    parser.inline.ruler.before("escape", "bracketed_maths", _bracketed_maths)
-    maths = math_block_dollar(allow_labels=False, allow_blank_lines=False)
-    parser.block.ruler.at(
-        "math_block",
-        lambda state, line, end, silent: maths(
-            state, line, min(end, line + _MOST_FORMULA_LINES), silent
-        ),
-    )
+    from paladin_nb.notebook.view.markdown_rules import use_rules
+
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True, "maxNesting": _DEEPEST + 5})
+    parser.enable(["table", "strikethrough"]).use(use_rules)
     # As a rule that may end these blocks, it is also asked about each line that they look ahead to.
-    blocks = ["paragraph", "reference", "blockquote", "list"]
+    blocks = ["paragraph", "blockquote", "list"]
     parser.block.ruler.before("table", "count_step", _count_step, {"alt": blocks})
     parser.inline.ruler.before("text", "check_length", _check_length)
+    parser.core.ruler.push("show_titles", _show_titles)
     parser.validateLink = _is_web_address  # type: ignore[method-assign]
     for kind in _LOOK_OF:
         parser.add_render_rule(kind, _styled)
@@ -187,7 +172,7 @@ def _parser() -> MarkdownIt:
 def _count_step(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     """Tokens count as well, since a table's short rows are padded with cells."""
     state.env["steps"] -= 1
-    if state.env["steps"] < len(state.tokens):
+    if state.env["steps"] < len(state.tokens) or state.level > _DEEPEST:
         raise _TooCostly
     return False
 
@@ -198,20 +183,22 @@ def _check_length(state: StateInline, silent: bool) -> bool:
     return False
 
 
+def _show_titles(state: StateCore) -> None:
+    """Moves each link's title to its end, where it is shown."""
+    title = ""
+    for token in (child for block in state.tokens for child in block.children or ()):
+        if token.type == "link_open":
+            title = _title(token)
+        elif token.type == "link_close":
+            token.content = title
+
+
+def _title(token: Token) -> str:
+    return f' "{title}"' if (title := token.attrGet("title")) else ""
+
+
 def _is_web_address(url: str) -> bool:
-    return len(url) <= _LONGEST_ADDRESS and bool(_WEB_ADDRESS.match(url))
-
-
-def _bracketed_maths(state: StateInline, silent: bool) -> bool:
-    found = _BRACKETED_MATHS.match(state.src, state.pos, state.posMax)
-    # Without a sign of maths, "\[1\]" is Markdown's way to write plain brackets.
-    if not found or (found[2] and not re.search(r"[\\^_=+\n]", found[2])):
-        return False
-    if not silent:
-        token = state.push("math_inline" if found[1] else "math_inline_double", "math", 0)
-        token.content = found[1] or found[2]
-    state.pos = found.end()
-    return True
+    return bool(_WEB_ADDRESS.match(url))
 
 
 def _styled(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
@@ -226,8 +213,16 @@ def _rendered(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) ->
 
 
 def _code(token: Token) -> str:
-    language = token.info.strip().partition(" ")[0].lower()
-    return div("block", code_html(token.content.removesuffix("\n"), language))
+    """What follows the opening fence is shown, unless it only names the language of some code."""
+    info, code = token.info.strip(), token.content.removesuffix("\n")
+    is_said = info and not (code.strip() and _LANGUAGE_NAME.fullmatch(info))
+    caption = div("note", html.escape(info)) if is_said else ""
+    return div("block", caption, code_html(code, info.partition(" ")[0].lower()))
+
+
+def _item(token: Token) -> str:
+    """An item keeps its number. Only a row of ones is counted up, as its writer meant."""
+    return "<li>" if token.info in ("", "1") else f'<li value="{token.info}">'
 
 
 def _link(token: Token) -> str:
@@ -242,6 +237,7 @@ def _maths(token: Token) -> str:
     tex = html.escape(token.content.strip())
     if _ACTIVE_TEX.search(token.content):
         return tagged("code", "code", tex)
+    tex = re.sub(r"(?<!\\)%", r"\\%", tex)  # TeX would drop the rest of the line as a comment.
     formula = rf"\({tex}\)" if token.type == "math_inline" else rf"\[{tex}\]"
     return f'<span class="tex2jax_process mathjax_process">{formula}</span>'
 
@@ -251,10 +247,11 @@ _RENDERERS: dict[str, Callable[[Token], str]] = {
     "code_block": _code,
     "code_inline": lambda token: tagged("code", "code", html.escape(token.content)),
     "link_open": _link,
-    "image": lambda token: html.escape(f"![{token.content}]({token.attrs['src']})"),
+    "link_close": lambda token: f"</a>{html.escape(token.content)}",
+    "image": lambda token: html.escape(f"![{token.content}]({token.attrs['src']}{_title(token)})"),
+    "list_item_open": _item,
     "table_open": lambda _: f'<div style="{STYLES["scroll"]}"><table style="{STYLES["table"]}">',
     "table_close": lambda _: "</table></div>",
     "math_inline": _maths,
-    "math_inline_double": _maths,
     "math_block": _maths,
 }

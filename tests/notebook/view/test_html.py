@@ -1,3 +1,4 @@
+import random
 import re
 
 import pytest
@@ -20,6 +21,22 @@ def formulas(text):
         ("\\[\nx^2\n\\]", [r"\[x^2\]"]),
         ("$$\na < b\n$$", [r"\[a &lt; b\]"]),
         (r"as in \[1\], and `$x$`", []),
+        ("Price ($) and cost ($)", []),
+        ("Price ($) per m^2 and cost ($)", []),
+        ("$$a = b,$$", [r"\[a = b,\]"]),
+        ("Revenue ($M) against cost ($M), in [$] or [$/kg]", []),
+        ("US$ and A$, df$age+df$bmi, $HOME/$USER, $a,$b", []),
+        ('the "$" and "$" signs', []),
+        ("$5 for adults and 3$ for children", []),
+        ("**$5** or **6$**", []),
+        ("$$ is cheap and $$$ is not", []),
+        ("$$ means cheap\ndear is $$", []),
+        ("价格$5和成本6$", []),
+        ("cost ($) is $c = 2n$, in ($)", [r"\(c = 2n\)"]),
+        ("the $n$th of $[0, 1)$ is $P(A|B)$", [r"\(n\)", r"\([0, 1)\)", r"\(P(A|B)\)"]),
+        (r"设$x$为 $\text{net cost}$", [r"\(x\)", r"\(\text{net cost}\)"]),
+        ("so $$Profit = Sales - Cost$$ and $2x$", [r"\[Profit = Sales - Cost\]", r"\(2x\)"]),
+        ("$p = 5% + 1$", [r"\(p = 5\% + 1\)"]),
     ],
 )
 def test_prices_stay_prices_and_maths_is_maths(text, expected):
@@ -64,3 +81,71 @@ def test_highlighting_keeps_every_character(language):
     html = code_html(code, language)
     assert Parsed(html).text == code
     assert ("<span" in html) == (language != "no-such-language")
+
+
+@pytest.mark.parametrize(
+    ("row", "cells"),
+    [
+        ("| P(A|B) | 0.731 |", ["P(A|B)", "0.731"]),
+        ("|P(A | B)|0.731|", ["P(A | B)", "0.731"]),
+        ("| `a || b` | 0.731 |", ["a || b", "0.731"]),
+        ("| |x| | 0.731 |", ["|x|", "0.731"]),
+        (r"| a \| b | 0.731 |", ["a | b", "0.731"]),
+        ("| [0, 5) | (5, 9] |", ["[0, 5)", "(5, 9]"]),
+        ("| a | b | 0.731 |", ["a", "b", "0.731"]),
+        ("| a |", ["a", ""]),
+    ],
+)
+def test_a_row_keeps_all_its_cells_and_a_cell_its_pipes(row, cells):
+    html = markdown_html(f"| E(X|Y) | Value |\n|---|--:|\n{row}")
+    found = re.findall(r"<t[hd] .*?</t[hd]>", html)
+    assert [Parsed(cell).text for cell in found] == ["E(X|Y)", "Value", *cells]
+    assert "text-align:right" in found[3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Up 5%[1].\n\n[1]: https://example.org/a",
+        'See [it][a].\n\n[a]: https://example.org/a "Its title"',
+        "So[^1].\n\n[^1]: https://example.org/a",
+        "2*3*4 and x**2 + y**2",
+        "42.",
+        "2019. Good\n2021. Bad",
+        ">5 mg",
+        "> " * 40 + "deep",
+    ],
+)
+def test_what_only_looks_like_markup_is_shown_as_written(text):
+    assert Parsed(markdown_html(text)).text.split() == text.split()
+
+
+# Each @ becomes a word or a number of its own.
+INLINE = [
+    *("@", "$@", "@$", "($)", "$", "$$", "$@$", "$$@$$", r"\(@\)", r"\[@\]", "P(@|@)", "|", r"\|"),
+    *("`@`", "`@|@`", "`", "*@*", "**@**", "_@_", "~~@~~", "@*@*@", "[@]", "[^@]", "[@][@]"),
+    *('[@](https://a.b "@")', '![@](https://a.b/@ "@")', "[@](@)", "<@>", "<!-- @ -->", "&@;"),
+]
+OPENINGS = [
+    *("", "", "", "# ", "> ", "- ", "  - ", "1. ", "@. ", "@) ", "    ", "| ", "$$", "```@ @ "),
+    *("[@]: https://a.b/@ ", "[^@]: ", "[@]: ", "~~~ @ @ ", "> " * 12, "- " * 12),
+]
+LINES = ["", "", "---", "===", "$$", "| @ | @ |\n|---|:-:|", "@ | @\n-|-", "> | @ |\n> |-|"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_word_or_number_of_an_answer_goes_missing(seed):
+    pick = random.Random(seed)
+
+    def line():
+        phrases = pick.choices(INLINE, k=pick.randrange(6))
+        own = pick.choice(OPENINGS) + pick.choice([" ", " | ", ""]).join(phrases)
+        return pick.choice([own, own, pick.choice(LINES)])
+
+    for _ in range(200):
+        first, *rest = "\n".join(line() for _ in range(pick.randrange(1, 9))).split("@")
+        words = [pick.choice([f"w{n}x", str(n)]) for n in range(101, 101 + len(rest))]
+        text = first + "".join(word + after for word, after in zip(words, rest, strict=True))
+        page = Parsed(markdown_html(text))
+        shown = " ".join([page.text, *(attributes.get("value", "") for _, attributes in page.tags)])
+        assert [word for word in words if word not in shown] == [], text
