@@ -133,8 +133,8 @@ def _say_summary(progress: MapProgress) -> None:
         say(f"{name}: {progress.failed:,} of {total} failed.", stderr=True)
     if progress.doubted:
         first = progress.summary().doubts[0]
-        such_as = f"Row {first.rows[0]}: {visible(first.message)}"
-        say(f"{name}: {progress.doubted:,} of {total} in doubt. {such_as}", stderr=True)
+        where = f"See the column {progress.doubts_column}. Row {first.rows[0]}: {first.message}"
+        say(f"{name}: {progress.doubted:,} of {total} in doubt. {visible(where)}", stderr=True)
     if progress.left_out and (rest := progress.summary().rest):
         price = f" (${rest.dollars:,.4f})" if rest.dollars else ""
         needed = f"{rest.tokens:,} tokens{price}"

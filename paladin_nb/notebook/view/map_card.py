@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from paladin_nb.notebook.view.details import cost, progress_bar, recorded_between, tokens
 from paladin_nb.notebook.view.elements import Box, Markup, banner, count, line
 from paladin_nb.notebook.view.html import escape, tagged
-from paladin_nb.notebook.view.styles import BLUE, GREY, RED, STYLES
+from paladin_nb.notebook.view.styles import AMBER, BLUE, GREY, RED, STYLES
 
 if TYPE_CHECKING:
-    from paladin_nb.runtime.mapping.progress import MapProgress, Outcome, Summary
+    from paladin_nb.runtime.mapping.progress import Cause, MapProgress, Outcome, Summary
 
 _MOST_CAUSES = 5
 _MOST_POSITIONS = 5
@@ -29,7 +29,7 @@ def progress_card(progress: MapProgress) -> Box:
         banner("warning", "Note:", each.text) if each.warning else line("note", each.text)
         for each in progress.notices[:]
     ]
-    latest = _table(progress.names, [*reversed(progress.latest.copy())])
+    latest = _table(progress.names, [*reversed(progress.latest.copy())], live=True)
     top = [headline(progress), _bar(progress), _pace(progress), progress_bar(progress.wait)]
     return Box("card", [*top, latest, *notes, map_status(progress)])
 
@@ -40,6 +40,7 @@ def headline(progress: MapProgress) -> Markup:
         ("agent", progress.agent),
         ("strong", f"{progress.done:,} of {count(progress.total, 'row')} done"),
         ("bad" if progress.failed else "faint", f"{progress.failed:,} failed"),
+        _in_doubt(progress),
         ("faint", f"{progress.replayed:,} replayed"),
     )
 
@@ -61,9 +62,8 @@ def summary_card(progress: MapProgress) -> Box:
     warnings = sorted(each.text for each in progress.notices if each.warning)
     notes = [banner("warning", "Note:", text) for text in warnings]
     top = [_headline(progress, summary), _table(progress.names, summary.first_rows)]
-    return Box(
-        "card", [*top, *_causes(summary), *notes, _rest(progress, summary), _footer(summary)]
-    )
+    remarks = [*_doubts(progress, summary), *_failures(progress, summary), *notes]
+    return Box("card", [*top, *remarks, _rest(progress, summary), _footer(summary)])
 
 
 def summary_metadata(progress: MapProgress) -> dict[str, Any]:
@@ -112,17 +112,34 @@ def _headline(progress: MapProgress, summary: Summary) -> Markup:
         ("agent", progress.agent),
         ("strong", f"first {progress.total:,} of {rows}" if progress.left_out else rows),
         ("good", f"{summary.answered:,} answered" if summary.answered else ""),
+        _in_doubt(progress),
         ("bad", f"{summary.failed:,} failed" if summary.failed else ""),
         ("waiting", f"{summary.not_run:,} not run" if summary.not_run else ""),
     )
 
 
-def _causes(summary: Summary) -> Iterator[Markup]:
+def _in_doubt(progress: MapProgress) -> tuple[str, str]:
+    return "waiting", f"{progress.doubted:,} in doubt" if progress.doubted else ""
+
+
+def _doubts(progress: MapProgress, summary: Summary) -> Iterator[Markup]:
+    for cause in summary.doubts[:_MOST_CAUSES]:
+        yield banner("doubt", f"⚠ {_title(cause, 'in doubt')}:", cause.message)
+    if summary.doubts:
+        yield line("note", f"Each row's doubts are in the column {progress.doubts_column}.")
+
+
+def _title(cause: Cause, state: str) -> str:
+    rows = cause.rows
+    shown = ", ".join(map(str, rows[:_MOST_POSITIONS])) + ", …" * (len(rows) > _MOST_POSITIONS)
+    return f"{len(rows):,} rows {state} ({shown})" if rows[1:] else f"Row {shown} {state}"
+
+
+def _failures(progress: MapProgress, summary: Summary) -> Iterator[Markup]:
+    if progress.is_hopeless:
+        return
     for cause in summary.causes[:_MOST_CAUSES]:
-        rows = cause.rows
-        shown = ", ".join(map(str, rows[:_MOST_POSITIONS])) + ", …" * (len(rows) > _MOST_POSITIONS)
-        title = f"{len(rows):,} rows failed ({shown}):" if rows[1:] else f"Row {shown} failed:"
-        yield banner("failure", title, cause.message)
+        yield banner("failure", f"{_title(cause, 'failed')}:", cause.message)
     if others := sum(len(cause.rows) for cause in summary.causes[_MOST_CAUSES:]):
         yield line("note", f"{count(others, 'more row')} failed for other reasons.")
 
@@ -147,22 +164,29 @@ def _footer(summary: Summary) -> Markup | None:
     return line("footer", ", ".join(summary.models), tokens(usage), cost(usage), recorded)
 
 
-def _table(names: Sequence[str], rows: Sequence[tuple[int, str, Outcome]]) -> Markup | None:
-    """Each row is its position, an excerpt of its input, and its outcome."""
+def _table(
+    names: Sequence[str], rows: Sequence[tuple[int, str, Outcome]], *, live: bool = False
+) -> Markup | None:
+    """Each row is its position, an excerpt of its input, and its outcome.
+
+    Only a `live` table gives the errors, since a summary lists them below.
+    """
     if not rows:
         return None
     names = names[:_MOST_COLUMNS]
     widths = ["width:56px", f"width:{max(30, 60 - 8 * len(names))}%", *[""] * len(names)]
     head = "".join(map(_cell, ["th"] * len(widths), ["row", "input", *names], widths))
-    body = "".join(tagged("tr", "tr", _cells(*row, len(names))) for row in rows)
+    body = "".join(tagged("tr", "tr", _cells(*row, len(names), live)) for row in rows)
     html = f'<table style="{_TABLE}">{tagged("tr", "tr", head)}{body}</table>'
     return Markup(html, "\n".join(_plain(*row, len(names)) for row in rows))
 
 
-def _cells(position: int, excerpt: str, outcome: Outcome, columns: int) -> str:
-    start = _cell("td", str(position), "opacity:0.72") + _cell("td", excerpt)
+def _cells(position: int, excerpt: str, outcome: Outcome, columns: int, live: bool) -> str:
+    mark, look = (" ⚠", f"color:{AMBER}") if outcome.doubts else ("", "opacity:0.72")
+    start = _cell("td", f"{position}{mark}", look) + _cell("td", excerpt)
     if outcome.error:
-        return start + _cell("td", f"✗ {outcome.error}", f"color:{RED}", span=columns)
+        why = outcome.error if live else "failed"
+        return start + _cell("td", f"✗ {why}", f"color:{RED}", span=columns)
     return start + "".join(_cell("td", value) for value in outcome.cells[:columns])
 
 
@@ -173,7 +197,7 @@ def _cell(tag: str, value: Any, style: str = "", span: int = 1) -> str:
 
 def _plain(position: int, excerpt: str, outcome: Outcome, columns: int) -> str:
     answer = "failed" if outcome.error else ", ".join(map(_short, outcome.cells[:columns]))
-    return f"{position:>3}  {_short(excerpt, 50)} → {answer}"
+    return f"{position:>3}  {_short(excerpt, 50)} → {answer}{' ⚠' * bool(outcome.doubts)}"
 
 
 def _short(value: Any, length: int = _LONGEST_CELL) -> str:

@@ -46,6 +46,13 @@ class AnswerColumns:
                 "Name the new columns with --prefix TEXT or prefix=."
             )
 
+    def doubts_name(self, prefix: str, taken: Sequence[str]) -> str:
+        """Few maps add this column, so a clash is no reason to refuse one."""
+        name = f"{prefix}doubts"
+        while name in taken or name in self.names(prefix):
+            name += "_"
+        return name
+
     def cells(self, value: Any) -> tuple[Any, ...]:
         """An answer as values that need none of the user's classes."""
         if not self._fields:
@@ -61,15 +68,19 @@ class AnswerColumns:
             return False
         return True
 
-    def build(self, prefix: str, outcomes: Sequence[Outcome | None]) -> dict[str, Column]:
-        """None stands for a row that was not run."""
+    def build(
+        self, prefix: str, outcomes: Sequence[Outcome | None], doubts_name: str
+    ) -> dict[str, Column]:
+        """None stands for a row that was not run. Doubts get a column only if there are any."""
         columns = [
             Column(kind, [each.cells[index] if each and each.cells else None for each in outcomes])
             for index, kind in enumerate(self.kinds.values())
         ]
         errors = Column(str, [each.error if each else _NOT_RUN for each in outcomes])
         tokens = Column(int, [each.usage.tokens if each else 0 for each in outcomes])
-        return dict(zip(self.names(prefix), [*columns, errors, tokens], strict=True))
+        built = dict(zip(self.names(prefix), [*columns, errors, tokens], strict=True))
+        doubts = [_plain("\n".join(o.doubts)) if o and o.doubts else None for o in outcomes]
+        return {**built, doubts_name: Column(str, doubts)} if any(doubts) else built
 
 
 def output_type(agent: Agent, find: _Find, outer: tuple[Agent, ...] = ()) -> Any:

@@ -59,6 +59,7 @@ class MapJob:
         names = [options.prefix + name for name in self._columns.kinds]
         left_out, limiter = len(frame) - table.length, Limiter(int(options.concurrency))
         self._progress = MapProgress(agent.name, names, table.length, left_out, limiter)
+        self._progress.doubts_column = self._columns.doubts_name(options.prefix, table.names)
 
     @property
     def answered_none(self) -> bool:
@@ -86,7 +87,8 @@ class MapJob:
         self._build()
 
     def _build(self) -> Any:
-        columns = self._columns.build(self._prefix, self._progress.in_order())
+        progress = self._progress
+        columns = self._columns.build(self._prefix, progress.in_order(), progress.doubts_column)
         self.frame = self._table.extended(columns)
         self._session.map_frames[id(self.frame)] = self.frame
         return self.frame

@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Outcome:
-    """What came of a row: an `error`, or else `cells`, a plain value for each answer column.
+    """What came of a row: an `error`, or else `cells`, one for each answer column, and `doubts`.
 
     `spent` is the part of `usage` that was not replayed. `status` is a server's, if it refused
     the row for a reason that may hold for every row.
@@ -65,6 +65,7 @@ class MapProgress:
 
     Counts are of rows, so one outcome may add several. `done` includes failed and replayed.
     `keys` has each row's key in order. `left_out` is the number of rows that a limit leaves.
+    A map that `is_hopeless` ends with an error that gives the one cause of its failures.
     """
 
     def __init__(
@@ -76,6 +77,7 @@ class MapProgress:
         self.copies: Counter[str] = Counter()
         self.outcomes: dict[str, Outcome] = {}
         self.done = self.failed = self.doubted = self.replayed = 0
+        self.doubts_column, self.is_hopeless = "", False
         self.spent = NO_USAGE
         self.excerpts: list[str] = []
         self.latest: deque[tuple[int, str, Outcome]] = deque(maxlen=SHOWN_ROWS)

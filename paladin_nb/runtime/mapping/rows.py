@@ -56,6 +56,7 @@ class Dispatch:
             self._first[row.key] = cause = cause_of(outcome.error)
             alike = [*self._first.values()].count(cause)
             if alike == _HOPELESS_AFTER and progress.failed == progress.done < progress.total:
+                progress.is_hopeless = True
                 raise errors.ModelUnavailable(f"The first {alike} rows all failed: {outcome.error}")
 
     def stop(self, row: Row, error: errors.PaladinError) -> None:
@@ -160,6 +161,7 @@ class RowRunner:
             outcome.error = mask(f"{type(error).__name__}: {error}")
         else:
             self._read(result, outcome)
+            outcome.doubts = () if outcome.error else tuple(map(mask, result.doubts))
         return outcome
 
     def _note(self, outcome: Outcome, event: Event) -> None:

@@ -45,6 +45,23 @@ def test_the_options_shape_the_frame_and_a_limit_shows_an_estimate(kernel, serve
     assert "The other 10 rows would take about 150 tokens (cost unknown)." in cell.text
 
 
+def test_the_summary_counts_doubts_and_names_their_rows(kernel, server):
+    server.add(*[lambda body: "<think>Hm" if prompt_in(body)[-1] == "1" else "Yes"] * 12)
+    cell = kernel.run(MAP.format(""))
+    assert "12 answered · 2 in doubt" in cell.text
+    assert "2 rows in doubt (1, 11): The model never closed" in cell.text
+    assert kernel.value("[*tagged.doubts.dropna().index]") == [1, 11]
+
+
+@pytest.mark.parametrize("rows", [2, 30])
+def test_a_failure_is_printed_once(kernel, server, rows):
+    server.add(*[Fail(422, "No such luck")] * rows)
+    kernel.run(f"reviews = pandas.DataFrame({{'text': range({rows})}})")
+    cell = kernel.run(MAP.format("--concurrency 1"))
+    assert f"{cell.html} {cell.stderr} {cell.error}".count("No such luck") == 1
+    assert f"{cell.text} {cell.error}".count("No such luck") == 1
+
+
 def test_the_summary_groups_failures_by_cause_and_keeps_text_as_text(kernel, server):
     def answer(body):
         number = int(prompt_in(body).split()[1])

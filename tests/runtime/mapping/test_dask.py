@@ -42,6 +42,12 @@ def shout(body):
     return Fail(413, "Big.") if prompt_in(body) == "big" else prompt_in(body).upper()
 
 
+def test_a_doubt_comes_back_from_a_worker(client):
+    with ChatServer(lambda body: "<think>Hm" if prompt_in(body) == "b" else "Yes") as server:
+        mapped = pal.map_rows(served(server), texts("a", "b"), "{text}", client=client)
+    assert [*mapped.doubts.notna()] == [False, True]
+
+
 def test_the_result_records_and_usage_are_those_of_a_local_map(client, monkeypatch):
     restart()
     frame = texts(*numbered(20).text, "big", "row 3")

@@ -41,6 +41,18 @@ def test_a_finished_map_replays_from_one_file():
     assert (pal.usage().spent.tokens, pal.usage().saved.tokens) == (0, live.tokens.sum())
 
 
+def test_doubts_get_a_column_of_their_own_and_replay(capsys):
+    frame = texts("a", "b", "b").assign(doubts=0)
+    with ChatServer(lambda body: "<think>Hm" if prompt_in(body) == "b" else "Yes") as server:
+        tagger = agent("compatible:m", base_url=server.url)
+        live = pal.map_rows(tagger, frame, "{text}")
+    restart("strict")
+    pandas.testing.assert_frame_equal(pal.map_rows(tagger, frame, "{text}"), live)
+    assert ([*live.doubts], [*live.doubts_.notna()]) == ([0, 0, 0], [False, True, True])
+    assert capsys.readouterr().err.count("2 of 3 rows in doubt. See the column doubts_.") == 2
+    assert [*pal.map_rows(tagger, texts("a"), "{text}")] == ["text", "output", "error", "tokens"]
+
+
 def test_a_map_that_stops_at_a_new_row_still_has_the_recorded_rows_below_it():
     pal.map_rows(agent(answering()), texts("b", "c"), "{text}")
     restart("strict")
