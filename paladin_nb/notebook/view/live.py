@@ -16,7 +16,7 @@ from paladin_nb.notebook.view.elements import Box, Markup, line
 from paladin_nb.notebook.view.html import code_html, page
 from paladin_nb.notebook.view.map_card import progress_card
 from paladin_nb.notebook.view.run_card import Layout
-from paladin_nb.notebook.view.styles import RED, RULE
+from paladin_nb.notebook.view.styles import STAND_IN_SHEET, STYLES
 from paladin_nb.runtime.frontend import answer_to, request_text, visible
 
 if TYPE_CHECKING:
@@ -34,14 +34,13 @@ _SECONDS_OF_A_BRIEF_REPLAY = 0.25
 _SECONDS_BEFORE_OPENING = 0.1
 _SECONDS_BEFORE_OPENING_INLINE = 0.5
 
-# A widget's click would not reach a busy kernel, so the button asks JupyterLab to interrupt it.
-# Other front ends do not know the command, and there the button stays hidden.
-STOP_BUTTON = {
-    "text/html": (
-        "<style>.paladin-stop{display:none}.jp-OutputArea .paladin-stop{display:block}</style>"
-        '<button class="paladin-stop" data-commandlinker-command="notebook:interrupt-kernel" '
-        f'title="Interrupt the kernel" style="padding:2px 12px;border:{RULE};border-radius:12px;'
-        f'background:transparent;color:{RED};font-size:12px;cursor:pointer">■ Stop</button>'
+_UNDER_WAY = "This run is under way, or was when the notebook was saved."
+_NO_LIVE_VIEW = "To see its answer, run the cell again."
+# It comes before the widgets, and JupyterLab shows it in their place if they are gone.
+_STAND_IN = {
+    "text/html": page(
+        f'{STAND_IN_SHEET}<div class="paladin-stand-in" style="{STYLES["warning"]};display:none">'
+        f"{_UNDER_WAY} {_NO_LIVE_VIEW}</div>"
     )
 }
 
@@ -67,13 +66,10 @@ class LiveRun:
         return time.monotonic() >= self._next_draw or (has_new_call and may_hurry)
 
     def draw(self, trace: Trace, asking: Approval | None = None) -> list[dict[str, Any]]:
-        """The outputs that show it. Stop is first, so the text never moves it."""
+        """The outputs that show it."""
         if trace.root is None:
             return []
-        if self._card is None:
-            from paladin_nb.notebook.view.widgets import CardWidget
-
-            self._card = CardWidget()
+        self._card = self._card or _new_card()
         now, cpu = time.monotonic(), time.thread_time()
         age = now - self._began
         card = Layout(live=True, asking=asking).card(trace.root, run_status(trace.root, age))
@@ -81,7 +77,7 @@ class LiveRun:
         self._card.show(Markup(card.html()) if is_brief else card)
         rest = max(_SECONDS_BETWEEN_DRAWS, (time.thread_time() - cpu) * _REST_PER_DRAW)
         self._next_draw, self._call_changes = now + rest, trace.call_changes
-        return [STOP_BUTTON, self._card.bundle]
+        return _outputs(self._card)
 
     def close(self) -> None:
         # A kept connection holds the context of the run that opened it, and so this view.
@@ -91,20 +87,24 @@ class LiveRun:
 
 
 class LiveMap:
-    """A map's card. It is small and of one size, so it is plain HTML, sent whole."""
+    """A map's card. It is small and of one size, so it is plain HTML, under a Stop widget."""
 
     def __init__(self, progress: MapProgress) -> None:
         self._progress, self._drawn_at = progress, time.monotonic()
+        self._stop: CardWidget | None = None
 
     def is_due(self, trace: Trace) -> bool:
         return time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_MAP_DRAWS
 
     def draw(self, trace: Trace, asking: Approval | None = None) -> list[dict[str, Any]]:
         self._drawn_at = time.monotonic()
-        return [STOP_BUTTON, {"text/html": page(progress_card(self._progress).html())}]
+        self._stop = self._stop or _new_card()
+        return [*_outputs(self._stop), {"text/html": page(progress_card(self._progress).html())}]
 
     def close(self) -> None:
-        """It holds nothing open."""
+        stop, self._stop = self._stop, None
+        if stop:
+            stop.close()
 
 
 class Screen:
@@ -185,6 +185,17 @@ class Place:
     def forget(self) -> None:
         """For when the cell has been cleared, so that the next `show` makes new outputs."""
         self._ids = []
+
+
+def _new_card() -> CardWidget:
+    from paladin_nb.notebook.view.widgets import CardWidget
+
+    return CardWidget()
+
+
+def _outputs(card: CardWidget) -> list[dict[str, Any]]:
+    """The plain form is for where no widget is tried, such as an untrusted notebook."""
+    return [_STAND_IN, {**card.bundle, "text/plain": _UNDER_WAY}]
 
 
 def _is_replayed(run: RunTrace) -> bool:

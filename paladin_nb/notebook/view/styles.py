@@ -114,6 +114,10 @@ STYLES = {
         "display:flex;height:8px;margin:8px 0;border-radius:4px;overflow:hidden;"
         "background-color:rgba(128,128,128,0.18)"
     ),
+    "stop": (
+        f"padding:2px 12px;border:{RULE};border-radius:12px;background:transparent;color:{RED};"
+        "font-size:12px;cursor:pointer"
+    ),
     "figure": "display:block;max-width:100%;margin:8px 0",
     "progress": f"width:220px;margin-right:8px;vertical-align:middle;accent-color:{BLUE}",
 }
@@ -191,6 +195,17 @@ _CARD_RESET = (
     "{display:block;margin:0;overflow:visible;line-height:inherit;font-size:inherit;color:inherit}"
     ".paladin.widget-box{color:var(--jp-content-font-color1);padding-right:20px}"
     ".paladin pre,.paladin code{font-family:var(--jp-code-font-family,monospace)}"
+    ".paladin-stop{display:none}.jp-OutputArea .paladin-stop{display:block}"
 )
 _CARD_RULES = (f".paladin .widget-box.paladin-{look}{{{css}}}" for look, css in STYLES.items())
 CARD_SHEET = f"<style>{_CARD_RESET}{''.join(_CARD_RULES)}</style>"
+
+# After a reload, or with no kernel, JupyterLab would put an error where a live card was. The note
+# fades in late, since a card that is alive also takes a moment to appear.
+_BEFORE = ".lm-Widget.jp-OutputArea-child:has(.paladin-stand-in)"
+STAND_IN_SHEET = (
+    f"<style>{_BEFORE}+.jp-OutputArea-child:not(:has(.paladin-stop)),"
+    f"{_BEFORE}:has(+.jp-OutputArea-child .paladin-stop){{display:none}}"
+    f"{_BEFORE} .paladin-stand-in{{display:block!important;animation:paladin-in .2s 1s backwards}}"
+    "@keyframes paladin-in{from{opacity:0}}</style>"
+)

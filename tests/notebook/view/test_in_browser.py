@@ -91,7 +91,7 @@ def test_outside_text_runs_and_loads_nothing_and_stop_keeps_it(lab):
     reply = (
         f"{markup}\n\n[link](javascript:window.planted=1) ![image]({image}) "
         rf"$\style{{background:url({image})}}{{x}}$ \begin{{matrix}}a\end{{matrix}}"
-        "\n\nfrom $5 to $10, where $x^2$"
+        "\n\nfrom $5 to $10, where $x^2$\n\nPrice ($) and cost ($)"
     )
     calls = [("python", {"code": f"print({markup!r}, '$a$')"})]
     with ChatServer(Say(calls=calls), Say(reply, hold=never)) as server:
@@ -103,6 +103,7 @@ def test_outside_text_runs_and_loads_nothing_and_stop_keeps_it(lab):
 
         def check():
             expect(output).to_contain_text("from $5 to $10, where")
+            expect(output).to_contain_text("Price ($) and cost ($)")
             expect(output).to_contain_text(markup)
             expect(output.locator("mjx-container")).to_have_count(1)
             expect(output.locator("img, script, a[href^=javascript]")).to_have_count(0)
@@ -116,3 +117,27 @@ def test_outside_text_runs_and_loads_nothing_and_stop_keeps_it(lab):
     check()
     assert notebook.page.evaluate("window.planted") is None
     assert image not in notebook.requests
+
+
+@pytest.mark.parametrize("magic", ["%%paladin\nWhich?", "%%paladin map a rows\n{text}"])
+def test_a_run_that_is_saved_or_reloaded_midway_leaves_a_plain_note(lab, magic):
+    with ChatServer(Say("Half an", hold=threading.Event())) as server:
+        names = "a = pal.Paladin(system_prompt='Tag.'); rows = pandas.DataFrame({'text': ['x']})"
+        cells = [f"{setup(server)}\nimport pandas\n{names}", magic]
+        notebook = lab.open(lab.write(f"midway{len(magic)}/a.ipynb", cells))
+        notebook.run(0)
+        notebook.start(1)
+        expect(notebook.output(1).get_by_role("button", name="Stop")).to_be_visible()
+        assert "under way" not in notebook.output(1).inner_text()
+        notebook.save()
+
+        def check(output):
+            expect(output).to_contain_text("This run is under way", use_inner_text=True)
+            shown = output.inner_text()
+            assert shown.count("under way") == 1
+            assert not any(word in shown for word in ("Stop", "widget"))
+
+        notebook.page.reload()
+        check(notebook.output(1))
+        for trusted in (True, False):
+            check((notebook := notebook.reopen(trusted)).output(1))
