@@ -91,3 +91,9 @@ def test_the_advice_for_a_limit_is_left_to_the_error(shell):
     cell = shell.ask(analyst(call("python", code="1"), tools=["python"], max_loops=1))
     assert "--max-loops" in cell.error
     assert "\nLoop limit reached.\n" in cell.text
+
+
+def test_a_stream_says_its_doubts_and_keeps_them_out_of_its_text(capsys):
+    *chunks, last = pal.stream(analyst(DOUBTFUL), "Which?")
+    assert ("".join(chunk.text for chunk in chunks), last.result.doubts) == ("Gentoo.", [DOUBT])
+    assert capsys.readouterr().err == f"analyst: Doubt: {DOUBT}\n"
