@@ -59,6 +59,25 @@ ARROWS = (
 )
 MEMBER = "- {name}: {purpose}"
 
+# For cells that have run, and for code that is written and not run.
+EARLIER_CELLS = "The last cells that ran in the notebook, oldest first:\n\n{cells}"
+CELL_PARTS = {"source": "Cell:", "output": "Output:", "stderr": "Warnings:", "error": "It failed:"}
+NO_OUTPUTS = "Their outputs and error messages are not shared with you. Do not guess them."
+CODER = (
+    "You write Python for a cell of the user's Jupyter notebook. The variables that the user "
+    "names are already loaded, so use them and do not make data up. You cannot run anything. "
+    "Reply with the code in one ```python block."
+)
+FIXER = (
+    "You correct a cell of the user's Jupyter notebook. The variables that are described are "
+    "already loaded. You cannot run anything. If the fault is in a function from an earlier "
+    "cell, put its corrected definition before the cell's code."
+)
+FAILED_CELL = "This cell failed:\n{source}\n\n{error}"
+FIX_CELL = (
+    "Say the cause in one sentence. Then give the whole cell, corrected, in one ```python block."
+)
+
 
 # From the tools.
 PYTHON = (

@@ -17,7 +17,7 @@ from paladin_nb.notebook.magics import CELL, LINE, complete
 from paladin_nb.notebook.view.html import page
 from paladin_nb.notebook.view.run_card import result_card
 from paladin_nb.notebook.view.team_card import team_card
-from paladin_nb.notebook.workspace import ShellWorkspace
+from paladin_nb.notebook.workspace import ShellWorkspace, notebook
 from paladin_nb.runtime.api import session
 
 _OUR_CELL = re.compile(r"\s*%%paladin(?=\s)([^\n]*)\n(.*)", re.DOTALL)
@@ -52,10 +52,11 @@ def _register_formatters(shell: Any) -> None:
 def _paladin(line: str, cell: str | None = None) -> None:
     """Runs and defines LLM agents. See `%paladin --help` and `%%paladin --help`."""
     try:
-        if cell is None:
-            LINE.execute(line)
-        else:
-            CELL.execute(line, cell.strip("\r\n").rstrip())
+        with notebook().cells.in_magic():
+            if cell is None:
+                LINE.execute(line)
+            else:
+                CELL.execute(line, cell.strip("\r\n").rstrip())
     except (PaladinError, ArsenalError, KeyboardInterrupt) as error:
         # Not `UsageError`: it leaves no error output, so some notebook runners would carry on.
         mask_error(error)
@@ -84,6 +85,8 @@ def _begin_cell(info: Any) -> None:
     cell = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id")
     deleted = metadata.get("deletedCells") or ()
     session.begin_cell(cell and _lasting(cell), map(_lasting, deleted))
+    if info:
+        notebook().cells.begin(info, cell, deleted)
 
 
 def _lasting(cell: str) -> str:
@@ -92,6 +95,7 @@ def _lasting(cell: str) -> str:
 
 
 def _end_cell(result: ExecutionResult | None) -> None:
+    notebook().cells.end(result)
     session.end_cell(succeeded=result is not None and result.success)
 
 

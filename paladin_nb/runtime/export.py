@@ -21,9 +21,9 @@ def export(result: PaladinResult, to: str | os.PathLike[str] | None = None) -> s
     if trace is None or trace.root is None:
         raise ConfigurationError("Only the result of a whole run in this kernel can be exported.")
     blocks = [
-        _comment(f"Question: {trace.root.task.own_text}"),
+        comment(f"Question: {trace.root.task.own_text}"),
         *filter(None, map(_block, trace.ended_calls)),
-        _comment("\nDoubt: ".join([f"Answer: {result.output.strip()}", *result.doubts])),
+        comment("\nDoubt: ".join([f"Answer: {result.output.strip()}", *result.doubts])),
     ]
     source = "\n\n".join(blocks) + "\n"
     if to is not None:
@@ -37,7 +37,7 @@ def _block(ended: CallTrace) -> str:
         return ""
     if call.name != PYTHON_TOOL:
         told = f"The tool {call.name} was called with {call.arguments} and gave: {ended.sent}"
-        return _comment(shorten(told, 500)) if result.success else ""
+        return comment(shorten(told, 500)) if result.success else ""
     code = mask_known(result.completed_code).strip("\n")
     if code and not result.success:
         ending = "was stopped" if result.fault == STOPPED else "failed"
@@ -52,7 +52,8 @@ def _block(ended: CallTrace) -> str:
     return code
 
 
-def _comment(text: str) -> str:
+def comment(text: str) -> str:
+    """The text as lines of comment, which no character in it can end."""
     text = mask(text)
     lines = [
         part for line in text.splitlines() for part in textwrap.wrap(visible(line), 98) or [""]

@@ -11,6 +11,7 @@ from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Attachment, Message, user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.tools import PYTHON_TOOL
+from paladin_nb.runtime.coding import is_coder
 from paladin_nb.runtime.mentions import mentioned
 from paladin_nb.runtime.session import Session
 
@@ -43,7 +44,7 @@ def unnamed_frames(
     session: Session, agent: Agent, task: Message, given: Mapping[str, Any] | None
 ) -> tuple[Attachment, ...]:
     """The user's frames, without values, if an agent that runs code is told of no variable."""
-    if task.attachments or not _runs_code(agent):
+    if task.attachments or not (_runs_code(agent) or is_coder(agent)):
         return ()
     frames = {
         name: value

@@ -19,6 +19,7 @@ from paladin_nb.runtime.api import session
 
 CELL = cells.ask.with_forms(cells.define, cells.team, cells.map_frame)
 LINE = settings.status.with_forms(
+    cells.fix,
     settings.model,
     settings.approve,
     tools.browse,

@@ -1,4 +1,4 @@
-"""The forms of `%%paladin`: run an agent, define one, make a team, and map over a frame."""
+"""The forms that take an agent: run one, fix a cell, define one, make a team, and map."""
 
 import keyword
 import typing
@@ -22,6 +22,13 @@ from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.core.scheduler import limit_reached
+from paladin_nb.notebook.magics.asking import (
+    cell_task,
+    filled,
+    start_in_cell,
+    write_code,
+    write_fix,
+)
 from paladin_nb.notebook.magics.parser import (
     Command,
     Option,
@@ -31,9 +38,10 @@ from paladin_nb.notebook.magics.parser import (
     public,
     variables_where,
 )
-from paladin_nb.runtime.api import session, start
-from paladin_nb.runtime.fields import fill
+from paladin_nb.notebook.workspace import notebook
+from paladin_nb.runtime.api import session
 from paladin_nb.runtime.mapping.inputs import DEFAULT_CONCURRENCY, MapOptions
+from paladin_nb.runtime.ran_cells import MOST_CELLS
 from paladin_nb.runtime.session import ANALYST
 from paladin_nb.runtime.settings import CHOICES
 
@@ -71,6 +79,12 @@ def _loops(word: str) -> int | str:
     if word != "auto" and not word.removeprefix("-").isdecimal():
         raise ConfigurationError(f"--max-loops takes a whole number or auto, not {word!r}.")
     return word if word == "auto" else int(word)
+
+
+def _cell_count(word: str) -> int:
+    if not (word.isdecimal() and len(word) < 9 and 0 < int(word) <= MOST_CELLS):
+        raise ConfigurationError(f"--cells takes a number from 1 to {MOST_CELLS}, not {word!r}.")
+    return int(word)
 
 
 def _memory(word: str) -> str | bool:
@@ -111,23 +125,36 @@ _NAMES: dict[str, Any] = {"type": _comma_list, "action": "extend"}
     _OUTPUT,
     Option("--approve", "the approval mode for this cell", choices=CHOICES["approve"]),
     _FRESH,
+    Option("--code", "write code in this cell's place, and run nothing"),
+    Option("--cells N", "send the last N cells that ran, with their outputs", type=_cell_count),
 )
 def ask(options: Namespace) -> None:
+    if options.code:
+        write_code(agent_in_cell(options.name), options)
+        return
     _check_into(options.into)
     agent = _with_output(agent_in_cell(options.name), options.output)
-    bridge = start(
-        agent,
-        options.body,
-        RunOptions(options.model, options.approve, options.fresh),
-        open_view=partial(session.workspace.open_view, owns_cell=True),
-        filled=fill(options.body, session.workspace.variables),
+    bridge = start_in_cell(
+        agent, *cell_task(options), RunOptions(options.model, options.approve, options.fresh)
     )
     try:
         result = bridge.wait()
     finally:
         if options.into and bridge.trace.root and bridge.trace.root.result:
             session.workspace.namespace[options.into] = bridge.trace.root.result
+    notebook().cells.add_answer(result.output)
     _refuse_limit(agent, result)
+
+
+@Command.of(
+    "%paladin fix",
+    "Corrects the last cell that failed. The code takes this cell's place, and is not run.",
+    Option("[NAME]", "the agent whose prompt and model to use; none of its tools", agent_names),
+    _MODEL,
+    _FRESH,
+)
+def fix(options: Namespace) -> None:
+    write_fix(agent_in_cell(options.name), options)
 
 
 @Command.of(
@@ -159,12 +186,14 @@ def ask(options: Namespace) -> None:
 )
 def define(options: Namespace) -> None:
     given = {name: value for name, value in vars(options).items() if value is not None}
-    prompt = fill(given.pop("body"), session.workspace.variables).content
-    agent = Paladin(system_prompt=prompt, **given)
+    prompt = filled(given.pop("body"))
+    agent = Paladin(system_prompt=prompt.content, **given)
     session.check_tools(agent)
     session.conversations.garrison_for(agent)  # Refuses a bad URL, without connecting.
     _bind(agent)
     say(f"Defined {agent.name}. Run it with %%paladin {agent.name}")
+    for doubt in prompt.doubts:
+        say(f"Doubt: {doubt}", stderr=True)
 
 
 @Command.of(
@@ -238,6 +267,8 @@ def map_frame(options: Namespace) -> None:
 
 def agent_in_cell(name: str | None) -> Agent:
     """The agent as a cell runs it: remembering earlier cells, unless it says otherwise."""
+    if name == "fix" and name not in session.agents():
+        raise ConfigurationError("There is no agent named 'fix'. Write %paladin fix, with one %.")
     if name and name not in session.agents() and (hint := did_you_mean(name, _RESERVED)):
         raise ConfigurationError(f"There is no agent named {name!r}.{hint}")
     agent = session.find_agent(name) if name else ANALYST

@@ -3,8 +3,6 @@
 import textwrap
 from argparse import Namespace
 
-from IPython.core.interactiveshell import InteractiveShell
-
 from paladin_nb.adapters.console import say
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
@@ -14,6 +12,7 @@ from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.tools import PYTHON_TOOL, shorten
 from paladin_nb.notebook.magics.cells import agent_in_cell
 from paladin_nb.notebook.magics.parser import Command, Option, agent_names, variables_where
+from paladin_nb.notebook.workspace import notebook
 from paladin_nb.runtime.api import session
 from paladin_nb.runtime.export import export
 from paladin_nb.runtime.session import ANALYST
@@ -42,7 +41,7 @@ def memory(options: Namespace) -> None:
 
 @Command.of(
     "%paladin export",
-    "Turns a run into plain Python, in a new cell or a file.",
+    "Turns a run into plain Python, in this cell's place or in a file.",
     Option("[VAR]", "a result; with none, the last run", lambda: _results()),
     Option("--to FILE", "a new .py or .ipynb file"),
 )
@@ -51,7 +50,8 @@ def export_run(options: Namespace) -> None:
     if options.to:
         say(f"Wrote {options.to}")
     else:
-        InteractiveShell.instance().set_next_input(source.rstrip())
+        say(source, end="")  # Not every front end replaces a cell.
+        notebook().offer(source.rstrip())
 
 
 def _garrison(name: str | None) -> GarrisonPort:

@@ -17,6 +17,7 @@ from paladin_nb.runtime.settings import CHOICES
 
 _NEXT = """
 Ask about your data in a cell that starts with %%paladin, naming variables in `backticks`.
+After a cell fails, get corrected code with %paladin fix.
 Make an agent with %%paladin define NAME. Choose a hosted model with %paladin model openai:ID.
 List everything else with %paladin --help."""
 _MOST_NAMES = 20

@@ -292,10 +292,15 @@ class TestMemoryFollowsCells:
         assert len(said(server)) == seen
 
 
-def test_export_puts_the_last_run_in_a_new_cell_or_a_file(ready, server, tmp_path):
+def test_export_puts_the_last_run_in_the_cell_s_place_or_in_a_file(ready, server, tmp_path):
     server.add(code("total = 6 * 7"), "42")
     ready.run("%%paladin --into r\nMultiply")
-    [payload] = ready.run("%paladin export").reply["payload"]
-    assert payload["text"] == "# Question: Multiply\n\ntotal = 6 * 7\n\n# Answer: 42"
+    cell, source = (
+        ready.run("%paladin export"),
+        "# Question: Multiply\n\ntotal = 6 * 7\n\n# Answer: 42",
+    )
+    [payload] = cell.reply["payload"]
+    assert (payload["text"], payload["replace"]) == (f"# %paladin export\n\n{source}", True)
+    assert cell.stdout.strip() == source
     ready.run(f"%paladin export r --to '{tmp_path / 'my run.py'}'")
-    assert (tmp_path / "my run.py").read_text().strip() == payload["text"]
+    assert (tmp_path / "my run.py").read_text().strip() == source

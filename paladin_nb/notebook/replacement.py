@@ -1,0 +1,43 @@
+"""Puts code in the place of the cell that asked for it, as `%load` does."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from paladin_nb.runtime.coding import PYTHON_MAGICS
+from paladin_nb.runtime.export import comment
+
+# The cell magics in whose body # begins a comment.
+_TAKE_COMMENTS = (*PYTHON_MAGICS, "%%bash", "%%sh", "%%python", "%%python3", "%%R")
+
+
+def is_only_magic(source: str) -> bool:
+    """Whether a cell holds one of our magics, and nothing else but comments and blank lines."""
+    code = [line.split() for line in source.splitlines() if not _is_comment(line)]
+    magic = code[0][0] if code else ""
+    return magic == "%%paladin" or (len(code) == 1 and magic in ("%paladin", "paladin"))
+
+
+def replace_cell(shell: Any, source: str, code: str, remarks: Sequence[str] = ()) -> str:
+    """Asks the front end to replace the running cell, or says why not.
+
+    No cell is ever added, since each Run All would add another.
+    """
+    if not is_only_magic(source):
+        return "This cell holds other code, so it is left as it is. Copy the code from above."
+    magic, _, body = code.partition("\n") if code.startswith("%%") else ("", "", code)
+    if magic and magic.split()[0] not in _TAKE_COMMENTS:
+        return "That code has no place for a comment, so this cell is left. Copy it from above."
+    # In a cell magic's text, a line that begins with # is a heading.
+    is_text = source.lstrip().startswith("%%")
+    request = [
+        line if _is_comment(line) and not is_text else comment(line) or "#"
+        for line in source.strip().splitlines()
+    ]
+    # A cell magic must stay on the first line.
+    lines = [*filter(None, [magic]), *request, *map(comment, remarks), "", body]
+    shell.set_next_input("\n".join(lines), replace=True)
+    return ""
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip()[:1] in ("", "#")
