@@ -68,6 +68,10 @@ CODER = (
     "names are already loaded, so use them and do not make data up. You cannot run anything. "
     "Reply with the code in one ```python block."
 )
+WRITE_CODE = (
+    "Write only the few lines that do this. The variables above exist already: "
+    "do not define them, load them or create sample data."
+)
 FIXER = (
     "You correct a cell of the user's Jupyter notebook. The variables that are described are "
     "already loaded. You cannot run anything. If the fault is in a function from an earlier "

@@ -84,7 +84,7 @@ class CellOutput:
         self._has_images |= any(kind.startswith("image/") for kind in data)
         text = str(data.get("text/plain", ""))
         if "\n" not in text.strip():  # Several lines are a real text form, and cost nothing more.
-            text = display_of(data, {}, "").text
+            text = display_of(data, {}, "", 0).text
         if (id := (options.get("transient") or {}).get("display_id")) is None:
             if text:
                 self.add(text)

@@ -68,6 +68,12 @@ def is_coder(agent: Agent) -> bool:
     return isinstance(facts, dict) and facts["role"] == "coder"
 
 
+def code_task(task: Message) -> Message:
+    """Told this only in its system prompt, a small model makes the data up."""
+    content = f"{task.content}\n\n{prompts.WRITE_CODE}" if task.content.strip() else ""
+    return task.model_copy(update={"content": content, "facts": task.raw})
+
+
 def fix_task(cell: RanCell, variables: Mapping[str, Any], *, values: bool) -> tuple[str, Message]:
     """Text that names the variables to describe, and the task."""
     assert cell.failure
@@ -92,7 +98,9 @@ def _is_own(value: Any) -> bool:
     return value.__module__ == "__main__" if is_code else not inspect.ismodule(value)
 
 
-def proposal(result: PaladinResult, translate: Translate, failed: str | None = None) -> Proposal:
+def proposal(
+    result: PaladinResult, variables: Mapping[str, Any], translate: Translate, failed: str | None
+) -> Proposal:
     """The code of a reply. Raises if there is none to offer. `failed` is the code to correct."""
     if result.stop_reason != "Completed":
         ending = "ran out of time" if result.stop_reason == "Timeout" else "kept calling tools"
@@ -110,8 +118,10 @@ def proposal(result: PaladinResult, translate: Translate, failed: str | None = N
         raise ExecutionError(f"The model's reply has no code. {_AGAIN}")
     if failed is not None and _means(mask(failed), meaning, translate):
         raise ExecutionError(f"The model gave the cell back unchanged, which is no fix. {_AGAIN}")
-    cause = [f"Cause: {_first_paragraph(words)}"] if failed is not None and words else []
+    cause = [f"Cause: {said}"] if failed is not None and (said := _cause(words)) else []
+    remade = _remade(code, variables, translate) - _remade(failed or "", variables, translate)
     cautions = {
+        f"Warning: this replaces your {', '.join(sorted(remade))} with other data.": remade,
         "The reply had several blocks of code, which are joined.": len({*blocks}) > 1,
         f"The model saw {MASK} in place of a secret. Put the secret back.": MASK in code,
         "A model wrote this code. It has not been run or checked.": True,
@@ -185,9 +195,32 @@ def _parsed(python: str) -> ast.Module:
     return tree
 
 
-def _first_paragraph(words: str) -> str:
-    paragraphs = (each for each in words.split("\n\n") if each.strip())
-    # A heading, or a line that only leads to the code, says nothing of the cause.
-    said = (each for each in paragraphs if len(each.split()) > 2 and not each.endswith(":"))
-    paragraph = " ".join(next(said, words).split()).removeprefix("Cause: ")
-    return paragraph if len(paragraph) <= _LONGEST_CAUSE else f"{paragraph[:_LONGEST_CAUSE]}…"
+def _remade(code: str, variables: Mapping[str, Any], translate: Translate) -> set[str]:
+    """The user's frames and arrays that a statement binds anew, from none of the user's data."""
+    try:
+        statements = _parsed(translate(code)).body
+    except SyntaxError:
+        return set()
+    data = {
+        n for n, value in variables_in(code, variables).items() if hasattr(type(value), "shape")
+    }
+    remade: set[str] = set()
+    derived = {*data}
+    for statement in statements:
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        bound = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        if any(isinstance(name.ctx, ast.Load) and name.id in derived for name in names):
+            derived |= bound
+        elif isinstance(statement, ast.Assign | ast.AnnAssign):
+            remade |= bound & data
+    return remade
+
+
+def _cause(words: str) -> str:
+    """The first paragraph that is more than a heading, without what only leads to the code."""
+    for paragraph in words.split("\n\n"):
+        said = " ".join(paragraph.split()).removeprefix("Cause: ")
+        said = said[: said.rfind(". ") + 1] if said.endswith(":") else said
+        if len(said.split()) > 1:
+            return said if len(said) <= _LONGEST_CAUSE else f"{said[:_LONGEST_CAUSE]}…"
+    return ""

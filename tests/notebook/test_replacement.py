@@ -25,7 +25,6 @@ def test_code_takes_the_place_of_its_magic_and_run_all_adds_no_cell(lab, server)
     notebook = lab.open(lab.write("fix/a.ipynb", cells))
     notebook.run(*range(6))
     expect(notebook.output(5)).to_contain_text("has not been run")
-    notebook.screenshot("/tmp/scratch-magics/lab.png")
     saved = [cell.source for cell in notebook.save().cells]
     assert saved[2].startswith("# %paladin export\n\n# Question: Multiply\n\nn = 6 * 7")
     assert saved[5].startswith("# My note\n# %paladin fix\n# Cause: The key is `eur`")

@@ -14,7 +14,7 @@ from paladin_nb.notebook.replacement import is_only_magic
 from paladin_nb.notebook.workspace import notebook
 from paladin_nb.runtime.api import session, start
 from paladin_nb.runtime.bridge import Bridge
-from paladin_nb.runtime.coding import coder, fix_task, proposal
+from paladin_nb.runtime.coding import code_task, coder, fix_task, proposal
 from paladin_nb.runtime.fields import fill
 from paladin_nb.runtime.ran_cells import variables_in, with_cells
 
@@ -49,7 +49,8 @@ def write_code(agent: Agent, options: Namespace) -> None:
             raise ConfigurationError(
                 f"--code and --{name} do not go together, since the code takes this cell's place."
             )
-    _write(coder(agent), cell_task(options), options)
+    text, task = cell_task(options)
+    _write(coder(agent), (text, code_task(task)), options)
 
 
 def write_fix(agent: Agent, options: Namespace) -> None:
@@ -65,7 +66,7 @@ def _write(
         result = start_in_cell(agent, *task, RunOptions(options.model, fresh=options.fresh)).wait()
     finally:
         session.last_trace = exported
-    proposed = proposal(result, notebook().code_runner.translate, failed)
+    proposed = proposal(result, notebook().variables, notebook().code_runner.translate, failed)
     say(*proposed.warnings)
     notebook().offer(proposed.code, (*proposed.remarks, *proposed.warnings))
 

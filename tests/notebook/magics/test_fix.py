@@ -254,6 +254,21 @@ def test_code_for_a_task_takes_the_cell_s_place_with_the_request_as_a_comment(re
     assert "Sum it" not in json.dumps(server.requests[-1])
 
 
+@pytest.mark.parametrize(
+    ("code", "is_warned"),
+    [
+        ("data = {'eur': [1]}\ndf = pd.DataFrame(data)\ndf.sum()", True),
+        ("df = df.dropna()", False),
+        ("clean = df.dropna()\ndf = clean", False),
+    ],
+)
+def test_code_that_makes_the_user_s_frame_anew_carries_a_warning(ready, server, code, is_warned):
+    server.add(fixed(code))
+    ready.run("import pandas as pd\ndf = pd.DataFrame({'eur': [17]})")
+    text = placed(ready.run("%%paladin --code\nClean df"))
+    assert ("# Warning: this replaces your df with other data." in text) == is_warned
+
+
 @pytest.mark.parametrize("option", ["--into r", "--output int"])
 def test_an_option_that_needs_an_answer_is_refused_with_code(ready, option):
     assert "do not go together" in ready.run(f"%%paladin --code {option}\nSum").error
