@@ -8,7 +8,10 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
+
+from IPython.core import page
 
 from paladin_nb.adapters.arsenal.capture import Capture, current_capture, describe_error
 from paladin_nb.adapters.arsenal.patches import wrapping
@@ -16,6 +19,7 @@ from paladin_nb.adapters.arsenal.python_tool import CodeRunner
 from paladin_nb.adapters.full_text import is_table
 from paladin_nb.core.messages import Image
 from paladin_nb.notebook.displays import display_of
+from paladin_nb.notebook.view.html import readable
 
 _IMAGES = ("image/png", "image/jpeg")
 # What the model is told of the last value, while that is being displayed.
@@ -36,6 +40,8 @@ class ShellRunner(CodeRunner):
             wrapping(publisher, "publish", _diverting),
             wrapping(publisher, "clear_output", _clearing),
             wrapping(self._shell, "showtraceback", _raising),
+            wrapping(self._shell, "enable_matplotlib", partial(_for_code, _same_backend)),
+            wrapping(page, "page", partial(_for_code, _print_page)),
         ):
             yield
 
@@ -47,7 +53,7 @@ class ShellRunner(CodeRunner):
         try:
             # Some objects publish themselves here, and give no data.
             data, metadata = self._shell.display_formatter.format(value, exclude=["text/plain"])
-            _keep(capture, data, metadata, None)
+            _keep(capture, data and {**data, "text/plain": text}, metadata, None)
         except Exception as error:
             capture.hints.append(f"The value could not be displayed. {describe_error(error)}")
         finally:
@@ -96,6 +102,24 @@ def _clearing(clear: Callable[..., None]) -> Callable[..., None]:
             clear(wait)
 
     return cleared
+
+
+def _for_code(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
+    def chosen(*args: Any, **kwargs: Any) -> Any:
+        capture = current_capture()
+        return (ours if capture and capture.is_code else theirs)(*args, **kwargs)
+
+    return chosen
+
+
+def _same_backend(gui: str | None = None) -> tuple[None, str]:
+    """For `%matplotlib`. The code's figures show under any backend, and the user's might not."""
+    return None, "inline"
+
+
+def _print_page(data: str | dict[str, str], *_: Any, **__: Any) -> None:
+    """For `name?`, whose answer would go to the user's pager."""
+    sys.stdout.write(readable(data["text/plain"] if isinstance(data, dict) else data) + "\n")
 
 
 def _raising(show: Callable[..., None]) -> Callable[..., None]:

@@ -16,7 +16,7 @@ _MOST_ITEMS = 30
 _STYLING = {"template", "config", "$schema", "hovertemplate", "domain", "anchor", "margin"}
 # pandas' styles and Altair draw these at random, so no two saved outputs would be equal.
 _RANDOM_ID = re.compile(r"(?<=\bT_)[0-9a-f]{5}(?![0-9a-z])|(?<=altair-viz-)[0-9a-f]{32}")
-_BLOCKS = {"tr", "p", "div", "li", "br", "caption", "h1", "h2", "h3", "h4", "h5", "h6"}
+_BLOCKS = {"tr", "p", "div", "text", "li", "br", "caption", "h1", "h2", "h3", "h4", "h5", "h6"}
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -26,7 +26,7 @@ def display_of(
     data = dict(data)
     if isinstance(html := data.get("text/html"), str):
         data["text/html"] = _RANDOM_ID.sub(digest(_RANDOM_ID.sub("", html)), html)
-    text = without_addresses(_text_form(data)).strip()
+    text = without_addresses(_text_form(data)).strip("\n")
     if "text/plain" in data or stand_in:  # For a reader whose front end knows no other type.
         data["text/plain"] = without_addresses(str(data.get("text/plain", stand_in)))
     stand_in = without_addresses(stand_in)
@@ -38,16 +38,16 @@ def display_of(
 def _text_form(data: dict[str, Any]) -> str:
     """Nothing for a script that only prepares the page, which a library sends once in a kernel."""
     plain = str(data.get("text/plain", ""))
-    if source := data.get("text/markdown") or data.get("text/latex"):
+    if source := data.get("text/markdown"):
         return str(source)
     for kind, value in data.items():
         if kind.endswith("json") and kind != _WIDGET and isinstance(value, dict | list):
             return _as_json(value)
-    # Several lines are a real text form, such as a frame's, and not just the object's name.
-    if "\n" in plain.strip() or not isinstance(html := data.get("text/html"), str):
+    only_names_it = "\n" not in plain.strip() and (plain[:1] in "<" or plain.endswith("(...)"))
+    if not only_names_it:
         return plain
-    page = _Page(html)
-    return page.text or page.chart or plain
+    page = _Page(str(data.get("text/html") or data.get("image/svg+xml") or ""))
+    return str(data.get("text/latex") or page.text or page.chart or plain)
 
 
 def _as_json(value: Any) -> str:

@@ -115,6 +115,24 @@ def test_a_rich_display_follows_the_card_and_the_model_gets_text(run, code, kind
     assert not any(each in card["data"]["text/plain"] for each in ("731", " object>", "Styler"))
 
 
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("from sklearn.linear_model import Ridge\nRidge(alpha=2)", "Ridge(alpha=2)"),
+        ("import ipywidgets\nipywidgets.IntSlider(3)", "IntSlider(value=3)"),
+        ("from IPython.display import Math\nMath('x^2')", "$\\displaystyle x^2$"),
+    ],
+)
+def test_the_model_gets_the_most_telling_text_of_a_display(run, code, text):
+    assert run(code)[1] == f"[Shown to the user. As text:]\n{text}"
+
+
+def test_help_goes_to_the_model_and_opens_no_pager(run):
+    cell, told = run("len?")
+    assert "Docstring: Return the number of items" in told
+    assert cell.reply["payload"] == []
+
+
 def test_displays_and_figures_keep_their_order(run):
     code = "for town in sales.town:\n display(Markdown(town)); plt.title(town); plt.show()"
     cell, _ = run(f"{MARKDOWN}import matplotlib.pyplot as plt\n{code}")
@@ -145,12 +163,17 @@ def test_a_key_in_a_display_is_hidden(run):
     assert "a1B2a1B2" not in told
 
 
-@pytest.mark.parametrize("before", ["", "import matplotlib.pyplot as plt; plt.plot([1]);"])
-def test_code_that_chooses_agg_shows_its_figure_and_leaves_the_user_s_backend(tmp_path, before):
-    code = (
-        "import matplotlib\nmatplotlib.use('Agg')\nimport matplotlib.pyplot as plt\n"
-        "plt.plot([1, 2])\nplt.show()\nplt.close()"
-    )
+@pytest.mark.parametrize(
+    ("before", "agg"),
+    [
+        ("", "import matplotlib; matplotlib.use('Agg')"),
+        ("import matplotlib.pyplot as plt; plt.plot([1]);", "plt.switch_backend('Agg')"),
+        ("%matplotlib inline", "%matplotlib agg"),
+    ],
+)
+def test_code_that_chooses_agg_shows_its_figure_and_the_user_s_still_show(tmp_path, before, agg):
+    plot = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show(); plt.close()"
+    code = f"{agg}\ndef main(): {plot}\nmain()"
     with ChatServer(*coding(code)) as server, started(tmp_path, server) as kernel:
         kernel.run(before)
         assert len(kernel.run(ASK).data("image/png")) == 1

@@ -1,14 +1,16 @@
 """The `python` tool: a model's code, run in the user's namespace. It is not a sandbox."""
 
+import __future__
+
 import ast
 import builtins
 import getpass
+import importlib
 import inspect
-import re
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType
@@ -57,7 +59,6 @@ ARMAMENT = Armament(
     source=BUILT_IN,
 )
 _ABSENT = object()
-_OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+) *+\w*+\s*+")
 # In the variables that a caller gave a run: those that its code has bound, as in `_own`.
 _OWN = "__bound_by_agent__"
 
@@ -122,7 +123,9 @@ class _Code:
         """None if the code has a top-level `await`, and so is still to be `awaited`."""
         with self._keeping_error():
             self._module = self._parse()
-            if _awaits(_compile(self._module)):  # This finds every syntax error, too.
+            whole = _compile(self._module)  # This finds every syntax error.
+            self._flags = whole.co_flags & __future__.annotations.compiler_flag
+            if _awaits(whole):
                 return None
         if not self.error:
             with self._as_a_cell(), capturing_descriptors(self.capture):
@@ -157,6 +160,9 @@ class _Code:
         before = {name: value for name, value in self.namespace.copy().items() if _is_public(name)}
         theirs = {name: value for name, value in before.items() if self.own.get(name) != id(value)}
         watch = Watch(theirs, before, self._module)
+        if "pyplot" in self.text:  # One statement may import it, show a figure and close that.
+            with suppress(ImportError):
+                importlib.import_module("matplotlib.pyplot")
         try:
             with (
                 keeping_backend(),
@@ -178,7 +184,7 @@ class _Code:
             tree = ast.Expression(statement.value)
         # For each statement, since the one before may have imported the library.
         with showing_figures(), noting_elisions():
-            yield _compile(tree)
+            yield _compile(tree, self._flags)
         self.capture.completed.append(statement)
 
     def _keep_value(self) -> None:
@@ -226,17 +232,20 @@ class _Code:
 
 
 def _unfenced(code: str) -> str:
-    """What is inside a Markdown fence, if the code begins with one."""
-    first, *lines = code.strip().split("\n")
-    if not (opening := _OPENING_FENCE.fullmatch(first)):
+    """If the code begins with a Markdown fence, what is in that and in others of its language."""
+    if not code.lstrip().startswith(("```", "~~~")):
         return code
-    # A fence may be left open, or be closed on the last line of code.
-    return "\n".join(lines).removesuffix(opening[1]).rstrip()
+    from markdown_it import MarkdownIt
+
+    blocks = [token for token in MarkdownIt().parse(code.strip()) if token.type == "fence"]
+    # A fence may be closed on the last line of code.
+    kept = [b.content.rstrip().removesuffix(b.markup) for b in blocks if b.info == blocks[0].info]
+    return "\n".join(kept) if blocks else code
 
 
-def _compile(tree: ast.Module | ast.Expression) -> CodeType:
+def _compile(tree: ast.Module | ast.Expression, flags: int = 0) -> CodeType:
     mode = "eval" if isinstance(tree, ast.Expression) else "exec"
-    compiled: CodeType = compile(tree, CODE_FILE, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    compiled: CodeType = compile(tree, CODE_FILE, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
     return compiled
 
 

@@ -21,6 +21,7 @@ def birds(namespace):
         ("print('mean:')\nbirds.mass_g.mean()", "mean:\n2.5"),
         ("result = birds.mass_g.max()", "4.0"),
         ("{'n': birds.mass_g.count()}", "{'n': 2}"),
+        ("from __future__ import annotations\ndef f(x: Later): pass\n1", "1"),
         ("import math", "Done. There was no output."),
         ("def f(): return birds.shape\nf()", "(2, 2)"),
         ("import warnings; warnings.warn('careful')", "UserWarning: careful"),
@@ -108,6 +109,8 @@ def test_a_cut_keeps_the_true_end_and_is_a_doubt():
         "```python\nn = 6\nn * 7",
         "  ```python\n  n = 6\n  n * 7\n  ```",
         "    n = 6\n    n * 7",
+        "```python\nn = 6\nn * 7\n```\nThis multiplies.",
+        "```python\nn = 6\n```\nThen:\n```python\nn * 7\n```\n```text\n41\n```",
     ],
 )
 def test_code_in_a_fence_or_indented_runs(code):
