@@ -35,7 +35,7 @@ cause_of = find("cause_of")
 code_html = find("code_html")
 corrected, corrections = find("corrected", "corrections")
 fill, _ = find("fill", "marks")
-mentioned = find("mentioned")
+mentioned, quoted, unspaced = find("mentioned", "quoted", "unspaced")
 is_cued = find("_is_cued")
 is_named = find("is_named")
 markdown_html = find("markdown_html")
@@ -120,7 +120,7 @@ def read_printed(output):
 
 
 def read_task(text):
-    return fill(text, {"x": 1}), mentioned(text, {"x": 1})
+    return fill(text, {"x": 1}), mentioned(text, {"x": 1}), quoted(text), unspaced(text, {})
 
 
 def read_spelling(code):

@@ -1,78 +1,162 @@
-"""The words that describe a variable to a model, within a budget."""
+"""Describes the variables and files that a task names: text for a model, facts for records."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
+from paladin_nb.adapters.data_files import file_facts, is_data_name, is_there
+from paladin_nb.adapters.databases import database_facts
+from paladin_nb.adapters.description_text import UNREAD, text_of
+from paladin_nb.adapters.estimators import model_facts
 from paladin_nb.adapters.images import picture_of
-from paladin_nb.adapters.variables import facts_about
-from paladin_nb.core.messages import Attachment
+from paladin_nb.adapters.labels import label_facts
+from paladin_nb.adapters.secrets import MASK, masked
+from paladin_nb.adapters.sources import code_facts, error_facts, is_code
+from paladin_nb.adapters.variables import exact, facts_about, is_from, without_addresses
+from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.core.messages import MORE, Attachment
 
 _VARIABLE_BUDGET = 2500
 _TOTAL_BUDGET = 8000
 _MAX_VARIABLES = 20
+_MAX_FILES = 10
+# The last digits of a computed number differ between machines, and more of them after a fit.
+_MATCHED_DIGITS, _MATCHED_FITTED_DIGITS = 12, 6
 
 
-def describe(variables: Mapping[str, Any], *, samples: bool) -> tuple[Attachment, ...]:
-    """An attachment for each variable, and one more that counts any that did not fit."""
-    names = [*variables][:_MAX_VARIABLES]
-    budget = min(_VARIABLE_BUDGET, _TOTAL_BUDGET // max(len(names), 1))
-    described = [_attachment(name, variables[name], samples, budget) for name in names]
+def describe(
+    variables: Mapping[str, Any], *, samples: bool, reads_files: bool = True
+) -> tuple[Attachment, ...]:
+    """An attachment for each variable, and one more that counts any that did not fit.
+
+    A value that raises is described by its error. `reads_files` is for those that are paths.
+    """
+    # Data comes before code, so that it is the last to be left out.
+    names = sorted(variables, key=lambda name: is_code(variables[name]))[:_MAX_VARIABLES]
+    budget = _budget(len(names))
+    described = [_variable(name, variables[name], samples, reads_files, budget) for name in names]
     if left := len(variables) - len(names):
         text = f"{left} more variables are named and not described."
         described.append(Attachment(name="", text=text, facts={"undescribed": left}))
     return tuple(described)
 
 
-def _attachment(name: str, value: Any, samples: bool, budget: int) -> Attachment:
-    if samples and (image := picture_of(value)):
-        text = f"`{name}` is the attached image."
-        return Attachment(name=name, text=text, facts={"kind": "image"}, image=image)
-    facts, is_cut = facts_about(value, samples=samples)
-    is_table = "columns" in facts
-    text = _table(name, facts, budget) if is_table else _other(name, facts, budget, is_cut)
-    return Attachment(name=name, text=text, facts=facts)
+def describe_files(
+    names: Mapping[str, bool], *, samples: bool, reads_files: bool
+) -> tuple[Attachment, ...]:
+    """An attachment for each name that is a file's. `names` says which the task is to write.
+
+    One of those is described alike before and after it is written, so that the task replays.
+    """
+    files = [name for name, is_output in names.items() if _is_file(name, is_output)]
+    described = []
+    for number, name in enumerate(files):
+        reason = "output" if names[name] else "too many" if number >= _MAX_FILES else ""
+        about = {"unread": reason} if reason else file_facts(Path(name), samples, reads_files)
+        more = masked({"kind": "file", **about})
+        text = text_of(name, more, _budget(min(len(files), _MAX_FILES)))
+        described.append(Attachment(name=name, text=text, facts={MORE: more}))
+    return tuple(described)
 
 
-def _table(name: str, facts: Mapping[str, Any], budget: int) -> str:
-    rows, width = (*facts["shape"], 1)[:2]
-    size = "not yet computed, with" if rows is None else f"with {rows} rows and"
-    head = f"`{name}` is a {facts['kind']} {size} {width} column{'s' * (width != 1)}"
-    if "index" in facts:
-        head += f", indexed by {_listed(facts['index'])}"
-    plain = [f"- {label!r} ({dtype})" for label, dtype in facts["columns"]]
-    samples = facts.get("samples", [])
-    sampled = [f"{line}: {_listed(values)}" for line, values in zip(plain, samples, strict=False)]
-    if sampled and len(head) + len("\n".join(sampled)) + 100 <= budget:
-        return _fitted(f"{head}. Columns, with sample values:", sampled, width, budget)
-    return _fitted(f"{head}{' (no room for samples)' if sampled else ''}:", plain, width, budget)
+def _is_file(name: str, is_output: bool) -> bool:
+    if is_output:
+        return is_data_name(name)
+    return is_data_name(name) or (("." in name or "/" in name) and is_there(Path(name)))
 
 
-def _fitted(head: str, lines: list[str], width: int, budget: int) -> str:
-    kept, room = [], budget - len(head) - 50
-    for line in lines:
-        room -= len(line) + 1
-        if room < 0:
-            break
-        kept.append(line)
-    if len(kept) < width:
-        kept.append(f"({width - len(kept)} more columns are left out.)")
-    return "\n".join([head, *kept])
+def file_doubts(attachments: Iterable[Attachment]) -> list[str]:
+    """For an agent that has no way to read a file: each that it was not given whole."""
+    doubts = []
+    for each in attachments:
+        facts = each.all_facts
+        if facts.get("unread") not in (None, "output"):
+            doubts.append(
+                f"The model was not shown `{each.name}`, because {UNREAD[facts['unread']]}."
+            )
+        elif "text" in facts and (facts["is_cut"] or facts["text"] not in each.text):
+            doubts.append(f"The model was shown only the start of `{each.name}`.")
+    return doubts
 
 
-def _other(name: str, facts: Mapping[str, Any], budget: int, is_cut: bool) -> str:
-    text = f"`{name}` is a {facts['kind']}"
-    if "shape" in facts:
-        text += f" of shape {tuple(facts['shape'])} and type {facts['dtype']}"
-    if "length" in facts:
-        text += f" of length {facts['length']}"
-    if "values" in facts:
-        return f"{text}. A sample, its first values: {_listed(facts['values'])}"
-    if "value" not in facts:
-        return f"{text}."
-    value = facts["value"][: budget - len(text) - 50]
-    is_whole = value == facts["value"] and not is_cut
-    return f"{text}{'' if is_whole else ', shown in part'}: {value}"
+def _budget(count: int) -> int:
+    return min(_VARIABLE_BUDGET, _TOTAL_BUDGET // max(count, 1))
 
 
-def _listed(values: list[Any]) -> str:
-    return ", ".join(map(repr, values)) or "no values"
+def _variable(name: str, value: Any, samples: bool, reads_files: bool, budget: int) -> Attachment:
+    first: dict[str, Any] = {} if is_code(value) else {"kind": type(value).__name__}
+    try:
+        if samples and (image := picture_of(value)):
+            text = f"`{name}` is the attached image."
+            return Attachment(name=name, text=text, facts={"kind": "image"}, image=image)
+        shown, is_cut = facts_about(value, samples=samples, is_exact=True)
+        first = first and facts_about(value, samples=samples, is_exact=False)[0]
+        shown |= masked(_particulars(value, samples, reads_files))
+    except ConfigurationError:
+        raise
+    except BaseException as error:
+        # A panic in a library that is written in Rust is not an `Exception`.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        shown = {"kind": first.get("kind", "function"), "error": _cause(error, value, samples)}
+        is_cut = False
+    digits = _MATCHED_FITTED_DIGITS if "details" in shown else _MATCHED_DIGITS
+    # Floats are repeated even where rounding changed none. Or the record would look like one that
+    # has only the rounded ones, and match every number that rounds to them.
+    steady = _steady(shown, digits).items()
+    more = {key: fact for key, fact in steady if fact != first.get(key) or _has_float(fact)}
+    text = text_of(name, {**shown, "is_cut": True} if is_cut else shown, budget)
+    return Attachment(name=name, text=text, facts={**first, MORE: more} if more else first)
+
+
+def _particulars(value: Any, samples: bool, reads_files: bool) -> dict[str, Any]:
+    if is_code(value):
+        return code_facts(value, samples=samples)
+    if isinstance(value, BaseException):
+        return error_facts(value, samples=samples)
+    if isinstance(value, Path):
+        return _path_facts(value, samples, reads_files)
+    if any(is_from(value, of, "DataFrame", "LazyFrame", "Series") for of in ("pandas", "polars")):
+        return label_facts(value, samples=samples)
+    return database_facts(value) or model_facts(value, samples=samples) or {}
+
+
+def _path_facts(path: Path, samples: bool, reads_files: bool) -> dict[str, Any]:
+    """The folders above the working one differ between machines, and are left out."""
+    if path.is_dir():
+        return {}
+    here = Path.cwd()
+    inside = path.relative_to(here) if path.is_relative_to(here) else path
+    name = path.name if inside.is_absolute() else inside.as_posix()
+    return {"path": name if samples else "", **file_facts(path, samples, reads_files)}
+
+
+def _cause(error: BaseException, value: Any, samples: bool) -> str:
+    """The error's first paragraph: polars goes on with the plan. A message may quote values."""
+    error = getattr(error, "orig", None) or error  # The driver's, under SQLAlchemy's.
+    name = type(error).__name__
+    if not samples and name != "ColumnNotFoundError":
+        return name
+    try:
+        message = str(error).strip().partition("\n\n")[0]
+    except Exception:
+        return name
+    is_sqlalchemy = is_from(value, "sqlalchemy.engine", "Engine", "Connection")
+    if is_sqlalchemy and (password := value.engine.url.password):
+        message = message.replace(str(password), MASK)
+    return f"{name}: {exact(without_addresses(message), 500)}"
+
+
+def _has_float(fact: Any) -> bool:
+    return any(map(_has_float, fact)) if isinstance(fact, list) else isinstance(fact, float)
+
+
+def _steady(fact: Any, digits: int) -> Any:
+    """Facts with each fraction cut to `digits`, though never to less than thousandths."""
+    if isinstance(fact, dict):
+        return {key: _steady(item, digits) for key, item in fact.items()}
+    if isinstance(fact, list):
+        return [_steady(item, digits) for item in fact]
+    if isinstance(fact, float):
+        return round(fact, 3) if abs(fact) >= 10 ** (digits - 3) else float(f"{fact:.{digits}g}")
+    return fact

@@ -8,8 +8,10 @@ import math
 import re
 import reprlib
 import sys
-from collections.abc import Iterator
-from datetime import date
+from collections.abc import Callable, Iterator
+from datetime import date, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from pydantic import JsonValue
@@ -20,7 +22,7 @@ from paladin_nb.core import prompts
 
 Facts = dict[str, JsonValue]
 
-_MAX_COLUMNS = 60
+MAX_COLUMNS = 60
 _SAMPLE_SIZE = 3
 # Text columns are sampled for distinct values, in this many rows from the top.
 _SCANNED_ROWS = 2000
@@ -37,44 +39,51 @@ _PANDAS_OPTIONS = {
     "display.width": 160,
 }
 _TYPE_NAMES = {"object": "text", "str": "text", "string": "text"}
+_OTHER_NUMBERS = Decimal | Fraction | complex | timedelta
 _BRIEF = reprlib.Repr()
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = _BRIEF.maxfrozenset = 20
 _BRIEF.maxstring = _BRIEF.maxother = 200
 
 
-def facts_about(value: Any, *, samples: bool) -> tuple[Facts, bool]:
-    """The kind, true shape, columns and a few `samples`; and whether its "value" is only a part."""
+def facts_about(value: Any, *, samples: bool, is_exact: bool) -> tuple[Facts, bool]:
+    """The kind, true shape, columns and a few `samples`; and whether its "value" is only a part.
+
+    A model is shown the exact facts. Every record holds the others, whose numbers are rounded.
+    """
+    plain = exact if is_exact else _sampled
     if is_from(value, "polars", "LazyFrame"):
         schema = value.collect_schema()
-        first = [*schema.items()][:_MAX_COLUMNS]
+        first = [*schema.items()][:MAX_COLUMNS]
         typed: list[JsonValue] = [[mask(name), _type_name(kind, samples)] for name, kind in first]
         return {"kind": "polars LazyFrame", "shape": [None, len(schema)], "columns": typed}, False
     if is_frame(value) or is_from(value, "pandas", "Series") or is_from(value, "polars", "Series"):
-        return _table_facts(value, samples), False
+        return _table_facts(value, samples, plain), False
     if is_from(value, "numpy", "ndarray"):
-        head = [_sampled(item) for item in value.flat[: 2 * _SAMPLE_SIZE]]
+        head = [plain(item) for item in value.flat[: 2 * _SAMPLE_SIZE]]
         shape: Facts = {"kind": "NumPy array", "shape": [*value.shape], "dtype": str(value.dtype)}
         return ({**shape, "values": head} if samples else shape), False
+    if samples and is_exact and isinstance(value, _OTHER_NUMBERS):
+        return {"kind": type(value).__name__, "value": str(value)}, False
     return _object_facts(value, samples)
 
 
-def _table_facts(table: Any, samples: bool) -> Facts:
+def _table_facts(table: Any, samples: bool, plain: Callable[..., JsonValue]) -> Facts:
     is_pandas = is_from(table, "pandas", "DataFrame", "Series")
     library = "pandas" if is_pandas else "polars"
     kind = "DataFrame" if is_frame(table) else "Series"
     top = (table if is_frame(table) else table.to_frame()).head(_SCANNED_ROWS)
-    count = min(top.shape[1], _MAX_COLUMNS)
+    count = min(top.shape[1], MAX_COLUMNS)
     columns = [top.iloc[:, i] if is_pandas else top.to_series(i) for i in range(count)]
     facts: Facts = {
         "kind": f"{library} {kind}",
         "shape": [*table.shape],
-        "columns": [[_label(each.name), _type_name(each.dtype, samples)] for each in columns],
+        "columns": [[plain(each.name, 200), _type_name(each.dtype, samples)] for each in columns],
     }
-    if is_pandas and (named := [_label(name) for name in top.index.names if name is not None]):
+    if is_pandas and (named := [plain(name, 200) for name in top.index.names if name is not None]):
         facts["index"] = named
     if samples:
         present = [each.dropna() if is_pandas else each.drop_nulls() for each in columns]
-        facts["samples"] = [_sample(each) for each in present]
+        facts["samples"] = [_sample(each, plain) for each in present]
     return facts
 
 
@@ -93,12 +102,30 @@ def _object_facts(value: Any, samples: bool) -> tuple[Facts, bool]:
     return facts, len(text) > _MAX_TEXT_CHARACTERS or (is_container and "..." in text)
 
 
-def _sample(column: Any) -> JsonValue:
+def _sample(column: Any, plain: Callable[..., JsonValue]) -> JsonValue:
     """The first distinct values, which for a text column show the model how they are spelled."""
-    items = column.to_list()
-    if all(type(item) is str for item in items):
-        items = [*dict.fromkeys(items)]
-    return [*dict.fromkeys(_sampled(item) for item in items[: 10 * _SAMPLE_SIZE])][:_SAMPLE_SIZE]
+    top = column.head(10 * _SAMPLE_SIZE)
+    items = top.to_list()
+    if items and type(items[0]) is str:
+        texts = column.to_list()
+        if all(type(item) is str for item in texts):
+            items = [*dict.fromkeys(texts)][: len(items)]
+    elif plain is exact and re.match("float(16|32)|halffloat|float.pyarrow", str(top.dtype), re.I):
+        items = top.to_numpy()  # A Python float would add digits that the column does not have.
+    return [*dict.fromkeys(map(plain, items))][:_SAMPLE_SIZE]
+
+
+def exact(item: Any, limit: int = _MAX_VALUE_CHARACTERS) -> JsonValue:
+    """An item as JSON, with all of a number's digits, and at most `limit` characters of a text."""
+    if is_from(item, "numpy", "floating"):
+        is_whole = item.is_integer() and abs(float(item)) < 1e11
+        item = float(item if is_whole else sys.modules["numpy"].format_float_scientific(item))
+    if isinstance(item, float) and math.isfinite(item):
+        # As 0.1 + 0.2 is, a number may be a short one but for the error in its last bits.
+        short = float(f"{item:.12g}")
+        return short if abs(short - item) <= 2 * math.ulp(item) and abs(item) < 1e12 else item
+    is_text = isinstance(item, _OTHER_NUMBERS) or is_from(item, "numpy", "timedelta64")
+    return _sampled(str(item) if is_text else item, limit)
 
 
 def _sampled(item: Any, limit: int = _MAX_VALUE_CHARACTERS) -> JsonValue:
@@ -112,10 +139,6 @@ def _sampled(item: Any, limit: int = _MAX_VALUE_CHARACTERS) -> JsonValue:
     plain = isinstance(item, str | date) or is_from(item, "numpy", "generic")
     text = mask(str(item) if plain else without_addresses(reprlib.repr(item)))
     return text if len(text) <= limit else text[:limit] + "…"
-
-
-def _label(name: Any) -> JsonValue:
-    return _sampled(name, limit=200)
 
 
 def _type_name(dtype: Any, samples: bool) -> str:
@@ -188,5 +211,6 @@ def without_addresses(text: str) -> str:
 
 
 def is_from(value: Any, library: str, *classes: str) -> bool:
+    """By its type, because `isinstance` asks a proxy for its class, which may raise."""
     module = sys.modules.get(library)
-    return any(isinstance(value, getattr(module, name, ())) for name in classes)
+    return any(issubclass(type(value), getattr(module, name, ())) for name in classes)

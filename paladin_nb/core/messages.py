@@ -12,6 +12,8 @@ from paladin_nb.core.errors import InvalidArguments
 # The key, in any `facts`, of those that a model was not told of when records were first written.
 # A record that was made without them still matches, since all that its model saw still holds.
 MORE = "more"
+# The key, among those, that marks a file which exists. The run may have been what wrote it.
+ON_DISK = "on_disk"
 
 
 class Frozen(BaseModel):
@@ -48,6 +50,17 @@ class Attachment(Frozen):
     text: str
     facts: dict[str, JsonValue]
     image: Image | None = None
+
+    @property
+    def all_facts(self) -> dict[str, Any]:
+        """The facts, with those under `MORE` laid over the others."""
+        facts: dict[str, Any] = {**self.facts}
+        more = facts.pop(MORE, {})
+        return {**facts, **more}
+
+    def without_more(self) -> "Attachment":
+        first = {name: fact for name, fact in self.facts.items() if name != MORE}
+        return self.model_copy(update={"facts": first})
 
 
 class ToolCall(Frozen):

@@ -25,7 +25,7 @@ from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.mapping.inputs import DEFAULT_CONCURRENCY, MapOptions
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.settings import checked_mode
-from paladin_nb.runtime.task import build_task, unnamed_frames
+from paladin_nb.runtime.task import build_task, unnamed_frames, with_frames
 from paladin_nb.runtime.threads import wait_for
 from paladin_nb.runtime.usage import UsageReport
 from paladin_nb.runtime.wiring import Wiring
@@ -118,7 +118,7 @@ def start(
             and isinstance(agent, Paladin)
             and not await session.conversations.has_history(agent)
         )
-        message = task.attach(frames) if first else task
+        message = with_frames(task, frames) if first else task
         service = Wiring(session).service(recorder, remembers=True)
         return await service.run(agent, message, sink=bridge.emit)
 

@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from paladin_nb.adapters.descriptions import describe
+from paladin_nb.adapters.descriptions import describe, describe_files, file_doubts
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.agent import Paladin
+from paladin_nb.core.context import current
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.messages import Attachment, Message, user_message
+from paladin_nb.core.messages import MORE, Attachment, Message, user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.runtime.coding import is_coder
-from paladin_nb.runtime.mentions import mentioned
+from paladin_nb.runtime.mentions import mentioned, quoted, unspaced
 from paladin_nb.runtime.session import Session
 
 MAX_TASK_CHARACTERS = 2_000_000
@@ -37,14 +38,52 @@ def build_task(
     task = filled or user_message(text)
     task = task.model_copy(update={"content": mask(_check(task.content))})
     samples = session.settings.mode("share") == "samples"
-    return task.attach(describe(mentioned(text, variables), samples=samples))
+    # The task of a run inside another may be a model's words, or come from a row of a map.
+    reads = reachable and given is None and current().run is None
+    attachments = _named(text, variables, samples, reads)
+    if isinstance(agent, Paladin) and not (agent.tools or agent.handoffs or is_coder(agent)):
+        doubts = (*task.doubts, *file_doubts(attachments))
+        return task.model_copy(update={"doubts": doubts}).attach(attachments)
+    # It may be about to write a missing file, so that is no fact for its record to match on.
+    told = (each.without_more() if _is_missing(each) else each for each in attachments)
+    return task.attach(tuple(each for each in told if each.facts))
+
+
+def _named(
+    text: str, variables: Mapping[str, Any], samples: bool, reads: bool
+) -> tuple[Attachment, ...]:
+    named = mentioned(text, variables)
+    others = {name: frame for name, frame in unspaced(text, variables).items() if name not in named}
+    described = describe(named | others, samples=samples, reads_files=reads)
+    files = describe_files(quoted(text), samples=samples, reads_files=reads)
+    return (
+        *(_as_more(each) if each.name in others else each for each in described),
+        # `reply.json` is more likely a variable's attribute than a file that is missing.
+        *(
+            each
+            for each in files
+            if not (_is_missing(each) and each.name.split(".")[0] in variables)
+        ),
+    )
+
+
+def _is_missing(attachment: Attachment) -> bool:
+    return "is_missing" in attachment.all_facts
+
+
+def _as_more(attachment: Attachment) -> Attachment:
+    return attachment.model_copy(update={"facts": {MORE: attachment.all_facts}})
 
 
 def unnamed_frames(
     session: Session, agent: Agent, task: Message, given: Mapping[str, Any] | None
 ) -> tuple[Attachment, ...]:
-    """The user's frames, without values, if an agent that runs code is told of no variable."""
-    if task.attachments or not (_runs_code(agent) or is_coder(agent)):
+    """The user's frames, without values, if an agent that runs code may not know which is meant.
+
+    That is, if all that the task names is under `MORE`: code, files and words with no spaces.
+    """
+    names_data = any(each.facts.keys() - {MORE} for each in task.attachments)
+    if names_data or not (_runs_code(agent) or is_coder(agent)):
         return ()
     frames = {
         name: value
@@ -54,6 +93,16 @@ def unnamed_frames(
         and not session.catalogue.python.has_bound(name, value)
     }
     return describe(dict(sorted(frames.items())), samples=False)
+
+
+def with_frames(task: Message, frames: tuple[Attachment, ...]) -> Message:
+    """The task with `unnamed_frames`. One that it describes already adds only its facts."""
+    known = {each.name: each.facts for each in frames}
+    own = tuple(
+        each.model_copy(update={"facts": known.get(each.name, {}) | each.facts})
+        for each in task.attachments
+    )
+    return task.model_copy(update={"attachments": own}).attach(frames)
 
 
 def _runs_code(agent: Agent) -> bool:

@@ -116,3 +116,33 @@ def test_an_image_file_is_known_by_its_suffix(name, kind, tmp_path, describe):
 def test_a_missing_image_file_is_named(tmp_path, text_of):
     with pytest.raises(pal.ConfigurationError, match=r"gone\.png cannot be read"):
         text_of(tmp_path / "gone.png")
+
+
+class Proxy:
+    @property
+    def __class__(self):
+        raise RuntimeError("outside of a request")
+
+
+class Unshowable(pd.DataFrame):
+    def head(self, *_):
+        raise RuntimeError("private")
+
+
+@pytest.mark.parametrize(
+    ("value", "error"),
+    [
+        (pl.LazyFrame({"a": [1]}).select("b"), 'ColumnNotFoundError: unable to find column "b"'),
+        (pl.scan_csv("private.csv"), "FileNotFoundError"),
+        (Unshowable(), "RuntimeError: private"),
+    ],
+    ids=range(3),
+)
+def test_a_value_that_raises_is_described_by_its_error(value, error, describe, text_of):
+    assert error in text_of(value)
+    assert "private" not in str(describe({"v": value}, samples=False))
+    assert pal.run(scripted("ok", tools=["python"]), "Name nothing.").output == "ok"
+
+
+def test_a_proxy_that_hides_its_class_does_not_fail_the_run(text_of):
+    assert "outside of a request" in text_of(Proxy())

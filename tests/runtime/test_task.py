@@ -5,6 +5,7 @@ from hypothesis import given, settings, strategies as st
 import paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm
 from tests.support.agents import scripted
+from tests.support.descriptions import sent
 from tests.support.pumping import find
 
 fill, _ = find("fill", "marks")
@@ -13,7 +14,7 @@ VARIABLES = {"x": 5, "braces": "{x}", "größe": 2, "df": pd.DataFrame({"a": [1]
 
 
 @pytest.mark.parametrize(
-    ("body", "sent"),
+    ("body", "filled"),
     [
         ("{x} and {größe}", "5 and 2"),
         ("{braces}", "{x}"),
@@ -23,8 +24,8 @@ VARIABLES = {"x": 5, "braces": "{x}", "größe": 2, "df": pd.DataFrame({"a": [1]
         ("it`s {x}", "it`s 5"),
     ],
 )
-def test_a_variable_in_braces_is_replaced_once(body, sent):
-    assert fill(body, VARIABLES).content == sent
+def test_a_variable_in_braces_is_replaced_once(body, filled):
+    assert fill(body, VARIABLES).content == filled
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,25 @@ def test_text_that_names_no_variable_is_never_changed(body):
 
 def test_backticks_name_any_data_and_a_bare_word_names_only_a_frame():
     assert [*mentioned("x in df, with `pd` and `größe.real`", VARIABLES)] == ["größe", "df"]
+
+
+@pytest.mark.parametrize(
+    ("task", "names"),
+    [
+        ("请分析sales的趋势", ["sales"]),
+        ("salesの平均を教えて", ["sales"]),
+        ("データsalesとsales2を", ["sales", "sales2"]),
+        ("sales의 평균은?", ["sales"]),
+        ("วิเคราะห์salesให้หน่อย", ["sales"]),
+        ("请分析销售数据的趋势", ["销售数据"]),
+        ("请分析wholesales的sales_old和sales3", []),
+        ("wholesales, résales, salesé", []),
+        ("这表示什么", []),
+    ],
+)
+def test_a_frame_is_named_in_a_script_with_no_spaces(task, names):
+    frames = dict.fromkeys(["sales", "sales2", "销售", "销售数据", "表"], VARIABLES["df"])
+    assert [each.name for each in sent(task, variables=frames).attachments] == names
 
 
 def test_an_analyst_who_is_told_of_no_variable_gets_the_frames_shapes_once(namespace):

@@ -36,7 +36,7 @@ def reword_everything(monkeypatch):
 
     Returns the analyst's new system prompt.
     """
-    from paladin_nb.adapters import descriptions
+    from paladin_nb.adapters import description_text
     from paladin_nb.adapters.arsenal import python_tool
     from paladin_nb.core import prompts
 
@@ -45,5 +45,5 @@ def reword_everything(monkeypatch):
             monkeypatch.setattr(prompts, name, f"Reworded. {text}")
     reworded = python_tool.ARMAMENT.model_copy(update={"description": "Reworded."})
     monkeypatch.setattr(python_tool, "ARMAMENT", reworded)
-    monkeypatch.setattr(descriptions, "_table", lambda *details: "Reworded.")
+    monkeypatch.setattr(description_text, "_table", lambda *details: "Reworded.")
     return prompts.ANALYST

@@ -7,17 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import combinations, islice
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field, PrivateAttr, ValidationError
 
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.llm import LlmRequest, Reply, Usage
-from paladin_nb.core.messages import MORE, Frozen, Message, Recording
+from paladin_nb.core.messages import MORE, ON_DISK, Attachment, Frozen, Message, Recording
 from paladin_nb.core.output_types import explain
 from paladin_nb.core.tools import Armament, ArmamentResult
 
 _FORMAT = 1
+_MOST_WRITTEN, _MOST_FORMS = 4, 30
 # Of a longer text only the start is kept, for the diff, with a digest of the whole.
 _KEPT_CHARACTERS = 20_000
 _DIGEST_OF_THE_REST = re.compile(r"\n\[\d++ characters, digest [0-9a-f]{16}\]")
@@ -189,11 +191,23 @@ def without_more(message: Message) -> Message:
     """The message, or if it has facts under `MORE`, a copy with only the others."""
     if not any(map(_has_more, [message.facts, *(each.facts for each in message.attachments)])):
         return message
-    attachments = [
-        each.model_copy(update={"facts": _first(each.facts)}) for each in message.attachments
-    ]
-    kept = tuple(each for each in attachments if each.facts)
+    kept = _told(message.attachments, lambda _: True)
     return message.model_copy(update={"facts": _first(message.facts), "attachments": kept})
+
+
+def before_writing(task: Message) -> list[Message]:
+    """The task as it was if some of the files that it names did not exist, fewest first."""
+    files = [each.name for each in task.attachments if ON_DISK in each.all_facts]
+    groups = (group for size in range(_MOST_WRITTEN) for group in combinations(files, size + 1))
+    return [
+        task.model_copy(update={"attachments": _told(task.attachments, group.__contains__)})
+        for group in islice(groups, _MOST_FORMS)
+    ]
+
+
+def _told(attachments: Sequence[Attachment], less: Callable[[str], bool]) -> tuple[Attachment, ...]:
+    reduced = (each.without_more() if less(each.name) else each for each in attachments)
+    return tuple(each for each in reduced if each.facts)
 
 
 def _has_more(facts: Any) -> bool:

@@ -16,6 +16,7 @@ from paladin_nb.adapters.records.record import (
     Record,
     RecordedReply,
     RecordedTools,
+    before_writing,
     digest,
     without_more,
 )
@@ -23,6 +24,7 @@ from paladin_nb.adapters.secrets import mask, mask_known, masked
 from paladin_nb.core.context import Run, current, notify
 from paladin_nb.core.errors import ReplayMiss, ToolNotFound
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
+from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import LlmPort, LlmWrapper
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
 
@@ -38,6 +40,8 @@ class RecordLog:
     announced: set[Path] = field(default_factory=set)
     # How often each request has been made in this cell.
     occurrences: Counter[str] = field(default_factory=Counter)
+    # By `_key`, the form in which a task that names files was recorded. Later turns match on that.
+    tasks: dict[str, Message] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,10 @@ class Recorder:
         )
 
 
+def _key(task: Message) -> str:
+    return digest([task.raw, [each.facts for each in task.attachments]])
+
+
 def _calls(reply: dict[str, Any]) -> object:
     return reply["message"].get("calls")
 
@@ -144,9 +152,13 @@ class RecordedLlm(LlmWrapper):
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         place, candidates = self._advance(request)
-        for wanted in candidates:
+        for number, wanted in enumerate(candidates):
             if record := self._recorder.replay(place.topic, wanted):
                 place.key = wanted.key
+                if place.step == 1 and 0 < number <= len(
+                    earlier := before_writing(request.turn[0])
+                ):
+                    self._recorder.log.tasks[_key(request.turn[0])] = earlier[number - 1]
                 yield _reply(record, replayed=True)
                 return
         wanted = candidates[0]
@@ -163,14 +175,12 @@ class RecordedLlm(LlmWrapper):
     def _advance(self, request: LlmRequest) -> tuple[_Place, list[Record]]:
         """Moves on by one request, and gives the records that would answer it, with no content.
 
-        The first has all its facts. A second has none of those under `MORE`.
+        The first has all its facts. The next lack files that the run may have written itself, and
+        the last has none of the facts under `MORE`.
         """
         matcher, place = self._recorder.log.matcher, self.place
         if place is None or len(request.turn) == 1:
-            history = tuple(tuple(map(without_more, turn)) for turn in request.history)
-            less = replace(request, history=history, turn=(without_more(request.turn[0]),))
-            forms = [request] if less == request else [request, less]
-            matches = [*map(self._opening, forms)]
+            matches = [*map(self._opening, self._forms(request))]
             place = self.place = _Place(topic_of(request.agent, matches[0]["task"]), request.facts)
         else:
             new = request.turn[place.length :]
@@ -189,6 +199,17 @@ class RecordedLlm(LlmWrapper):
         ]
         place.key, place.length, place.step = wanted[0].key, len(request.turn), place.step + 1
         return place, wanted
+
+    def _forms(self, request: LlmRequest) -> list[LlmRequest]:
+        task, tasks = request.turn[0], self._recorder.log.tasks
+        if tasks:
+            history = tuple((tasks.get(_key(t[0]), t[0]), *t[1:]) for t in request.history)
+            request = replace(request, history=history)
+            tasks.pop(_key(task), None)
+        forms = [request, *(replace(request, turn=(each,)) for each in before_writing(task))]
+        history = tuple(tuple(map(without_more, turn)) for turn in request.history)
+        less = replace(request, history=history, turn=(without_more(task),))
+        return forms if less in forms else [*forms, less]
 
     def _opening(self, request: LlmRequest) -> dict[str, Any]:
         """Equal requests in one cell are told apart by their number."""

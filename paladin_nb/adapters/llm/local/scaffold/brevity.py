@@ -3,12 +3,16 @@
 import re
 from typing import Any
 
+from paladin_nb.adapters.description_text import tables_text
 from paladin_nb.adapters.llm.local.scaffold import prompts
 from paladin_nb.core.messages import Attachment, Message
 
 # Of a wider table, only the columns that the question names keep their types and samples.
 _NARROW = 12
 _SAMPLES = 3
+# Of a database with more, only the tables that the question names keep their columns.
+_FEW_TABLES = 4
+_DATABASE_BUDGET = 1000
 _LONGEST_SAMPLE = 24
 _UNROUNDED = re.compile(r"(?<![\w.])\d+\.\d{11,}(?![\w.])")
 _NUMPY_SCALAR = re.compile(r"np\.(?:float|int)\d+\(([^()]*)\)")
@@ -19,20 +23,16 @@ _PANDAS_INDEX = re.compile(r"\bIndex\((\[[^\[\]]*\]),\s+dtype='\w+'(?:, name='[^
 def task_text(task: Message) -> str:
     """The task, with each table described on one line."""
     question = task.own_text
-    described = (
-        _table(each, question) if is_table(each) else each.text for each in task.attachments
-    )
-    return "\n\n".join([*described, question])
+    return "\n\n".join([*(_brief(each, question) for each in task.attachments), question])
 
 
 def is_table(attachment: Attachment) -> bool:
-    return "columns" in attachment.facts
+    return "columns" in attachment.all_facts
 
 
 def columns_of(table: Attachment) -> list[str]:
     """The names that are text, of the columns that were described."""
-    facts: dict[str, Any] = table.facts
-    return [name for name, _ in facts["columns"] if isinstance(name, str)]
+    return [name for name, _ in table.all_facts["columns"] if isinstance(name, str)]
 
 
 def words_of(text: str) -> list[str]:
@@ -58,9 +58,24 @@ def _rounded(match: re.Match[str]) -> str:
     return str(round(number, 4)) if number >= 1 else f"{number:.4g}"
 
 
+def _brief(attachment: Attachment, question: str) -> str:
+    if is_table(attachment):
+        return _table(attachment, question)
+    tables = attachment.all_facts.get("tables", ())
+    if len(tables) <= _FEW_TABLES:
+        return attachment.text
+    named = [each for each in tables if is_named(each["name"].rpartition(".")[2], question)]
+    first = named or tables[:_FEW_TABLES]
+    ordered = [*first, *({"name": each["name"]} for each in tables if each not in first)]
+    lines = tables_text(ordered, attachment.all_facts["count"], _DATABASE_BUDGET)
+    return "\n".join([attachment.text.partition("\n")[0], lines])
+
+
 def _table(attachment: Attachment, question: str) -> str:
-    facts: dict[str, Any] = attachment.facts
+    facts = attachment.all_facts
     columns, samples = facts["columns"], dict(enumerate(facts.get("samples", ())))
+    for each in facts.get("categories", ()):
+        samples[each["column"]] = each["values"]
     rows, width = (*facts["shape"], 1)[:2]
     parts = [
         _column(name, dtype, samples.get(number, []))
@@ -71,11 +86,20 @@ def _table(attachment: Attachment, question: str) -> str:
     if width > len(columns):
         parts.append(prompts.MORE_COLUMNS.format(count=width - len(columns)))
     size = "" if rows is None else f" with {rows} rows"
-    if "index" in facts:
+    if "samples" in facts and "levels" in facts:
+        size += f", indexed by {', '.join(map(_level, facts['levels']))}"
+    elif "index" in facts:
         size += f", indexed by {', '.join(map(repr, facts['index']))}"
     return prompts.TABLE.format(
         name=attachment.name, kind=facts["kind"], rows=size, columns=", ".join(parts)
     )
+
+
+def _level(level: dict[str, Any]) -> str:
+    name = "labels" if level["name"] is None else level["name"]
+    if "range" in level and "rows" not in level:
+        return f"{name!r} (dates from {' to '.join(level['range'])})"
+    return _column(name, level["type"], level["values"])
 
 
 def _column(name: Any, dtype: str, samples: list[Any]) -> str:

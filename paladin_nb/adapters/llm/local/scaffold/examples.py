@@ -45,7 +45,7 @@ def tips_for(task: str, tables: Sequence[Attachment]) -> str:
 
 
 def _are_pandas(tables: Sequence[Attachment]) -> bool:
-    return {table.facts["kind"] for table in tables} == {"pandas DataFrame"}
+    return {table.all_facts["kind"] for table in tables} == {"pandas DataFrame"}
 
 
 def _is_cued(cue: str, task: str) -> bool:
@@ -56,7 +56,7 @@ def _named_columns(sample: str, task: str, tables: Sequence[Attachment]) -> list
     """Each text column that the task names and whose samples all match, with its table's name."""
     found = []
     for table in tables:
-        facts: dict[str, Any] = table.facts
+        facts = table.all_facts
         for (name, dtype), values in zip(facts["columns"], facts.get("samples", ()), strict=False):
             matches = values and all(re.match(sample, str(value)) for value in values)
             if dtype == "text" and matches and is_named(name, task):

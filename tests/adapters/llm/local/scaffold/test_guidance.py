@@ -1,6 +1,7 @@
 """What a small model is shown, and how its text is read. None of it needs an engine."""
 
 import json
+import sqlite3
 from uuid import uuid4
 
 import pandas
@@ -39,6 +40,29 @@ def round_of(output, *, tool="python", arguments=None, **result):
 
 def step_after(*messages, tools=(PYTHON,), **options):
     return steps.first_step(pal.LlmRequest("Be brief.", (TASK, *messages), tools=tools, **options))
+
+
+def brief(question, value):
+    return brevity.task_text(user_message(question).attach(described({"v": value}, samples=True)))
+
+
+def test_a_brief_table_has_its_dates_and_its_categories():
+    sizes = pandas.Categorical(["big", "big"], ["small", "big"])
+    frame = pandas.DataFrame({"size": sizes}, pandas.date_range("2020", periods=2, name="day"))
+    assert brief("Why?", frame) == (
+        "`v` is a pandas DataFrame with 2 rows, indexed by 'day' (dates from 2020-01-01 00:00:00 "
+        "to 2020-01-02 00:00:00). Columns: 'size' (text: 'small', 'big')\n\nWhy?"
+    )
+
+
+def test_a_brief_database_has_the_columns_of_the_tables_that_are_asked_about():
+    connection = sqlite3.connect(":memory:")
+    for name in [*(f"t{n}" for n in range(70)), "unpaid_bills"]:
+        connection.execute(f"CREATE TABLE {name} ({name}_id, note_of_some_length)")
+    text = brief("How many unpaid bills?", connection)
+    assert "- unpaid_bills: unpaid_bills_id" in text
+    assert "t0, t1," in text
+    assert "t0_id" not in text
 
 
 def test_words_are_allowed_at_first_only_when_no_table_is_named():
