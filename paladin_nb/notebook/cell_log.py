@@ -4,6 +4,7 @@ import linecache
 import re
 import sys
 import traceback
+from asyncio import CancelledError
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -55,8 +56,9 @@ class CellLog:
 
     @property
     def source(self) -> str:
-        """Of the cell that is running."""
-        return self._running.entry.cell.source if self._running else ""
+        """Of the cell that is running. It is empty for a magic that an agent's code calls."""
+        running = self._running
+        return running.entry.cell.source if running and running.magics <= 1 else ""
 
     def begin(self, info: Any, id: str | None, deleted: Iterable[str]) -> None:
         # Magics such as `%%capture` run a cell in a cell, and front ends run code of their own.
@@ -95,12 +97,15 @@ class CellLog:
         if running is None:
             yield
             return
+        running.magics += 1
         try:
             with running.output.ignoring():
                 yield
         except BaseException as error:
             running.own_error = error
             raise
+        finally:
+            running.magics -= 1
 
     def add_answer(self, text: str) -> None:
         """Gives the running cell an output in place of its card."""
@@ -164,7 +169,7 @@ class CellLog:
             if self._failed and self._failed.is_same_cell(entry):
                 self._failed = None
                 self._why_none = "The last cell that failed has since run with no error."
-        elif isinstance(error, KeyboardInterrupt):
+        elif isinstance(error, KeyboardInterrupt | CancelledError):
             self._why_none = (
                 "A cell was interrupted, and none has failed. Ask about it with %%paladin --cells 1"
             )
@@ -213,6 +218,8 @@ class _Running:
     # The last error that the shell had shown when the cell began.
     earlier_error: BaseException | None
     own_error: BaseException | None = None
+    # How many of our magics are under way, one inside another.
+    magics: int = 0
     is_passing: bool = False
 
 

@@ -11,10 +11,11 @@ _TAKE_COMMENTS = (*PYTHON_MAGICS, "%%bash", "%%sh", "%%python", "%%python3", "%%
 
 
 def is_only_magic(source: str) -> bool:
-    """Whether a cell holds one of our magics, and nothing else but comments and blank lines."""
+    """Whether a cell holds a magic that gives code, and nothing else but comments and blank lines."""
     code = [line.split() for line in source.splitlines() if not _is_comment(line)]
-    magic = code[0][0] if code else ""
-    return magic == "%%paladin" or (len(code) == 1 and magic in ("%paladin", "paladin"))
+    if len(code) == 1 and code[0][0].removeprefix("%") == "paladin":
+        return code[0][1:2] in (["fix"], ["export"])
+    return bool(code) and code[0][0] == "%%paladin"
 
 
 def replace_cell(shell: Any, source: str, code: str, remarks: Sequence[str] = ()) -> str:

@@ -196,14 +196,12 @@ def _parsed(python: str) -> ast.Module:
 
 
 def _remade(code: str, variables: Mapping[str, Any], translate: Translate) -> set[str]:
-    """The user's frames and arrays that a statement binds anew, from none of the user's data."""
+    """The user's data that a statement binds anew, from none of the user's data."""
     try:
         statements = _parsed(translate(code)).body
     except SyntaxError:
         return set()
-    data = {
-        n for n, value in variables_in(code, variables).items() if hasattr(type(value), "shape")
-    }
+    data = {name for name, value in variables_in(code, variables).items() if _is_data(value)}
     remade: set[str] = set()
     derived = {*data}
     for statement in statements:
@@ -214,6 +212,10 @@ def _remade(code: str, variables: Mapping[str, Any], translate: Translate) -> se
         elif isinstance(statement, ast.Assign | ast.AnnAssign):
             remade |= bound & data
     return remade
+
+
+def _is_data(value: Any) -> bool:
+    return hasattr(type(value), "shape") or isinstance(value, list | tuple | dict | set)
 
 
 def _cause(words: str) -> str:

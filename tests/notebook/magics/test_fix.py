@@ -78,7 +78,8 @@ def test_our_own_failures_and_interrupts_are_passed_over(ready, server):
     ready.run("print(nothing)")
     for code in ("%%paladin\nGo", "%paladin fxi", "%paladn fix", "%%paladin fix\n", "%paladin -x"):
         assert ready.run(code).error
-    ready.run("print('on', flush=True)\nwhile True: pass", interrupt_when=lambda cell: cell.stdout)
+    for wait in ("while True: pass", "import asyncio; await asyncio.sleep(99)"):
+        ready.run(f"print('on', flush=True)\n{wait}", interrupt_when=lambda cell: cell.stdout)
     for _ in range(2):
         placed(ready.run("%paladin fix"))
         assert "print(nothing)" in sent(server)
@@ -294,6 +295,14 @@ def test_a_cell_with_other_code_is_left_and_no_cell_is_added(ready, server, sour
     assert (cell.error, cell.reply["payload"]) == (None, [])
     assert "n = 6 * 7" in cell.text
     assert "holds other code" in cell.stdout
+
+
+def test_an_agent_s_code_cannot_replace_the_cell_that_runs_it(ready, server):
+    server.add("42", Say(calls=[("python", {"code": "%paladin export r"})]), "Done.")
+    ready.run("%%paladin --into r\nMultiply")
+    cell = ready.run("%%paladin\nExport it")
+    assert (cell.error, cell.reply["payload"]) == (None, [])
+    assert "# Answer: 42" in sent(server)
 
 
 def test_export_after_a_fix_is_of_the_run_before_it(ready, server):
