@@ -11,7 +11,7 @@ _TAKE_COMMENTS = (*PYTHON_MAGICS, "%%bash", "%%sh", "%%python", "%%python3", "%%
 
 
 def is_only_magic(source: str) -> bool:
-    """Whether a cell holds a magic that gives code, and nothing else but comments and blank lines."""
+    """Whether a cell holds a magic that gives code, and else only comments and blank lines."""
     code = [line.split() for line in source.splitlines() if not _is_comment(line)]
     if len(code) == 1 and code[0][0].removeprefix("%") == "paladin":
         return code[0][1:2] in (["fix"], ["export"])
