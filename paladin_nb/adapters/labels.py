@@ -31,7 +31,6 @@ def _levels(index: Any, samples: bool) -> list[dict[str, Any]]:
 def _level(index: Any, number: int, samples: bool) -> dict[str, Any]:
     top = index[:_SCANNED_ROWS].get_level_values(number)
     kind = str(top.dtype)
-    is_date = is_from(top, "pandas", "DatetimeIndex", "PeriodIndex")
     # The unit of a date and the name for text differ between versions of pandas.
     if is_from(top, "pandas", "DatetimeIndex"):
         kind = f"datetime, {top.tz}" if top.tz else "datetime"
@@ -41,13 +40,15 @@ def _level(index: Any, number: int, samples: bool) -> dict[str, Any]:
         return facts
     is_whole = len(top) == len(index)
     distinct = top.dropna().unique()
+    is_date = distinct.inferred_type in ("datetime64", "period", "date")
     facts |= _values(distinct, 3 if is_date and len(distinct) > 12 else _MAX_VALUES)
     if is_date and len(distinct):
-        is_whole = is_whole or index.nlevels == 1
-        facts["range"] = _range(index if index.nlevels == 1 else top)
+        is_packed = is_from(index, "pandas", "DatetimeIndex", "PeriodIndex")
+        is_whole = is_whole or is_packed
+        facts["range"] = _range(index if is_packed else distinct)
         if len(top) < len(index) and is_whole:
             del facts["count"]
-        if index.nlevels == 1 and index.freqstr:
+        if is_packed and index.freqstr:
             facts["frequency"] = index.freqstr
     if not is_whole:
         facts |= {"rows": len(top), "last": exact(index[-1:].get_level_values(number).array[0])}

@@ -15,6 +15,7 @@ SIZES = ["Small", "Big", "Huge", "Vast", "Unused"]
     [
         (pd.Series(1, DAYS), ["from 2021-03-04 00:00:00 to 2021-06-11", "frequency D"]),
         (pd.Series(1, DAYS[[5, 99, 0, 7]]), ["from 2021-03-04 00:00:00 to 2021-06-11"]),
+        (pd.Series(1, [None, *DAYS.date]), ["from 2021-03-04 to 2021-06-11"]),
         (pd.Series(1, DAYS.to_period("M")), ["from 2021-03 to 2021-06"]),
         (pd.DataFrame({"a": 1}, PAIRS), ["'north', 'south'", "to 2021-06-11"]),
         (pd.DataFrame({"a": 1}, PAIRS)[100:], ["1 distinct value: 'south'"]),

@@ -8,7 +8,8 @@ from itertools import islice
 from typing import Any
 
 from paladin_nb.adapters.records.folder import RecordStore
-from paladin_nb.adapters.records.record import Record
+from paladin_nb.adapters.records.record import Record, first_facts
+from paladin_nb.core.messages import MORE
 
 _MOST_LINES = 24
 _LONGEST_LINE = 200
@@ -51,6 +52,10 @@ def change_of_topic(store: RecordStore, topic: str, wanted: Record) -> Change | 
 
 def _changes(record: Record, wanted: Record) -> list[Change]:
     old, new = record.match, wanted.match
+    if "variables" in new and not any(MORE in each for each in old.get("variables", {}).values()):
+        # Facts that the record never had are not what changed.
+        first = {name: first_facts(facts) for name, facts in new["variables"].items()}
+        new = {**new, "variables": {name: facts for name, facts in first.items() if facts} or None}
     changes = [*_result_changes(old.get("results", []), new.get("results", []))]
     for part, what in (
         ("task", "the prompt changed"),

@@ -192,7 +192,7 @@ def without_more(message: Message) -> Message:
     if not any(map(_has_more, [message.facts, *(each.facts for each in message.attachments)])):
         return message
     kept = _told(message.attachments, lambda _: True)
-    return message.model_copy(update={"facts": _first(message.facts), "attachments": kept})
+    return message.model_copy(update={"facts": first_facts(message.facts), "attachments": kept})
 
 
 def before_writing(task: Message) -> list[Message]:
@@ -214,7 +214,7 @@ def _has_more(facts: Any) -> bool:
     return isinstance(facts, dict) and MORE in facts
 
 
-def _first(facts: Any) -> Any:
+def first_facts(facts: Any) -> Any:
     return (
         {name: fact for name, fact in facts.items() if name != MORE} if _has_more(facts) else facts
     )

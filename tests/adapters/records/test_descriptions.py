@@ -97,6 +97,17 @@ def test_a_record_misses_once_its_description_changes(make, namespace):
         ask("`v`?")
 
 
+def test_a_miss_shows_what_changed_and_not_the_facts_that_the_record_never_had(namespace):
+    restart()
+    namespace["v"] = pd.Series([1])
+    ask("`v`?", "Old.")
+    restart("strict")
+    namespace["v"] = pd.Series([2.5])
+    with pytest.raises(pal.ReplayMiss, match=r"\+v: samples: \[2\.5\]") as miss:
+        ask("`v`?")
+    assert "more" not in str(miss.value)
+
+
 def test_the_last_bits_of_a_computed_number_do_not_count(namespace):
     restart()
     namespace["v"] = pd.Series([0.3333333333333333])
