@@ -3,10 +3,10 @@
 A task may be a stranger's text, and what is read here goes to a provider with no approval.
 """
 
-import codecs
 import csv
 import glob
 import json
+import math
 import re
 import warnings
 from collections import Counter
@@ -35,15 +35,8 @@ _ROWS = 5
 _MAX_SHEETS = 20
 # A reader loads all of a workbook's texts before its first row.
 _MAX_WORKBOOK_BYTES = 10 * 2**20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# What spreadsheets save in, where the alphabet is not Latin.
-_CODE_PAGES = ["cp932", "gb18030", "cp949", "cp950", "cp1251", "cp1253", "cp1255", "cp1256"]
+# Unicode, and what spreadsheets save in.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949", "cp950"]
 _VALUE = re.compile(r"[-+$€£(]?[\d.,:/ -]*+%?$|[^@]*+@|\d{4}-\d\d")
 
 
@@ -96,16 +89,19 @@ def _refusal(path: Path) -> str:
 
 
 def _text_file(path: Path, suffix: str, samples: bool) -> dict[str, Any]:
+    from charset_normalizer import from_bytes
+
     with path.open("rb") as file:
         data = file.read(_READ_BYTES)
-    encoding, is_guess = _encoding(data)
-    text = codecs.getincrementaldecoder(encoding)("replace").decode(data)
-    if "\0" in text:
+    whole = _whole_characters(data) if len(data) == _READ_BYTES else data
+    readings = from_bytes(whole, cp_isolation=_ENCODINGS, threshold=math.inf)
+    reading = next((each for each in readings if each.encoding == "utf_8"), readings.best())
+    if reading is None or "\0" in (text := str(reading)):
         return {"unread": "damaged"}
     text = mask(text.replace("\r\n", "\n").replace("\r", "\n")).rstrip()
     facts: dict[str, Any] = {"format": "JSON" if suffix in _JSON else "text"}
-    if encoding != "utf-8":
-        facts |= {"encoding": encoding, "is_guess": is_guess}
+    if reading.encoding != "utf_8":
+        facts |= {"encoding": reading.encoding, "is_guess": not reading.bom}
     if not text:
         return {**facts, "is_empty": True}
     shown = text[:_MAX_CHARACTERS]
@@ -119,25 +115,10 @@ def _text_file(path: Path, suffix: str, samples: bool) -> dict[str, Any]:
     return {**facts, "text": shown, "is_cut": is_cut} if samples else facts
 
 
-def _encoding(data: bytes) -> tuple[str, bool]:
-    """The encoding, and whether that is only a guess."""
-    if marked := next((name for mark, name in _MARKS.items() if data.startswith(mark)), None):
-        return marked, False
-    even, odd = data[::2].count(0), data[1::2].count(0)
-    if abs(even - odd) > len(data) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le", True
-    with suppress(UnicodeDecodeError):
-        codecs.getincrementaldecoder("utf-8")().decode(data)
-        return "utf-8", False
-    # Accented letters stand among plain ones, and other alphabets in runs of their own.
-    runs = [*map(len, re.findall(rb"[\x80-\xff]+", data))]
-    if sum(run for run in runs if run > 2) > sum(runs) / 4:
-        from charset_normalizer import from_bytes
-
-        lines = data.rpartition(b"\n")[0] or data
-        if best := from_bytes(lines, cp_isolation=_CODE_PAGES, threshold=0.5).best():
-            return best.encoding, True
-    return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", data) else "cp1252", True
+def _whole_characters(start: bytes) -> bytes:
+    """Up to its last line end, or in one long line, up to the last character of UTF-8."""
+    lines = start.rpartition(b"\n")[0]
+    return lines if len(lines) > len(start) / 2 else start.rstrip(bytes(range(0x80, 0xC0)))[:-1]
 
 
 def _delimited(text: str, usual: str, samples: bool) -> dict[str, Any]:
@@ -149,7 +130,7 @@ def _delimited(text: str, usual: str, samples: bool) -> dict[str, Any]:
     def reading(delimiter: str) -> tuple[int, int, list[str], str]:
         rows = [*islice(csv.reader(lines[top:], delimiter=delimiter), 50)]
         widths = Counter(map(len, rows))
-        first = next((n for n, row in enumerate(rows[:10]) if len(row) > 1), 0)
+        first = next((n for n, row in enumerate(rows[:10]) if any(row[1:])), 0)
         width = len(rows[first])
         is_table = width > 1 and (not first or widths[width] > widths[1] + 1)
         first *= is_table

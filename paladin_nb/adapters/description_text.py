@@ -157,7 +157,7 @@ def _file(head: str, facts: Facts, budget: int) -> str:
         form.append(f"delimiter {facts['delimiter']!r}")
     if "encoding" in facts:
         form.append(f"encoding {'probably ' * facts['is_guess']}{facts['encoding']}")
-    head += f" ({', '.join(form)}), which code must read from disk"
+    head += f" ({', '.join(form)}), which is not loaded, so code may read it"
     if "sheets" in facts:
         head += f", with {_count(facts['count'], 'sheet')}:"
         room = max((budget - len(head) - _MARGIN) // max(len(facts["sheets"]), 1), 300)

@@ -44,8 +44,8 @@ def build_task(
     if isinstance(agent, Paladin) and not (agent.tools or agent.handoffs or is_coder(agent)):
         doubts = (*task.doubts, *file_doubts(attachments))
         return task.model_copy(update={"doubts": doubts}).attach(attachments)
-    # It may be about to write a missing file, so that is no fact for its record to match on.
-    told = (each.without_more() if _is_missing(each) else each for each in attachments)
+    # It may be about to write a missing file. A record cannot match on that, so it is not told.
+    told = (_without_file(each) if _is_missing(each) else each for each in attachments)
     return task.attach(tuple(each for each in told if each.facts))
 
 
@@ -69,6 +69,11 @@ def _named(
 
 def _is_missing(attachment: Attachment) -> bool:
     return "is_missing" in attachment.all_facts
+
+
+def _without_file(attachment: Attachment) -> Attachment:
+    text = f"`{attachment.name}` is a {attachment.facts.get('kind')}."
+    return attachment.without_more().model_copy(update={"text": text})
 
 
 def _as_more(attachment: Attachment) -> Attachment:

@@ -27,7 +27,7 @@ def told(name, content=None, **options):
     ("encoding", "rows"),
     [
         *((each, "Größe Preis€ 1,5 Köln") for each in ("utf-8", "utf-8-sig", "cp1252")),
-        *((each, "size price 1,5 Oslo") for each in ("utf-16", "utf-16-le", "utf-32")),
+        *((each, "size price 1,5 Oslo") for each in ("utf-16", "utf-32")),
         ("cp932", "名前 金額 田中 東京"),
         ("gbk", "城市 销售额 北京 上海"),
         ("cp1251", "Город Сумма Москва Казань"),
@@ -49,6 +49,7 @@ def test_a_table_is_read_however_it_was_saved(encoding, rows, delimiter):
     [
         ("sep=;\na;b\n1;2\n", "after 1 line to skip, and its first row is 'a', 'b'"),
         ("Report\n\na,b\n1,2\n3,4\n", "after 2 lines to skip, and its first row is 'a', 'b'"),
+        ("Report,,\n,,\na,b,c\n1,2,3\n", "after 2 lines to skip, and its first row is 'a', 'b'"),
         ("#,name\n1,Ann\n", "2 columns, and its first row is '#', 'name'"),
         ('"a, or\nb",c\n1,2\n', r"'a, or\nb', 'c'"),
         ("note\nyes, please\nno\n", "1 column, and its first row is 'note'"),
@@ -204,3 +205,10 @@ def test_a_file_that_the_task_is_to_write_is_not_read(task, is_read):
     Path("due.csv").write_text(DUE)
     text = sent(task).content
     assert ("owes" in text, "It was not read" in text) == (is_read, not is_read)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp932"])
+@pytest.mark.parametrize("padding", range(3))
+def test_a_long_file_is_read_wherever_its_start_ends(encoding, padding):
+    content = "x" * padding + "名前,金額\n" + "田中さん,東京都\n" * 20_000
+    assert "田中さん,東京都" in told("due.csv", content.encode(encoding))

@@ -163,3 +163,10 @@ def test_an_answer_about_a_missing_file_is_not_shown_once_it_is_there(namespace)
     file(0)
     restart()
     assert ask("Sum up `due.csv`", "It is 0.") == "It is 0."
+
+
+def test_an_agent_that_could_look_is_not_told_what_its_record_would_not_match_on(namespace):
+    namespace["due"] = Path("due.csv")
+    agent = pal.ANALYST.replace(model=model("Done."))
+    pal.run(agent, "Sum up `due` and `paid.csv`")
+    assert "exist" not in agent.model.requests[0].turn[0].content
