@@ -6,6 +6,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,7 +117,7 @@ def proposal(
         raise ExecutionError(f"The model's code does not parse ({fault}). {_AGAIN}") from None
     if not meaning:
         raise ExecutionError(f"The model's reply has no code. {_AGAIN}")
-    if failed is not None and _means(mask(failed), meaning, translate):
+    if failed is not None and _is_unchanged(code, mask(failed), variables, translate):
         raise ExecutionError(f"The model gave the cell back unchanged, which is no fix. {_AGAIN}")
     cause = [f"Cause: {said}"] if failed is not None and (said := _cause(words)) else []
     remade = _remade(code, variables, translate) - _remade(failed or "", variables, translate)
@@ -177,11 +178,19 @@ def _meaning(code: str, translate: Translate) -> str:
     return "".join(map(ast.dump, _parsed(python.removeprefix("#\n#\n")).body))
 
 
-def _means(code: str, meaning: str, translate: Translate) -> bool:
+def _is_unchanged(
+    code: str, failed: str, variables: Mapping[str, Any], translate: Translate
+) -> bool:
+    """To repeat one of the user's functions as it stands changes nothing either."""
     try:
-        return _meaning(code, translate) == meaning
+        new, old = _meaning(code, translate), _meaning(failed, translate)
     except SyntaxError:
         return False
+    for value in filter(inspect.isfunction, variables_in(code, variables).values()):
+        with suppress(OSError, SyntaxError):
+            definition = _meaning(inspect.getsource(value), translate)
+            new = new if definition in old else new.replace(definition, "")
+    return new in (old, "")
 
 
 def _parsed(python: str) -> ast.Module:

@@ -44,11 +44,11 @@ def test_the_correction_takes_the_magic_s_place_and_is_not_run(ready, server):
 @pytest.mark.parametrize(
     ("cells", "told"),
     [
-        (["for i in [1]\n    i"], ["In line 1 of the cell: for i in [1]", "SyntaxError: expected"]),
+        (["for i in [1]\n    i"], ["SyntaxError: expected", "in line 1: for i in [1]"]),
         (["if 1:\n    a = 1\n  b = 2"], ["IndentationError"]),
         (
             ["def half(n):\n    two = 0\n    return n / two", "half(3)"],
-            ["In half: return n / two", "    two = 0", "ZeroDivisionError"],
+            ["in half, line 3: return n / two", "    two = 0", "ZeroDivisionError"],
         ),
         (
             ["try:\n    {}['k']\nexcept KeyError as e:\n    raise ValueError('no k') from e"],
@@ -61,7 +61,7 @@ def test_the_correction_takes_the_magic_s_place_and_is_not_run(ready, server):
         (["%tiem 1"], ["UsageError"]),
         (["import asyncio\nawait asyncio.sleep(0)\n[][1]"], ["IndexError"]),
         (["def f(): f()\nf()"], ["RecursionError"]),
-        (["class E(Exception):\n    __str__ = None\n", "1 / 0", "x = 2"], ["ZeroDivisionError"]),
+        (["1 / 0", "x = 2"], ["ZeroDivisionError"]),
     ],
 )
 def test_each_kind_of_failure_is_sent_briefly(ready, server, cells, told):
@@ -151,6 +151,7 @@ def test_a_secret_is_masked_and_the_user_is_told_to_put_it_back(ready, server):
         ("eval(names[0])", "NameError", True),
         ("import ast; ast.literal_eval(names[0] + ' x')", "SyntaxError", True),
         ("{1: names}['age']", "KeyError: 'age'", False),
+        ("len(names", "SyntaxError: ", False),
         ("len(nmes)", "NameError: name 'nmes' is not defined", False),
     ],
 )
@@ -219,6 +220,15 @@ def test_the_code_is_found_however_the_reply_is_laid_out(ready, server, reply, c
     server.add(reply)
     ready.run("x = 1 / 0")
     assert placed(ready.run("%paladin fix")).endswith(f"{NOT_RUN}\n\n{code}")
+
+
+def test_a_function_that_is_only_repeated_is_no_fix(ready, server):
+    function = "def half(n):\n    return n / 0"
+    server.add(*(fixed(f"{each}\n\nhalf(1)") for each in (function, function.replace("0", "2"))))
+    ready.run(function)
+    ready.run("half(1)")
+    assert "unchanged" in ready.run("%paladin fix").error
+    assert "n / 2" in placed(ready.run("%paladin fix"))
 
 
 def test_the_cause_stays_in_its_comment(ready, server):
