@@ -58,7 +58,7 @@ def test_a_table_is_read_however_it_was_saved(encoding, rows, delimiter):
         (",".join(f"c{n}" for n in range(3000)), "'c59', and 2940 more"),
         (b"\x00\x00\x01\x02" * 9, "not read, because it is damaged"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_an_odd_table_is_described_as_it_is(content, part):
     assert part in (text := told("due.csv", content))
