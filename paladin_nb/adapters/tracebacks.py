@@ -1,19 +1,25 @@
-"""A cell's traceback or output as text that is the same in every kernel and on every machine."""
+"""A traceback, or a cell's output, as text that is the same in every kernel and machine."""
 
 import inspect
+import linecache
 import os
 import re
 import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
-from paladin_nb.adapters.sources import error_facts
-from paladin_nb.adapters.variables import without_addresses
+from paladin_nb.adapters.sources import library_of
+from paladin_nb.adapters.variables import exact, without_addresses
 
 IsCell = Callable[[str], object]
 
+_MAX_CHAINED = 4
+_MAX_MESSAGE = 1000
+_MAX_FRAMES = 20
 _STANDARD_LIBRARY = str(Path(os.__file__).parent)
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
@@ -21,6 +27,48 @@ _CELL_FILE = re.compile(
     r"""(?<![^\s"'(])[^\s"'(]{0,300}?ipykernel_\d{1,12}[/\\]\d{1,12}\.py"""
     r"|<ipython-input-\d{1,9}-[0-9a-f]{1,40}>"
 )
+
+
+def error_facts(error: BaseException, *, samples: bool) -> dict[str, Any]:
+    """The "traceback" of an error, after those of its causes. A message may quote values."""
+    chain = [error]
+    while len(chain) < _MAX_CHAINED:
+        last = chain[-1]
+        cause = last.__cause__ or (None if last.__suppress_context__ else last.__context__)
+        if cause is None or cause in chain:
+            break
+        chain.append(cause)
+    parts = ["\n".join([*_frames(each), _message(each, samples)]) for each in reversed(chain)]
+    return {"traceback": parts}
+
+
+def _frames(error: BaseException) -> list[str]:
+    """The user's own lines. A library's differ by version, so a run of them is only named."""
+    places = []
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        code, module = frame.f_code, frame.f_globals.get("__name__")
+        if (library := library_of(module)) or code.co_filename.endswith((".pyx", ".pxi")):
+            places += [f"  inside {library}"] * (library not in ("", "IPython"))
+            continue
+        where = "" if module in (None, "__main__") else f" of {module}"
+        line = linecache.getline(code.co_filename, number or 0).strip()[:200]
+        places.append(f"  in {code.co_name}{where}, line {number}: {line}".removesuffix(": "))
+    lines = [line for line, _ in groupby(places)]
+    half = _MAX_FRAMES // 2
+    return lines if len(lines) <= _MAX_FRAMES else [*lines[:half], "  ...", *lines[-half:]]
+
+
+def _message(error: BaseException, samples: bool) -> str:
+    name = type(error).__name__
+    if isinstance(error, SyntaxError):  # Its text has the file's name.
+        source = f", in line {error.lineno}: {error.text.strip()}" if error.text else ""
+        text = f"{name}: {error.msg}{source}"
+    else:
+        notes = map(str, getattr(error, "__notes__", ()))
+        text = "\n".join([f"{name}: {error}".removesuffix(": "), *notes])
+    own = str(exact(without_addresses(text), _MAX_MESSAGE)) if samples else name
+    members = error.exceptions[:_MAX_CHAINED] if isinstance(error, BaseExceptionGroup) else ()
+    return "\n".join([own, *(f"  - {_message(each, samples)}" for each in members)])
 
 
 def traceback_text(error: BaseException, is_cell: IsCell, *, values: bool) -> str:
