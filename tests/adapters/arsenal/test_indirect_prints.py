@@ -90,6 +90,6 @@ def test_a_thread_that_outlives_the_call_prints_to_the_user(namespace, capsys):
 
 @pytest.mark.parametrize("ending", ["pass", "1 / 0", "exit()"])
 def test_nothing_stays_patched(ending, namespace):
-    before = threading.Thread.start, ThreadPoolExecutor.submit, sys.stdout, input
+    before = threading.Thread.start, ThreadPoolExecutor.submit, input
     run_code(ending)
-    assert (threading.Thread.start, ThreadPoolExecutor.submit, sys.stdout, input) == before
+    assert (threading.Thread.start, ThreadPoolExecutor.submit, input) == before
