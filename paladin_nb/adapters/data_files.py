@@ -146,7 +146,8 @@ def _header(cells: list[Any], samples: bool) -> dict[str, Any]:
     """A first row that looks like data is not given as part of a schema."""
     is_data = any(not isinstance(c, str) or (c.strip() and _VALUE.match(c)) for c in cells)
     names = [exact(cell, 200) for cell in cells[:MAX_COLUMNS]]
-    return {"width": len(cells)} | ({"header": names} if samples or not is_data else {})
+    facts = {"width": len(cells), "has_header": not is_data}
+    return facts | ({"header": names} if samples or not is_data else {})
 
 
 def _records(text: str) -> dict[str, Any]:

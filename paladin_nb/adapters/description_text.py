@@ -32,6 +32,32 @@ _MARGIN = 50
 
 
 def text_of(name: str, facts: Facts, budget: int) -> str:
+    """The description, and for a database or a table on disk, the call that reads it."""
+    reading = _reading(name, facts)
+    return _described(name, facts, budget - len(reading)) + reading
+
+
+def _reading(name: str, facts: Facts) -> str:
+    """Without this, a small model invents methods, or takes a header for data."""
+    if facts.get("count") and "tables" in facts:
+        is_duckdb = facts["kind"].startswith("DuckDB")
+        call = (
+            f'{name}.sql("SELECT ...").df()' if is_duckdb else f'pd.read_sql("SELECT ...", {name})'
+        )
+        return f"\nQuery it with {call}"
+    if facts.get("format") == "CSV" and facts["has_header"]:
+        given = {
+            "sep": facts["delimiter"],
+            "skiprows": facts["skipped"],
+            "encoding": facts.get("encoding"),
+        }
+        options = [f"{key}={value!r}" for key, value in given.items() if value and value != ","]
+        path = repr(name) if facts["kind"] == "file" else name
+        return f"\nLoad it with pd.read_csv({', '.join([path, *options])})"
+    return ""
+
+
+def _described(name: str, facts: Facts, budget: int) -> str:
     head = f"`{name}` is a {facts['kind']}"
     if "state" in facts:
         head += f", {_STATES[facts['state']]}"

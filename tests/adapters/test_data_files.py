@@ -42,6 +42,8 @@ def test_a_table_is_read_however_it_was_saved(encoding, rows, delimiter):
     assert f"its first row is {a!r}, {b!r}." in text
     assert f"delimiter {delimiter!r}" in text
     assert row[1] in text
+    loaded = eval(text.partition("Load it with ")[2].partition("\n")[0])
+    assert (list(loaded), loaded.iloc[0, 1]) == ([a, b], row[1])
 
 
 @pytest.mark.parametrize(
@@ -212,3 +214,7 @@ def test_a_file_that_the_task_is_to_write_is_not_read(task, is_read):
 def test_a_long_file_is_read_wherever_its_start_ends(encoding, padding):
     content = "x" * padding + "名前,金額\n" + "田中さん,東京都\n" * 20_000
     assert "田中さん,東京都" in told("due.csv", content.encode(encoding))
+
+
+def test_no_call_is_given_that_would_take_a_row_for_the_header():
+    assert "read_csv" not in told("due.csv", "Ann,40\nBo,95\n")

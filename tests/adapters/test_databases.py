@@ -23,6 +23,10 @@ def execute(connection, *statements):
         connection.execute(sa.text(each) if isinstance(connection, sa.Connection) else each)
 
 
+def listing(*arguments):
+    return text_of(*arguments).rpartition("\nQuery it")[0]
+
+
 @pytest.fixture(params=CONNECT)
 def connection(request):
     connection = CONNECT[request.param]()
@@ -57,7 +61,7 @@ def test_many_tables_fit_the_budget_and_the_rest_are_counted(connection):
 
 def test_a_wide_table_counts_the_columns_that_are_left_out(connection):
     execute(connection, f"CREATE TABLE wide ({', '.join(f'c{n} INTEGER' for n in range(100))})")
-    assert text_of(connection).endswith("c59 INTEGER, and 40 more")
+    assert listing(connection).endswith("c59 INTEGER, and 40 more")
 
 
 def test_an_empty_and_a_closed_connection_are_told_apart(connection):
@@ -70,7 +74,7 @@ def test_sqlite_keeps_its_transaction_its_cursor_and_its_factories():
     connection = sqlite3.connect(":memory:")
     connection.executescript("CREATE TABLE t (a); INSERT INTO t VALUES (1), (2), (3);")
     connection.row_factory, connection.text_factory = (lambda _, row: {"a": row[0]}), bytes
-    assert text_of(connection).endswith("- t: a")
+    assert listing(connection).endswith("- t: a")
     assert not connection.in_transaction
     connection.execute("INSERT INTO t VALUES (4)")
     rows = connection.execute("SELECT a FROM t")
@@ -83,7 +87,7 @@ def test_sqlite_keeps_its_transaction_its_cursor_and_its_factories():
 def test_a_broken_view_does_not_hide_the_tables():
     connection = sqlite3.connect(":memory:")
     connection.executescript("CREATE TABLE t (a); CREATE VIEW v AS SELECT * FROM gone")
-    assert text_of(connection).endswith("- t: a\n- v (view): its columns cannot be read")
+    assert listing(connection).endswith("- t: a\n- v (view): its columns cannot be read")
 
 
 def test_a_connection_of_another_thread_is_described_by_its_error():
@@ -96,7 +100,7 @@ def test_duckdb_shows_registered_frames_and_keeps_an_unread_result():
     connection = duckdb.connect()
     connection.execute("CREATE TABLE t (kind ENUM ('private'))")
     connection.register("pets", pd.DataFrame({"age": [1]}))
-    assert text_of(connection, "schema").endswith("- pets (view): age BIGINT\n- t: kind ENUM")
+    assert listing(connection, "schema").endswith("- pets (view): age BIGINT\n- t: kind ENUM")
     connection.execute("SELECT * FROM range(100000)").fetchone()
     assert "besides any that are temporary" in (text := text_of(connection))
     assert "- t: kind" in text
@@ -147,10 +151,16 @@ def test_a_server_s_schemas_are_described_without_its_password():
         assert "no tables" in text_of(engine)
         connection.commit()
         for each in (engine, connection):
-            assert text_of(each).endswith(":\n- one (view): n INTEGER\n- hr.staff: mood ENUM")
+            assert listing(each).endswith(":\n- one (view): n INTEGER\n- hr.staff: mood ENUM")
         assert not connection.in_transaction()
     engine.dispose()
     # The server's refusal quotes the user's name.
     refused = text_of(sa.create_engine(url.set(username="zebra", password="zebra")))
     assert "authentication failed" in refused
     assert "zebra" not in refused
+
+
+def test_the_call_that_it_is_told_of_queries_it(connection):
+    execute(connection, "CREATE TABLE t (n INTEGER)", "INSERT INTO t VALUES (7)")
+    name, call = re.fullmatch(r"(?s)`(\w+)`.*Query it with (.+)", text_of(connection)).groups()
+    assert eval(call.replace("...", "n FROM t"), {"pd": pd, name: connection}).n.tolist() == [7]

@@ -68,7 +68,8 @@ def _brief(attachment: Attachment, question: str) -> str:
     first = named or tables[:_FEW_TABLES]
     ordered = [*first, *({"name": each["name"]} for each in tables if each not in first)]
     lines = tables_text(ordered, attachment.all_facts["count"], _DATABASE_BUDGET)
-    return "\n".join([attachment.text.partition("\n")[0], lines])
+    head, *_, how_to_query = attachment.text.split("\n")
+    return "\n".join([head, lines, how_to_query])
 
 
 def _table(attachment: Attachment, question: str) -> str:

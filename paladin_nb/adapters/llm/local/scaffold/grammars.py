@@ -94,7 +94,7 @@ def answer(sentences: int) -> str:
         r"END: /\n{0,2}/",
         "SENTENCE: WORDS /[.!?]/",
         rf'LIST: WORDS ":" /(\n\n?([-*]|\d+\.) [^\n]+){{1,{_MOST_ITEMS}}}/',
-        r"WORDS: /([^\n.!?]|\.[0-9])+/",
+        r"WORDS: /([^\n.!?]|\.[0-9a-z])+/",  # As in 2.5 and due.csv.
     )
 
 

@@ -88,3 +88,13 @@ def test_a_mere_question_may_not_change_the_table(line, schema):
 )
 def test_a_question_may_add_a_column_and_change_its_own_variables(line):
     assert may_write(line, "What is the mean?")
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_allowed"), [("The sum in due.csv is 1.5.", True), ("One. Two.", False)]
+)
+def test_a_file_s_name_does_not_end_a_sentence(answer, is_allowed):
+    tokenizer = LLTokenizer("byte")
+    tokens = tokenizer.tokenize_str(answer)
+    allowed = LLMatcher(tokenizer, grammars.answer(1)).validate_tokens(tokens)
+    assert (allowed == len(tokens)) == is_allowed
