@@ -37,6 +37,10 @@ def database_facts(value: Any) -> dict[str, Any] | None:
         return {"kind": "sqlite3 connection", **_sqlite(value)}
     if is_from(value, "duckdb", "DuckDBPyConnection"):
         return {"kind": "DuckDB connection", **_duckdb(value)}
+    if is_from(value, "sqlite3", "Cursor"):
+        return {"kind": "sqlite3 cursor", "by": ".connection", **_sqlite(value.connection)}
+    if is_from(value, "sqlalchemy.orm", "Session") and (facts := database_facts(value.bind)):
+        return {**facts, "kind": f"session on a {facts['kind']}", "by": ".connection()"}
     if is_from(value, "sqlalchemy.engine", "Engine"):
         return {"kind": f"SQLAlchemy engine for {value.dialect.name}", **_engine(value)}
     if is_from(value, "sqlalchemy.engine", "Connection"):

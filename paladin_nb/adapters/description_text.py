@@ -40,6 +40,7 @@ def text_of(name: str, facts: Facts, budget: int) -> str:
 def _reading(name: str, facts: Facts) -> str:
     """Without this, a small model invents methods, or takes a header for data."""
     if facts.get("count") and "tables" in facts:
+        name += facts.get("by", "")
         is_duckdb = facts["kind"].startswith("DuckDB")
         call = (
             f'{name}.sql("SELECT ...").df()' if is_duckdb else f'pd.read_sql("SELECT ...", {name})'
@@ -298,4 +299,4 @@ def _count(number: int, noun: str) -> str:
 
 
 def _listed(values: list[Any]) -> str:
-    return ", ".join(map(repr, values)) or "no values"
+    return ", ".join(map(repr, values)) or "no values in the first rows"

@@ -1,5 +1,6 @@
-"""A value as text, with the rows, columns and items that its library would leave out."""
+"""A value as text, with the rows, columns, items and digits that its library would leave out."""
 
+import re
 import sys
 from typing import Any
 
@@ -7,6 +8,23 @@ from paladin_nb.adapters.variables import is_from
 
 # A cell takes a character, and a space to part it from the next.
 _SHORTEST_CELL = 2
+_SCIENTIFIC = re.compile(r"\d\.\d*+e[-+]?\d")
+# Further digits of a computed fraction differ between machines, and records match on the text.
+_DIGITS = 12
+
+
+def is_abridged(text: str) -> bool:
+    """Whether a library may have left something out. In a narrow column, pandas writes two dots."""
+    return ".." in text or "…" in text or is_rounded(text)
+
+
+def is_rounded(text: str) -> bool:
+    """Whether it has a number such as 4.001235e+07, which stands for several whole ones."""
+    return bool(_SCIENTIFIC.search(text))
+
+
+def with_digits(number: float) -> str:
+    return repr(float(number if number % 1 == 0 else f"{number:.{_DIGITS}g}"))
 
 
 def full_text(value: Any, limit: int, rows: int | None = None) -> str | None:
@@ -21,7 +39,8 @@ def full_text(value: Any, limit: int, rows: int | None = None) -> str | None:
         cells = cells // len(value) * rows
     if cells * _SHORTEST_CELL > limit:
         return None
-    text = _render(value, rows, limit)
+    if is_rounded(text := _render(value, rows, limit, exact=False)):
+        text = _render(value, rows, limit, exact=True)
     return text if len(text) <= limit else None
 
 
@@ -30,16 +49,25 @@ def is_table(value: Any) -> bool:
     return any(is_from(value, library, "DataFrame", "Series") for library in ("pandas", "polars"))
 
 
-def _render(value: Any, rows: int | None, limit: int) -> str:
+def _render(value: Any, rows: int | None, limit: int, *, exact: bool) -> str:
     if is_from(value, "numpy", "ndarray"):
-        return str(sys.modules["numpy"].array2string(value, threshold=sys.maxsize, separator=", "))
+        style = {"separator": ", ", "formatter": {"float_kind": with_digits} if exact else None}
+        return str(sys.modules["numpy"].array2string(value, threshold=sys.maxsize, **style))
     if is_from(value, "pandas", "DataFrame", "Series"):
         # A cell is cut at a width that makes the text too long to be used.
         options = ("display.max_colwidth", limit + 1, "display.max_seq_items", limit)
         more = {"show_dimensions": "truncate"} if value.ndim == 2 else {"name": True, "dtype": True}
         with sys.modules["pandas"].option_context(*options):
-            return str(value.to_string(max_rows=rows, **more))
-    with sys.modules["polars"].Config(
+            digits = with_digits if exact else None
+            return str(value.to_string(max_rows=rows, float_format=digits, **more))
+    polars = sys.modules["polars"]
+    if exact:
+        floats = polars.col(polars.Float64)
+        steady = polars.when(floats % 1 == 0).then(floats).otherwise(floats.round_sig_figs(_DIGITS))
+        frame = polars.DataFrame(value).with_columns(steady)
+        value = frame if len(value.shape) == 2 else frame.to_series()
+    with polars.Config(
+        fmt_float="full" if exact else "mixed",
         tbl_rows=rows or -1,
         tbl_cols=-1,
         tbl_width_chars=-1,

@@ -158,7 +158,7 @@ def as_text(value: Any) -> str:
         with pandas.option_context(*(part for pair in _PANDAS_OPTIONS.items() for part in pair)):
             return repr(value)
     if numpy and int(numpy.__version__.partition(".")[0]) >= 2:
-        with numpy.printoptions(legacy="1.25"):
+        with numpy.printoptions(legacy="1.25", formatter=numpy.get_printoptions()["formatter"]):
             return without_addresses(repr(value))
     return without_addresses(repr(value))
 
@@ -181,7 +181,7 @@ def _plain(value: Any) -> Any:
 def abridgement(value: Any, text: Any) -> tuple[str, ...]:
     """A hint if a frame or an array has been shown only in part."""
     shape = getattr(value, "shape", None)
-    if isinstance(shape, tuple) and isinstance(text, str) and ("..." in text or "…" in text):
+    if isinstance(shape, tuple) and isinstance(text, str) and (".." in text or "…" in text):
         return (prompts.ABRIDGED.format(shape=shape),)
     return ()
 

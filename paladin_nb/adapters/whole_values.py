@@ -1,21 +1,21 @@
 """A value as the text of a task: all of it, or else with words for what was left out."""
 
 import os
+import re
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from paladin_nb.adapters.full_text import full_text, is_table
+from paladin_nb.adapters.full_text import full_text, is_abridged, is_rounded, is_table, with_digits
 from paladin_nb.adapters.variables import as_text, is_frame, is_from, without_addresses
 
 MOST_CHARACTERS = 50_000
 # A cell takes a character, and a space to part it from the next.
 _MOST_CELLS = MOST_CHARACTERS // 2
 _MOST_DEPTH = 8
-# How libraries mark what they leave out.
-_MARKS = ("...", "…", "·")
+_PLACEHOLDER = re.compile(r"<[\w.<>]{1,200}+ object>|<function ")
 _CONTAINERS = (list, tuple, set, frozenset, deque)
 
 
@@ -26,18 +26,20 @@ def whole_text(value: Any) -> tuple[str, str]:
     since records match on it.
     """
     text = as_text(value)
-    is_marked = any(mark in text for mark in _MARKS)
+    is_marked = is_abridged(text) or "·" in text
     if isinstance(value, str) or not (is_marked or "<" in text):
         return text, ""
     held = [*_data_in(value, set(), _MOST_DEPTH)]
     for each in held:
         if not _can_be_whole(each) and _is_summary(repr(each)):
             return text, f"the summary that a {type(each).__name__} gives of itself"
+    if _PLACEHOLDER.search(text):
+        return text, "the name of an object, and not what it holds"
     held = [*filter(_can_be_whole, held)]
     if not (held and is_marked):
         return text, ""
     if sum(map(_cells, held)) <= _MOST_CELLS:
-        with _unabridged(value):
+        with _unabridged(value, exact=is_rounded(text)):
             whole = without_addresses(repr(value)) if is_table(value) else as_text(value)
         if whole == text:
             return text, ""
@@ -71,7 +73,7 @@ def _can_be_whole(value: Any) -> bool:
 
 
 def _is_summary(text: str) -> bool:
-    return text.startswith("<") or any(mark in text for mark in _MARKS)
+    return text.startswith("<") or any(mark in text for mark in ("...", "…", "·"))
 
 
 def _cells(value: Any) -> int:
@@ -79,20 +81,24 @@ def _cells(value: Any) -> int:
 
 
 @contextmanager
-def _unabridged(value: Any) -> Iterator[None]:
+def _unabridged(value: Any, *, exact: bool) -> Iterator[None]:
     """Lifts each library's limits, and leaves the layout that `as_text` gives this value."""
     most = MOST_CHARACTERS + 1
     with ExitStack() as stack:
         if pandas := sys.modules.get("pandas"):
             for limit in ("rows", "columns", "colwidth", "seq_items"):
                 stack.enter_context(pandas.option_context(f"display.max_{limit}", most))
+            if exact:
+                stack.enter_context(pandas.option_context("display.float_format", with_digits))
             if is_table(value):
                 stack.enter_context(pandas.option_context("display.width", 160))
         if numpy := sys.modules.get("numpy"):
-            stack.enter_context(numpy.printoptions(threshold=most))
+            digits = {"float_kind": with_digits} if exact else None
+            stack.enter_context(numpy.printoptions(threshold=most, formatter=digits))
         if polars := sys.modules.get("polars"):
             limits = {"tbl_rows": -1, "tbl_cols": -1, "fmt_table_cell_list_len": -1}
-            stack.enter_context(polars.Config(**limits, fmt_str_lengths=most))
+            floats = "full" if exact else "mixed"
+            stack.enter_context(polars.Config(**limits, fmt_str_lengths=most, fmt_float=floats))
         yield
 
 

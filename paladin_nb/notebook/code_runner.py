@@ -17,10 +17,13 @@ from paladin_nb.adapters.arsenal.capture import Capture, current_capture, descri
 from paladin_nb.adapters.arsenal.patches import wrapping
 from paladin_nb.adapters.arsenal.python_tool import CodeRunner
 from paladin_nb.adapters.full_text import is_table
+from paladin_nb.core import prompts
 from paladin_nb.core.messages import Image
 from paladin_nb.notebook.displays import display_of
 from paladin_nb.notebook.view.html import readable
 
+# Where IPython leaves that of the last `!command`, and says nothing.
+_STATUS = "_exit_code"
 _IMAGES = ("image/png", "image/jpeg")
 # What the model is told of the last value, while that is being displayed.
 _returned: ContextVar[str | None] = ContextVar("paladin_returned", default=None)
@@ -43,7 +46,10 @@ class ShellRunner(CodeRunner):
             wrapping(self._shell, "enable_matplotlib", partial(_for_code, _same_backend)),
             wrapping(page, "page", partial(_for_code, _print_page)),
         ):
+            self._shell.user_ns.pop(_STATUS, None)
             yield
+            if (status := self._shell.user_ns.get(_STATUS)) and (capture := current_capture()):
+                capture.hints.append(prompts.EXIT_STATUS.format(status=status))
 
     def display(self, value: Any, text: str) -> None:
         """A frame's text is shown already, and says all that its HTML would."""

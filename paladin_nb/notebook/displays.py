@@ -40,8 +40,10 @@ def _text_form(data: dict[str, Any]) -> str:
     plain = str(data.get("text/plain", ""))
     if source := data.get("text/markdown"):
         return str(source)
+    if _WIDGET in data:  # Its text is of the moment when it was shown, such as a bar at 0%.
+        return "An interactive widget."
     for kind, value in data.items():
-        if kind.endswith("json") and kind != _WIDGET and isinstance(value, dict | list):
+        if kind.endswith("json") and isinstance(value, dict | list):
             return _as_json(value)
     only_names_it = "\n" not in plain.strip() and (plain[:1] in "<" or plain.endswith("(...)"))
     if not only_names_it:

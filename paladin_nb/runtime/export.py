@@ -1,7 +1,9 @@
 """A run as plain Python, with no dependency on this package."""
 
+import ast
 import os
 import textwrap
+import warnings
 from pathlib import Path
 
 from paladin_nb.adapters.secrets import mask, mask_known
@@ -38,7 +40,12 @@ def _block(ended: CallTrace) -> str:
     if call.name != PYTHON_TOOL:
         told = f"The tool {call.name} was called with {call.arguments} and gave: {ended.sent}"
         return comment(shorten(told, 500)) if result.success else ""
-    code = mask_known(result.completed_code).strip("\n")
+    code = result.completed_code
+    if result.success and result.displays and result.output == result.displays[-1].stand_in:
+        code = _displaying(code)
+    code = mask_known(code).strip("\n")
+    if _needs_ipython(code):
+        code = f"# This step runs only in a notebook or IPython.\n{code}"
     if code and not result.success:
         ending = "was stopped" if result.fault == STOPPED else "failed"
         code = f"# The part of an attempt that ran before it {ending}:\n{code}"
@@ -50,6 +57,22 @@ def _block(ended: CallTrace) -> str:
             else "\nplt.show()"
         )
     return code
+
+
+def _displaying(code: str) -> str:
+    """The code with its last value displayed, though other code follows it in the cell."""
+    value = ast.get_source_segment(code, ast.parse(code).body[-1]) or ""
+    before, _, after = code.rpartition(value)
+    return f"from IPython.display import display\n{before}display({value}){after}"
+
+
+def _needs_ipython(code: str) -> bool:
+    """A magic has become a call of `get_ipython()`. A top-level `await` stays as it is."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return "get_ipython" in compile(code, "<export>", "exec").co_names
+    except SyntaxError:
+        return True
 
 
 def comment(text: str) -> str:

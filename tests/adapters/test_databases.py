@@ -7,6 +7,7 @@ import duckdb
 import pandas as pd
 import pytest
 import sqlalchemy as sa
+from sqlalchemy.orm import Session
 
 from tests.support import stores
 from tests.support.descriptions import text_of
@@ -158,6 +159,17 @@ def test_a_server_s_schemas_are_described_without_its_password():
     refused = text_of(sa.create_engine(url.set(username="zebra", password="zebra")))
     assert "authentication failed" in refused
     assert "zebra" not in refused
+
+
+@pytest.mark.parametrize("kind", ["cursor", "session"])
+def test_a_cursor_or_a_session_is_described_by_its_database(kind):
+    value = sqlite3.connect(":memory:").cursor()
+    if kind == "session":
+        value = Session(sa.create_engine("sqlite:///shop.db"))
+    value.execute((str if kind == "cursor" else sa.text)("CREATE TABLE t AS SELECT 7 AS n"))
+    told, call = text_of(value).split("\nQuery it with ")
+    assert "- t: n" in told
+    assert eval(call.replace("...", "n FROM t"), {"pd": pd, "v": value}).n.tolist() == [7]
 
 
 def test_the_call_that_it_is_told_of_queries_it(connection):

@@ -75,6 +75,22 @@ def test_an_error_in_a_magic_is_an_error_for_the_model(run, code):
     assert "✗ failed" in cell.text
 
 
+def test_the_model_is_told_of_a_command_that_failed_silently(run):
+    assert "exit status 3" in run("!exit 3")[1]
+    assert "exit status" not in run("1")[1] + run("!true")[1]
+
+
+def test_an_export_of_magics_and_charts_runs_and_shows_the_same(ready, server, run):
+    codes = ["%%time\nn = 6", "%%bash\necho hi", f"{BAR}  # Last.", "m = n * 7"]
+    server.add(*(coding(code)[0] for code in codes), "Done.")
+    ready.run(ASK)
+    [replacement] = ready.run("%paladin export").reply["payload"]
+    ready.run("del n, m")
+    cell = ready.run(replacement["text"])
+    assert (cell.error, len(cell.data(PLOTLY)), ready.value("m")) == (None, 1, 42)
+    assert replacement["text"].count("only in a notebook") == 2
+
+
 def test_it_is_no_cell_of_the_user_s(run, ready):
     before = ready.value("len(In)")
     run("6 * 7")
@@ -119,7 +135,7 @@ def test_a_rich_display_follows_the_card_and_the_model_gets_text(run, code, kind
     ("code", "text"),
     [
         ("from sklearn.linear_model import Ridge\nRidge(alpha=2)", "Ridge(alpha=2)"),
-        ("import ipywidgets\nipywidgets.IntSlider(3)", "IntSlider(value=3)"),
+        ("import ipywidgets\nipywidgets.IntSlider(3)", "An interactive widget."),
         ("from IPython.display import Math\nMath('x^2')", "$\\displaystyle x^2$"),
     ],
 )

@@ -101,6 +101,13 @@ def _differences(before: _Look, after: _Look) -> Iterator[str]:
         yield f"it had {before.shape[0]:,} rows and now has {after.shape[0]:,}"
     elif not old.equals(new):
         yield from _table_differences(before, after)
+    elif _names(old) != _names(new):
+        yield "it, or its index, has another name"
+
+
+def _names(table: Any) -> list[Any]:
+    index = getattr(table, "index", None)
+    return [table.name if len(table.shape) == 1 else None, *getattr(index, "names", ())]
 
 
 def _table_differences(before: _Look, after: _Look) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from paladin_nb.adapters.arsenal.capture import Capture, current_capture, working_for
 from paladin_nb.adapters.arsenal.patches import wrapping
-from paladin_nb.adapters.full_text import full_text
+from paladin_nb.adapters.full_text import full_text, is_abridged
 from paladin_nb.core.tools import MAX_RESULT_CHARACTERS
 
 # The method of a frame or a series through which all of its text forms go.
@@ -32,7 +32,7 @@ def noting_elisions() -> Iterator[None]:
 
 def note_elision(capture: Capture, value: Any, text: str) -> bool:
     """Keeps more of `value` than `text` has, if that fits. True if it is then known in full."""
-    if not ("..." in text or "…" in text) or len(capture.unabridged) >= _MOST_TABLES:
+    if not is_abridged(text) or len(capture.unabridged) >= _MOST_TABLES:
         return False
     with working_for(None), suppress(Exception):  # What a cell can show must not fail here.
         if whole := full_text(value, MAX_RESULT_CHARACTERS):

@@ -16,11 +16,13 @@ from paladin_nb.adapters.arsenal.capture import (
     Capture,
     Stream,
     current_capture,
+    describe_error,
     real_stream,
     working_for,
 )
 from paladin_nb.adapters.arsenal.patches import wrapping
 from paladin_nb.adapters.secrets import mask_known
+from paladin_nb.core import prompts
 
 _DESCRIPTORS = dict(zip(STREAMS, (1, 2), strict=True))
 _MOST_BYTES_ON_DISK = 2**26
@@ -67,10 +69,19 @@ def _for(capture: Capture, work: Callable[..., Any], /, *args: Any, **kwargs: An
         return work(*args, **kwargs)
 
 
+def _run_thread(capture: Capture, run: Callable[[], None]) -> None:
+    try:
+        _for(capture, run)
+    except Exception as error:
+        if not capture.is_running:
+            raise
+        capture.hints.append(prompts.THREAD_FAILED.format(error=describe_error(error)))
+
+
 def _starting(start: Callable[[threading.Thread], None]) -> Callable[..., None]:
     def started(thread: threading.Thread) -> None:
         if capture := _code_capture():
-            vars(thread)["run"] = partial(_for, capture, thread.run)
+            vars(thread)["run"] = partial(_run_thread, capture, thread.run)
         start(thread)
 
     return started

@@ -34,6 +34,7 @@ from paladin_nb.adapters.arsenal.figures import (
 from paladin_nb.adapters.arsenal.indirect_prints import capturing_descriptors, capturing_threads
 from paladin_nb.adapters.arsenal.patches import shared, wrapping
 from paladin_nb.adapters.arsenal.toolbox import Tool
+from paladin_nb.adapters.full_text import is_table
 from paladin_nb.adapters.variables import abridgement, as_text, is_drawing, is_from
 from paladin_nb.core import prompts
 from paladin_nb.core.context import current
@@ -145,6 +146,7 @@ class _Code:
         return self._result()
 
     def _parse(self) -> ast.Module:
+        self._python = self.text
         try:
             return ast.parse(self.text, CODE_FILE)
         except SyntaxError:
@@ -153,7 +155,8 @@ class _Code:
                 raise
         # IPython drops the blank lines at the top, and the hints count on them.
         blank = self.text.count("\n", 0, len(self.text) - len(self.text.lstrip()))
-        return ast.parse("\n" * blank + translated.lstrip("\n"), CODE_FILE)
+        self._python = "\n" * blank + translated.lstrip("\n")
+        return ast.parse(self._python, CODE_FILE)
 
     @contextmanager
     def _as_a_cell(self) -> Iterator[None]:
@@ -198,7 +201,9 @@ class _Code:
     def _tell(self, value: Any, *, is_shown: bool) -> None:
         if value is None:
             return
-        text = "" if is_drawing(value) else as_text(value)
+        # For the frames inside it, such as those of a dict.
+        with noting_elisions() if is_shown and not is_table(value) else nullcontext():
+            text = "" if is_drawing(value) else as_text(value)
         if not (is_shown and note_elision(self.capture, value, text)):
             self.capture.hints += abridgement(value, text)
         self.output = None if is_drawing(value) else text
@@ -219,7 +224,7 @@ class _Code:
 
     def _result(self) -> ArmamentResult:
         result = self.capture.finish(self.output, self.error)
-        return result if self.error else result.model_copy(update={"completed_code": self.text})
+        return result if self.error else result.model_copy(update={"completed_code": self._python})
 
     def _note_rebinding(self, before: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
         after = self.namespace.copy()
@@ -227,8 +232,11 @@ class _Code:
             n for n in {**before, **after} if before.get(n, _ABSENT) is not after.get(n, _ABSENT)
         ]
         self.own.update((name, id(after.get(name))) for name in changed)
-        names = [f"`{name}`" for name in changed if name in theirs]
-        return [prompts.REBOUND.format(names=", ".join(names))] if names else []
+        notes = []
+        for note, is_left in [(prompts.REBOUND, True), (prompts.DELETED, False)]:
+            if names := [f"`{n}`" for n in changed if n in theirs and (n in after) == is_left]:
+                notes.append(note.format(names=", ".join(names)))
+        return notes
 
 
 def _unfenced(code: str) -> str:

@@ -25,6 +25,7 @@ _MOST_FORMULA_LINES = 100
 _dollar_block = math_block_dollar(allow_labels=False, allow_blank_lines=False)
 
 _PRODUCT = re.compile(r"(?<=[A-Za-z\d)])(?:\*(?=[A-Za-z\d(])|\*\*(?=\d))")
+_PATH = re.compile(r"(?=[^\s`]{0,200}?\\[^\W_])(?:\\[^\s`]|[^\s\\`*\]]){1,300}+")
 # "42." alone is an answer, "2019. It…" a year, and ">5" a comparison.
 _NUMBER = re.compile(r"\d++[.)]\s*+$|\d{4}")
 _COMPARISON = re.compile(r">[\d=$]")
@@ -49,6 +50,7 @@ def use_rules(parser: MarkdownIt) -> None:
     block.before("fence", "math_block", _maths_block)
     inline.before("escape", "bracketed_maths", _bracketed_maths)
     inline.before("escape", "dollar_maths", _dollar_maths)
+    inline.before("escape", "path", _path)
     inline.before("emphasis", "product", _product)
 
 
@@ -109,6 +111,17 @@ def _is_formula(text: str) -> bool:
 def _product(state: StateInline, silent: bool) -> bool:
     """As emphasis, 2*3*4 would read 234."""
     if not (found := _PRODUCT.match(state.src, state.pos, state.posMax)):
+        return False
+    state.pending += "" if silent else found[0]
+    state.pos = found.end()
+    return True
+
+
+def _path(state: StateInline, silent: bool) -> bool:
+    """Where a backslash stands before a letter, as in a path or a pattern, none is an escape."""
+    if state.src[state.pos] != "\\" or not (
+        found := _PATH.match(state.src, state.pos, state.posMax)
+    ):
         return False
     state.pending += "" if silent else found[0]
     state.pos = found.end()

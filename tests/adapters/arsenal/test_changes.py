@@ -47,6 +47,8 @@ def data(namespace):
         ("fast.drop_in_place('x')", "fast", "it lost the column 'x'"),
         ("fast[0, 'x'] = 9.0", "fast", "the values or type of the column 'x' differ"),
         ("series.fillna(0, inplace=True)", "series", "its values differ"),
+        ("series.name = 'q'", "series", "it, or its index, has another name"),
+        ("df.index.name = 'k'", "df", "it, or its index, has another name"),
         ("array.sort()", "array", "its values differ"),
         ("names.append('c')", "names", "its size went from 2 to 3"),
         ("prices['tea'] = 3", "prices", "its values differ"),

@@ -60,6 +60,11 @@ def test_a_child_s_error_output_reaches_the_model(namespace):
     assert run_code("import os\nos.system('echo no such table >&2');").endswith("no such table")
 
 
+def test_a_thread_s_error_reaches_the_model(namespace):
+    code = "from threading import *\nt = Thread(None, lambda: 1 / 0)\nt.start(); t.join()"
+    assert "a thread failed with ZeroDivisionError" in run_code(code)
+
+
 def test_the_user_s_pool_prints_for_the_code_only_while_it_works_for_it(namespace, capsys):
     with ThreadPoolExecutor(1) as pool:
         pool.submit(int).result()

@@ -35,6 +35,8 @@ def test_it_binds_in_the_namespace_and_says_when_it_replaces_the_user_s_variable
     assert "replaced" not in run_code("total = 1") + run_code("total = 2")
     assert namespace["total"] == 2
     assert "replaced the user's variable `birds`" in run_code("birds = birds.head(1)")
+    namespace["theirs"] = 1
+    assert "deleted the user's variable `theirs`" in run_code("del theirs")
 
 
 def test_a_syntax_error_anywhere_runs_nothing(namespace):
@@ -149,7 +151,7 @@ def test_each_figure_that_is_shown_and_closed_appears(show):
 
 
 @pytest.mark.parametrize("library", [pd, pl])
-@pytest.mark.parametrize("code", ["print(wide)", "wide", "print(f'all: {wide}')", "wide.head(3)"])
+@pytest.mark.parametrize("code", ["print(wide)", "wide", "print(f'all: {wide}')", "{1: wide}"])
 def test_the_model_sees_the_columns_that_a_library_elides(library, code, namespace):
     namespace["wide"] = library.DataFrame({f"c{n}": [1000 + n] * 3 for n in range(30)})
     told = run_code(code)
@@ -162,6 +164,19 @@ def test_it_sees_elided_rows_and_long_texts_while_they_fit(library, namespace):
     texts = [f"{'word ' * 20}end{n}" for n in range(100)]
     namespace["notes"] = library.DataFrame({"text": texts})
     assert all(text in run_code("print(notes)") for text in texts[::25])
+
+
+@pytest.mark.parametrize("code", ["print(t)", "t", "t['a']"])
+def test_it_sees_the_rows_of_a_narrow_table(code, namespace):
+    namespace["t"] = pd.DataFrame({"a": range(100)})
+    assert run_code(code).split().count("50") == 2
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("code", ["print(t)", "t['id']"])
+def test_it_sees_the_digits_that_scientific_notation_drops(library, code, namespace):
+    namespace["t"] = library.DataFrame({"id": [40012345678901.0, 1234567.89, None]})
+    assert all(number in run_code(code) for number in ("40012345678901", "1234567.89"))
 
 
 def test_of_a_frame_too_large_to_send_it_sees_every_column_and_the_true_shape(namespace):

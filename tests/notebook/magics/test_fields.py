@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,12 +75,21 @@ def test_a_value_that_was_never_cut_is_sent_as_older_records_have_it(shell, valu
         (np.zeros((1000, 1000)), "the first and the last few of its 1,000,000 values."),
         ([np.zeros(10**6)], "the start and the end of the frames and arrays in it."),
         (pl.LazyFrame({"n": [1]}), "the summary that a LazyFrame gives of itself."),
+        (pd.DataFrame({"n": [1]}).style, "the name of an object, and not what it holds."),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_value_that_cannot_be_sent_whole_is_a_doubt_that_says_what_was(shell, value, part):
     doubt = f"{{t}} could not be sent whole, so the model saw only {part}"
     assert told(shell, value) == (as_text(value), [doubt])
+
+
+@pytest.mark.parametrize("kind", [pd.Series, pl.Series, np.array, lambda v: {"k": pd.Series(v)}])
+@pytest.mark.parametrize("values", [[*range(100)], [4001234567.0, 4001234568.0, 0.125]])
+def test_short_numbers_and_long_ones_all_go_in_with_their_digits(shell, kind, values):
+    text, doubts = told(shell, kind(values))
+    assert {*map(float, re.findall(r"\d+\.?\d*", text))} >= {*values}
+    assert doubts == []
 
 
 def test_a_system_prompt_with_a_cut_value_says_so(shell, capsys):

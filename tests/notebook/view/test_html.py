@@ -110,6 +110,7 @@ def test_a_row_keeps_all_its_cells_and_a_cell_its_pipes(row, cells):
         'See [it][a].\n\n[a]: https://example.org/a "Its title"',
         "So[^1].\n\n[^1]: https://example.org/a",
         "2*3*4 and x**2 + y**2",
+        r"Saved in C:\data\_new\out.csv and \\host\.share, by \d+\.csv",
         "42.",
         "2019. Good\n2021. Bad",
         ">5 mg",
