@@ -13,7 +13,14 @@ from paladin_nb.adapters.labels import label_facts
 from paladin_nb.adapters.secrets import MASK, masked
 from paladin_nb.adapters.sources import code_facts, is_code
 from paladin_nb.adapters.tracebacks import error_facts
-from paladin_nb.adapters.variables import exact, facts_about, is_from, without_addresses
+from paladin_nb.adapters.variables import (
+    exact,
+    facts_about,
+    is_frame,
+    is_from,
+    is_table,
+    without_addresses,
+)
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import MORE, Attachment
 
@@ -117,7 +124,7 @@ def _particulars(value: Any, samples: bool, reads_files: bool) -> dict[str, Any]
         return error_facts(value, samples=samples)
     if isinstance(value, Path):
         return _path_facts(value, samples, reads_files)
-    if any(is_from(value, of, "DataFrame", "LazyFrame", "Series") for of in ("pandas", "polars")):
+    if is_frame(value) or is_table(value):
         return label_facts(value, samples=samples)
     return database_facts(value) or model_facts(value, samples=samples) or {}
 

@@ -4,10 +4,10 @@ import re
 import sys
 from typing import Any
 
-from paladin_nb.adapters.variables import is_from
+from paladin_nb.adapters.variables import is_from, is_table
 
 # A cell takes a character, and a space to part it from the next.
-_SHORTEST_CELL = 2
+SHORTEST_CELL = 2
 _SCIENTIFIC = re.compile(r"\d\.\d*+e[-+]?\d")
 # Further digits of a computed fraction differ between machines, and records match on the text.
 _DIGITS = 12
@@ -34,19 +34,18 @@ def full_text(value: Any, limit: int, rows: int | None = None) -> str | None:
     """
     if not (is_table(value) or is_from(value, "numpy", "ndarray")):
         return None
-    cells = value.size if hasattr(value, "size") else len(value) * (*value.shape, 1)[1]
+    cells = cell_count(value)
     if rows is not None and is_table(value) and len(value) > rows:
         cells = cells // len(value) * rows
-    if cells * _SHORTEST_CELL > limit:
+    if cells * SHORTEST_CELL > limit:
         return None
     if is_rounded(text := _render(value, rows, limit, exact=False)):
         text = _render(value, rows, limit, exact=True)
     return text if len(text) <= limit else None
 
 
-def is_table(value: Any) -> bool:
-    """Whether it is a frame or a series that holds its values, which a lazy frame does not."""
-    return any(is_from(value, library, "DataFrame", "Series") for library in ("pandas", "polars"))
+def cell_count(value: Any) -> int:
+    return int(value.size if hasattr(value, "size") else len(value) * (*value.shape, 1)[1])
 
 
 def _render(value: Any, rows: int | None, limit: int, *, exact: bool) -> str:

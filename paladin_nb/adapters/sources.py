@@ -15,7 +15,7 @@ from typing import Any
 
 from paladin_nb.adapters.variables import exact, without_addresses
 
-_INSTALLED = {"site-packages", "dist-packages"}
+PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 def is_code(value: Any) -> bool:
@@ -40,7 +40,7 @@ def library_of(module: str | None) -> str:
     """The installed package that has this module, or nothing if the module is the user's."""
     package = (module or "").partition(".")[0]
     parts = Path(getattr(sys.modules.get(package), "__file__", None) or "").parts
-    is_installed = package in sys.stdlib_module_names or not _INSTALLED.isdisjoint(parts)
+    is_installed = package in sys.stdlib_module_names or any(f in parts for f in PACKAGE_FOLDERS)
     return package if is_installed and package != "__main__" else ""
 
 

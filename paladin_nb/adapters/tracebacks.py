@@ -12,8 +12,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from paladin_nb.adapters.sources import library_of
-from paladin_nb.adapters.variables import exact, without_addresses
+from paladin_nb.adapters.sources import PACKAGE_FOLDERS, library_of
+from paladin_nb.adapters.variables import exact, replace_folder, without_addresses
 
 IsCell = Callable[[str], object]
 
@@ -21,7 +21,6 @@ _MAX_CHAINED = 4
 _MAX_MESSAGE = 1000
 _MAX_FRAMES = 20
 _STANDARD_LIBRARY = str(Path(os.__file__).parent)
-_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _CELL_FILE = re.compile(
     r"""(?<![^\s"'(])[^\s"'(]{0,300}?ipykernel_\d{1,12}[/\\]\d{1,12}\.py"""
@@ -96,13 +95,13 @@ def portable(text: str) -> str:
     text = without_addresses(_COLOUR.sub("", text))
     if "ipykernel_" in text or "<ipython-input-" in text:
         text = _CELL_FILE.sub("<cell>", text)
-    libraries = [*(path for path in sys.path if path.endswith(_PACKAGE_FOLDERS)), _STANDARD_LIBRARY]
+    libraries = [*(path for path in sys.path if path.endswith(PACKAGE_FOLDERS)), _STANDARD_LIBRARY]
     folders = dict.fromkeys(libraries, "<library>")
     with suppress(OSError, RuntimeError):  # There may be no home, or the folder may be deleted.
         folders |= {str(Path.home()): "~", str(Path.cwd()): "<folder>"}
     # A root such as "/" would match far more than itself.
     for folder in sorted((f for f in folders if len(f) > 3 and f in text), key=len, reverse=True):
-        text = re.sub(rf"(?<![\w.-]){re.escape(folder)}(?![\w-])", folders[folder], text)
+        text = replace_folder(text, folder, folders[folder])
     return text
 
 

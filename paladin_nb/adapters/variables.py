@@ -56,7 +56,7 @@ def facts_about(value: Any, *, samples: bool, is_exact: bool) -> tuple[Facts, bo
         first = [*schema.items()][:MAX_COLUMNS]
         typed: list[JsonValue] = [[mask(name), _type_name(kind, samples)] for name, kind in first]
         return {"kind": "polars LazyFrame", "shape": [None, len(schema)], "columns": typed}, False
-    if is_frame(value) or is_from(value, "pandas", "Series") or is_from(value, "polars", "Series"):
+    if is_table(value):
         return _table_facts(value, samples, plain), False
     if is_from(value, "numpy", "ndarray"):
         head = [plain(item) for item in value.flat[: 2 * _SAMPLE_SIZE]]
@@ -201,6 +201,11 @@ def is_frame(value: Any) -> bool:
     )
 
 
+def is_table(value: Any) -> bool:
+    """Whether it is a frame or a series that holds its values, which a lazy frame does not."""
+    return any(is_from(value, library, "DataFrame", "Series") for library in ("pandas", "polars"))
+
+
 def column_names(frame: Any) -> list[Any]:
     return list(frame.collect_schema() if is_from(frame, "polars", "LazyFrame") else frame.columns)
 
@@ -208,6 +213,11 @@ def column_names(frame: Any) -> list[Any]:
 def without_addresses(text: str) -> str:
     """Memory addresses tell a model nothing, and would make equal runs look different."""
     return _ADDRESS.sub("", text)
+
+
+def replace_folder(text: str, folder: str, name: str) -> str:
+    """Puts `name` for a folder's path, except where that is a part of another name."""
+    return re.sub(rf"(?<![\w.-]){re.escape(folder)}(?![\w-])", name, text)
 
 
 def is_from(value: Any, library: str, *classes: str) -> bool:

@@ -8,12 +8,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from paladin_nb.adapters.full_text import full_text, is_abridged, is_rounded, is_table, with_digits
-from paladin_nb.adapters.variables import as_text, is_frame, is_from, without_addresses
+from paladin_nb.adapters.full_text import (
+    SHORTEST_CELL,
+    cell_count,
+    full_text,
+    is_abridged,
+    is_rounded,
+    with_digits,
+)
+from paladin_nb.adapters.variables import as_text, is_frame, is_from, is_table, without_addresses
 
 MOST_CHARACTERS = 50_000
-# A cell takes a character, and a space to part it from the next.
-_MOST_CELLS = MOST_CHARACTERS // 2
+_MOST_CELLS = MOST_CHARACTERS // SHORTEST_CELL
 _MOST_DEPTH = 8
 _PLACEHOLDER = re.compile(r"<[\w.<>]{1,200}+ object>|<function ")
 _CONTAINERS = (list, tuple, set, frozenset, deque)
@@ -38,7 +44,7 @@ def whole_text(value: Any) -> tuple[str, str]:
     held = [*filter(_can_be_whole, held)]
     if not (held and is_marked):
         return text, ""
-    if sum(map(_cells, held)) <= _MOST_CELLS:
+    if sum(map(cell_count, held)) <= _MOST_CELLS:
         with _unabridged(value, exact=is_rounded(text)):
             whole = without_addresses(repr(value)) if is_table(value) else as_text(value)
         if whole == text:
@@ -76,10 +82,6 @@ def _is_summary(text: str) -> bool:
     return text.startswith("<") or any(mark in text for mark in ("...", "…", "·"))
 
 
-def _cells(value: Any) -> int:
-    return int(value.size if hasattr(value, "size") else len(value) * (*value.shape, 1)[1])
-
-
 @contextmanager
 def _unabridged(value: Any, *, exact: bool) -> Iterator[None]:
     """Lifts each library's limits, and leaves the layout that `as_text` gives this value."""
@@ -106,7 +108,7 @@ def _part_shown(value: Any) -> str:
     if not _can_be_whole(value):
         return "the start and the end of the frames and arrays in it"
     if not is_table(value):
-        return f"the first and the last few of its {_cells(value):,} values"
+        return f"the first and the last few of its {cell_count(value):,} values"
     rows, columns = (*value.shape, 1)[:2]
     if is_from(value, "pandas", "DataFrame", "Series"):
         most_rows, most_columns = 20 if rows > 60 else rows, 30

@@ -16,6 +16,15 @@ MORE = "more"
 ON_DISK = "on_disk"
 
 
+def has_more(facts: Any) -> bool:
+    return isinstance(facts, dict) and MORE in facts
+
+
+def first_facts(facts: Any) -> Any:
+    """The facts without those under `MORE`."""
+    return {key: fact for key, fact in facts.items() if key != MORE} if has_more(facts) else facts
+
+
 class Frozen(BaseModel):
     """An immutable value. Its validator is built on first use, which keeps imports fast."""
 
@@ -59,8 +68,7 @@ class Attachment(Frozen):
         return {**facts, **more}
 
     def without_more(self) -> "Attachment":
-        first = {name: fact for name, fact in self.facts.items() if name != MORE}
-        return self.model_copy(update={"facts": first})
+        return self.model_copy(update={"facts": first_facts(self.facts)})
 
 
 class ToolCall(Frozen):

@@ -13,10 +13,15 @@ from typing import Any
 
 from IPython.core import page
 
-from paladin_nb.adapters.arsenal.capture import Capture, current_capture, describe_error
+from paladin_nb.adapters.arsenal.capture import (
+    Capture,
+    code_capture,
+    current_capture,
+    describe_error,
+)
 from paladin_nb.adapters.arsenal.patches import wrapping
 from paladin_nb.adapters.arsenal.python_tool import CodeRunner
-from paladin_nb.adapters.full_text import is_table
+from paladin_nb.adapters.variables import is_table
 from paladin_nb.core import prompts
 from paladin_nb.core.messages import Image
 from paladin_nb.notebook.displays import display_of
@@ -112,8 +117,7 @@ def _clearing(clear: Callable[..., None]) -> Callable[..., None]:
 
 def _for_code(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
     def chosen(*args: Any, **kwargs: Any) -> Any:
-        capture = current_capture()
-        return (ours if capture and capture.is_code else theirs)(*args, **kwargs)
+        return (ours if code_capture() else theirs)(*args, **kwargs)
 
     return chosen
 
@@ -132,8 +136,7 @@ def _raising(show: Callable[..., None]) -> Callable[..., None]:
     """Some magics show an error and go on, which the model would take for success."""
 
     def shown(*args: Any, **kwargs: Any) -> None:
-        capture, error = current_capture(), sys.exception()
-        if capture and capture.is_code and error:
+        if code_capture() and (error := sys.exception()):
             raise error
         show(*args, **kwargs)
 

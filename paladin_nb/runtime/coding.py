@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paladin_nb.adapters.secrets import MASK, mask, mask_known
+from paladin_nb.adapters.sources import is_code
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
@@ -95,8 +96,7 @@ def fix_task(cell: RanCell, variables: Mapping[str, Any], *, values: bool) -> tu
 
 def _is_own(value: Any) -> bool:
     """What a library defines is known to the model, and differs between the library's versions."""
-    is_code = inspect.isroutine(value) or inspect.isclass(value)
-    return value.__module__ == "__main__" if is_code else not inspect.ismodule(value)
+    return value.__module__ == "__main__" if is_code(value) else not inspect.ismodule(value)
 
 
 def proposal(

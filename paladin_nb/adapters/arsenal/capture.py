@@ -130,6 +130,12 @@ def current_capture() -> Capture | None:
     return capture if capture and capture.is_running else None
 
 
+def code_capture() -> Capture | None:
+    """The current capture, if it is that of a model's code."""
+    capture = current_capture()
+    return capture if capture and capture.is_code else None
+
+
 @contextmanager
 def working_for(capture: Capture | None) -> Iterator[None]:
     """With None, lets a view draw, and ask, from inside a tool that started a run."""
@@ -180,6 +186,17 @@ def capturing_prints(capture: Capture) -> Iterator[None]:
             yield
         finally:
             capture.is_running = False
+
+
+@contextmanager
+def keeping_error(keep: Callable[[BaseException], None]) -> Iterator[None]:
+    """What a tool raises is its result, unless it halts the run."""
+    try:
+        yield
+    except RunHalted:
+        raise
+    except (Exception, SystemExit) as raised:
+        keep(raised)
 
 
 def describe_error(error: BaseException) -> str:

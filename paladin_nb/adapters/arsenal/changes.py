@@ -11,8 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from paladin_nb.adapters.full_text import is_table
-from paladin_nb.adapters.variables import is_from
+from paladin_nb.adapters.variables import is_from, is_table
 
 # The most cells that are copied of a value that the code names, and of any other table.
 _NAMED_CELLS, _OTHER_CELLS = 1_000_000, 10_000

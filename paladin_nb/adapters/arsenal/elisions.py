@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from paladin_nb.adapters.arsenal.capture import Capture, current_capture, working_for
+from paladin_nb.adapters.arsenal.capture import Capture, code_capture, working_for
 from paladin_nb.adapters.arsenal.patches import wrapping
 from paladin_nb.adapters.full_text import full_text, is_abridged
 from paladin_nb.core.tools import MAX_RESULT_CHARACTERS
@@ -47,8 +47,8 @@ def note_elision(capture: Capture, value: Any, text: str) -> bool:
 
 def _noting(as_text: Callable[[Any], str]) -> Callable[[Any], str]:
     def noted(value: Any) -> str:
-        text, capture = as_text(value), current_capture()
-        if capture and capture.is_code and text not in capture.unabridged:
+        text, capture = as_text(value), code_capture()
+        if capture and text not in capture.unabridged:
             note_elision(capture, value, text)
         return text
 

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import json
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Annotated, Any, cast
@@ -18,6 +18,7 @@ from paladin_nb.adapters.arsenal.capture import (
     Capture,
     capturing_prints,
     describe_error,
+    keeping_error,
     open_capture,
 )
 from paladin_nb.adapters.arsenal.figures import capturing_all
@@ -25,7 +26,7 @@ from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, Replay, To
 from paladin_nb.adapters.secrets import MASK, guard_variables, mask, secrets_of
 from paladin_nb.adapters.variables import abridgement, as_json, is_drawing
 from paladin_nb.core.agent import unbound
-from paladin_nb.core.errors import ConfigurationError, InvalidArguments, RunHalted
+from paladin_nb.core.errors import ConfigurationError, InvalidArguments
 from paladin_nb.core.output_types import PlainSchema, explain
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult, ToolRunner
 
@@ -95,7 +96,7 @@ class _Call:
     ) -> ArmamentResult | None:
         """None if the function returned something that is still to be `awaited`."""
         positional, named = self.signature.convert(self.arguments)
-        with capturing(self.capture), self._keeping_error():
+        with capturing(self.capture), keeping_error(self._keep_error):
             if inspect.isawaitable(value := self.function(*positional, **named)):
                 self.pending = value
                 return None
@@ -106,7 +107,7 @@ class _Call:
         if self.pending is None and (result := self.called(capturing_prints)):
             return result
         value = self.pending
-        with capturing_prints(self.capture), self._keeping_error():
+        with capturing_prints(self.capture), keeping_error(self._keep_error):
             try:
                 while inspect.isawaitable(value):
                     value = await value
@@ -115,7 +116,7 @@ class _Call:
                 # What the function waits for may be cancelled while the call itself is not.
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise
-                self.error = describe_error(raised)
+                self._keep_error(raised)
         return self.capture.finish(self.output, self.error)
 
     def _keep_output(self, value: Any) -> None:
@@ -123,15 +124,8 @@ class _Call:
         self.capture.hints += abridgement(value, output)
         self.output = output
 
-    @contextmanager
-    def _keeping_error(self) -> Iterator[None]:
-        """What the function raises is its result, unless it halts the run."""
-        try:
-            yield
-        except RunHalted:
-            raise
-        except (Exception, SystemExit) as raised:
-            self.error = describe_error(raised)
+    def _keep_error(self, raised: BaseException) -> None:
+        self.error = describe_error(raised)
 
 
 class Signature:

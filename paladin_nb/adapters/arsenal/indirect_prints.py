@@ -15,7 +15,7 @@ from paladin_nb.adapters.arsenal.capture import (
     STREAMS,
     Capture,
     Stream,
-    current_capture,
+    code_capture,
     describe_error,
     real_stream,
     working_for,
@@ -26,6 +26,7 @@ from paladin_nb.core import prompts
 
 _DESCRIPTORS = dict(zip(STREAMS, (1, 2), strict=True))
 _MOST_BYTES_ON_DISK = 2**26
+_C_LIBRARY = ctypes.CDLL(None) if os.name == "posix" else None
 
 # While a descriptor leads to a capture, a copy of it that leads where it did before.
 _originals: dict[int, int] = {}
@@ -59,11 +60,6 @@ def capturing_descriptors(capture: Capture) -> Iterator[None]:
         yield
 
 
-def _code_capture() -> Capture | None:
-    capture = current_capture()
-    return capture if capture and capture.is_code else None
-
-
 def _for(capture: Capture, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     with working_for(capture):
         return work(*args, **kwargs)
@@ -80,7 +76,7 @@ def _run_thread(capture: Capture, run: Callable[[], None]) -> None:
 
 def _starting(start: Callable[[threading.Thread], None]) -> Callable[..., None]:
     def started(thread: threading.Thread) -> None:
-        if capture := _code_capture():
+        if capture := code_capture():
             vars(thread)["run"] = partial(_run_thread, capture, thread.run)
         start(thread)
 
@@ -89,7 +85,7 @@ def _starting(start: Callable[[threading.Thread], None]) -> Callable[..., None]:
 
 def _submitting(submit: Callable[..., Any]) -> Callable[..., Any]:
     def submitted(pool: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        capture = _code_capture()
+        capture = code_capture()
         return submit(pool, partial(_for, capture, work) if capture else work, *args, **kwargs)
 
     return submitted
@@ -97,7 +93,7 @@ def _submitting(submit: Callable[..., Any]) -> Callable[..., Any]:
 
 def _writing(name: str, stream: TextIO, write: Callable[[str], int]) -> Callable[[str], int]:
     def written(text: str) -> int:
-        if capture := _code_capture():
+        if capture := code_capture():
             capture.streams[name].write(text)
         elif original := _originals.get(_descriptor_of(stream)):
             # It is another thread's, or a view's, and the descriptor would lead it to the model.
@@ -147,8 +143,8 @@ def _unless_forked(parent: int, descriptor: int, write: Callable[..., None]) -> 
 def _flush(name: str) -> None:
     if _descriptor_of(stream := real_stream(name)) == _DESCRIPTORS[name]:
         stream.flush()
-    if os.name == "posix":
-        ctypes.CDLL(None).fflush(None)
+    if _C_LIBRARY:
+        _C_LIBRARY.fflush(None)
 
 
 class _Reader:

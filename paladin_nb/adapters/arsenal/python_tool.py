@@ -20,6 +20,7 @@ from paladin_nb.adapters.arsenal.capture import (
     Capture,
     current_capture,
     describe_error,
+    keeping_error,
     open_capture,
 )
 from paladin_nb.adapters.arsenal.changes import Watch
@@ -34,11 +35,9 @@ from paladin_nb.adapters.arsenal.figures import (
 from paladin_nb.adapters.arsenal.indirect_prints import capturing_descriptors, capturing_threads
 from paladin_nb.adapters.arsenal.patches import shared, wrapping
 from paladin_nb.adapters.arsenal.toolbox import Tool
-from paladin_nb.adapters.full_text import is_table
-from paladin_nb.adapters.variables import abridgement, as_text, is_drawing, is_from
+from paladin_nb.adapters.variables import abridgement, as_text, is_drawing, is_from, is_table
 from paladin_nb.core import prompts
 from paladin_nb.core.context import current
-from paladin_nb.core.errors import RunHalted
 from paladin_nb.core.tools import (
     BUILT_IN,
     PYTHON_TOOL,
@@ -122,7 +121,7 @@ class _Code:
 
     def run(self) -> ArmamentResult | None:
         """None if the code has a top-level `await`, and so is still to be `awaited`."""
-        with self._keeping_error():
+        with keeping_error(self._keep_error):
             self._module = self._parse()
             whole = _compile(self._module)  # This finds every syntax error.
             self._flags = whole.co_flags & __future__.annotations.compiler_flag
@@ -172,7 +171,7 @@ class _Code:
                 capturing_all(self.capture),
                 capturing_threads(),
                 self.runner.capturing_displays(),
-                self._keeping_error(),
+                keeping_error(self._keep_error),
                 _unattended(self.namespace),
             ):
                 yield
@@ -212,15 +211,9 @@ class _Code:
         elif is_shown:
             self.runner.display(value, text)
 
-    @contextmanager
-    def _keeping_error(self) -> Iterator[None]:
-        try:
-            yield
-        except RunHalted:
-            raise
-        except (Exception, SystemExit) as raised:
-            self.error = describe_error(raised)
-            self.capture.hints += hints_for(raised, self.text, self.namespace)
+    def _keep_error(self, raised: BaseException) -> None:
+        self.error = describe_error(raised)
+        self.capture.hints += hints_for(raised, self.text, self.namespace)
 
     def _result(self) -> ArmamentResult:
         result = self.capture.finish(self.output, self.error)

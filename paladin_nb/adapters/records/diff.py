@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Any
 
 from paladin_nb.adapters.records.folder import RecordStore
-from paladin_nb.adapters.records.record import Record, first_facts
-from paladin_nb.core.messages import MORE
+from paladin_nb.adapters.records.record import Record
+from paladin_nb.core.messages import MORE, first_facts
 
 _MOST_LINES = 24
 _LONGEST_LINE = 200

@@ -13,8 +13,17 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, Field, PrivateAttr, ValidationError
 
 from paladin_nb.adapters.secrets import mask
+from paladin_nb.adapters.variables import replace_folder
 from paladin_nb.core.llm import LlmRequest, Reply, Usage
-from paladin_nb.core.messages import MORE, ON_DISK, Attachment, Frozen, Message, Recording
+from paladin_nb.core.messages import (
+    ON_DISK,
+    Attachment,
+    Frozen,
+    Message,
+    Recording,
+    first_facts,
+    has_more,
+)
 from paladin_nb.core.output_types import explain
 from paladin_nb.core.tools import Armament, ArmamentResult
 
@@ -178,7 +187,7 @@ class Matcher:
             return mask(text)
         for folder in self._folders:
             if folder in text:
-                text = re.sub(rf"(?<![\w.-]){re.escape(folder)}(?![\w-])", "<folder>", text)
+                text = replace_folder(text, folder, "<folder>")
         text = text.replace("\r\n", "\n")
         text = _TIMING.sub("<time>", text) if "CPU times: " in text else text
         text = mask(_ADDRESS.sub("", text) if " at 0x" in text else text)
@@ -189,7 +198,7 @@ class Matcher:
 
 def without_more(message: Message) -> Message:
     """The message, or if it has facts under `MORE`, a copy with only the others."""
-    if not any(map(_has_more, [message.facts, *(each.facts for each in message.attachments)])):
+    if not any(map(has_more, [message.facts, *(each.facts for each in message.attachments)])):
         return message
     kept = _told(message.attachments, lambda _: True)
     return message.model_copy(update={"facts": first_facts(message.facts), "attachments": kept})
@@ -208,16 +217,6 @@ def before_writing(task: Message) -> list[Message]:
 def _told(attachments: Sequence[Attachment], less: Callable[[str], bool]) -> tuple[Attachment, ...]:
     reduced = (each.without_more() if less(each.name) else each for each in attachments)
     return tuple(each for each in reduced if each.facts)
-
-
-def _has_more(facts: Any) -> bool:
-    return isinstance(facts, dict) and MORE in facts
-
-
-def first_facts(facts: Any) -> Any:
-    return (
-        {name: fact for name, fact in facts.items() if name != MORE} if _has_more(facts) else facts
-    )
 
 
 def _change_texts(value: Any, change: Callable[[str], str]) -> Any:

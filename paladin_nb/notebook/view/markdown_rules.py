@@ -110,18 +110,16 @@ def _is_formula(text: str) -> bool:
 
 def _product(state: StateInline, silent: bool) -> bool:
     """As emphasis, 2*3*4 would read 234."""
-    if not (found := _PRODUCT.match(state.src, state.pos, state.posMax)):
-        return False
-    state.pending += "" if silent else found[0]
-    state.pos = found.end()
-    return True
+    return _take_as_written(state, silent, _PRODUCT)
 
 
 def _path(state: StateInline, silent: bool) -> bool:
     """Where a backslash stands before a letter, as in a path or a pattern, none is an escape."""
-    if state.src[state.pos] != "\\" or not (
-        found := _PATH.match(state.src, state.pos, state.posMax)
-    ):
+    return state.src[state.pos] == "\\" and _take_as_written(state, silent, _PATH)
+
+
+def _take_as_written(state: StateInline, silent: bool, pattern: re.Pattern[str]) -> bool:
+    if not (found := pattern.match(state.src, state.pos, state.posMax)):
         return False
     state.pending += "" if silent else found[0]
     state.pos = found.end()
