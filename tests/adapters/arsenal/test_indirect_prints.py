@@ -31,7 +31,9 @@ from paladin_nb.testing import ScriptedLlm, call
 
 pal.configure(approve="auto")
 model = ScriptedLlm(call("python", code=sys.argv[1]), "ok")
+stdout = sys.stdout
 result = pal.run(pal.Paladin(system_prompt="Hi.", model=model, tools=["python"]), "Go")
+assert sys.stdout is stdout
 print("told", result.steps[0].output.split())
 """
 
@@ -91,6 +93,14 @@ def test_a_thread_that_outlives_the_call_prints_to_the_user(namespace, capsys):
     namespace["go"].set()
     namespace["late"].join()
     assert capsys.readouterr().out == "late\n"
+
+
+@pytest.mark.parametrize("ending", ["pass", "1 / 0", "exit()"])
+def test_stdout_is_put_back(ending, tmp_path):
+    """In a new process, since a tool that another test abandoned may still hold this one's."""
+    with script(ending, tmp_path) as process:
+        printed, _ = process.communicate()
+    assert (process.returncode, "told" in printed) == (0, True)
 
 
 @pytest.mark.parametrize("ending", ["pass", "1 / 0", "exit()"])

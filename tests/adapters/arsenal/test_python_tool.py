@@ -151,7 +151,9 @@ def test_each_figure_that_is_shown_and_closed_appears(show):
 
 
 @pytest.mark.parametrize("library", [pd, pl])
-@pytest.mark.parametrize("code", ["print(wide)", "wide", "print(f'all: {wide}')", "{1: wide}"])
+@pytest.mark.parametrize(
+    "code", ["print(wide)", "wide", "print(f'all: {wide}')", "wide.head(3)", "{1: wide}"]
+)
 def test_the_model_sees_the_columns_that_a_library_elides(library, code, namespace):
     namespace["wide"] = library.DataFrame({f"c{n}": [1000 + n] * 3 for n in range(30)})
     told = run_code(code)
