@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
+from paladin_nb.core.errors import counted
+
 Facts = Mapping[str, Any]
 
 # Why a file was not read.
@@ -83,7 +85,7 @@ def _table(head: str, facts: Facts, budget: int) -> str:
     """The fullest form that fits: with categories, with samples, or with types alone."""
     rows, width = (*facts["shape"], 1)[:2]
     size = "not yet computed, with" if rows is None else f"with {rows} rows and"
-    head += f" {size} {_count(width, 'column')}"
+    head += f" {size} {counted(width, 'column')}"
     if "index" in facts:
         head += f", indexed by {_listed(facts['index'])}"
     categories = {each["column"]: each for each in facts.get("categories", ())}
@@ -126,7 +128,7 @@ def _level(level: Facts, most: int) -> str:
         parts.append(f"frequency {level['frequency']}")
     if "count" in level:
         values = _some(level["values"][:most], level["count"])
-        parts.append(f"{_count(level['count'], 'distinct value')}: {values}")
+        parts.append(f"{counted(level['count'], 'distinct value')}: {values}")
     last = f". In the last row: {level['last']!r}" if "last" in level else ""
     return f"{text}: {', '.join(parts)}{last}"
 
@@ -186,13 +188,13 @@ def _file(head: str, facts: Facts, budget: int) -> str:
         form.append(f"encoding {'probably ' * facts['is_guess']}{facts['encoding']}")
     head += f" ({', '.join(form)}), which is not loaded, so code may read it"
     if "sheets" in facts:
-        head += f", with {_count(facts['count'], 'sheet')}:"
+        head += f", with {counted(facts['count'], 'sheet')}:"
         room = max((budget - len(head) - _MARGIN) // max(len(facts["sheets"]), 1), 300)
         sheets = [_sheet(each, room) for each in facts["sheets"]]
         return _fitted(head, sheets, facts["count"], "sheets", budget)
     if "fields" in facts:
         fields = [f"- {name!r} ({kind})" for name, kind in facts["fields"]]
-        head += f", with {_count(facts['width'], 'column')}:"
+        head += f", with {counted(facts['width'], 'column')}:"
         return _fitted(head, fields, facts["width"], "columns", budget)
     head += ". It is empty." if facts.get("is_empty") else "."
     room = (budget - len(head)) // 2
@@ -213,9 +215,9 @@ def _ended(text: str, is_whole: bool) -> str:
 
 
 def _first_row(facts: Facts, room: int) -> str:
-    text = _count(facts["width"], "column")
+    text = counted(facts["width"], "column")
     if facts["skipped"]:
-        text += f", after {_count(facts['skipped'], 'line')} to skip"
+        text += f", after {counted(facts['skipped'], 'line')} to skip"
     if facts.get("header"):
         text += f", and its first row is {_some(facts['header'], facts['width'], room)}"
     return text
@@ -292,10 +294,6 @@ def _some(values: list[Any], count: int, room: int = 1000) -> str:
 
 def _joined(parts: list[str], count: int) -> str:
     return ", ".join(parts + [f"and {count - len(parts)} more"] * (count > len(parts))) or "none"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _listed(values: list[Any]) -> str:

@@ -31,7 +31,7 @@ _MAX_TEXT_CHARACTERS = 2000
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}")
 _DRAWING_LIBRARIES = ("matplotlib", "seaborn", "mpl_toolkits")
 # Fixed, so that the text does not depend on the notebook's own display options.
-_PANDAS_OPTIONS = {
+PANDAS_OPTIONS = {
     "display.max_rows": 60,
     "display.min_rows": 20,
     "display.max_columns": 30,
@@ -155,7 +155,7 @@ def as_text(value: Any) -> str:
         return str(value)
     numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.DataFrame | pandas.Series):
-        with pandas.option_context(*(part for pair in _PANDAS_OPTIONS.items() for part in pair)):
+        with pandas.option_context(*(part for pair in PANDAS_OPTIONS.items() for part in pair)):
             return repr(value)
     if numpy and int(numpy.__version__.partition(".")[0]) >= 2:
         with numpy.printoptions(legacy="1.25", formatter=numpy.get_printoptions()["formatter"]):

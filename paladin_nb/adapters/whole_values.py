@@ -16,7 +16,14 @@ from paladin_nb.adapters.full_text import (
     is_rounded,
     with_digits,
 )
-from paladin_nb.adapters.variables import as_text, is_frame, is_from, is_table, without_addresses
+from paladin_nb.adapters.variables import (
+    PANDAS_OPTIONS,
+    as_text,
+    is_frame,
+    is_from,
+    is_table,
+    without_addresses,
+)
 
 MOST_CHARACTERS = 50_000
 _MOST_CELLS = MOST_CHARACTERS // SHORTEST_CELL
@@ -93,7 +100,8 @@ def _unabridged(value: Any, *, exact: bool) -> Iterator[None]:
             if exact:
                 stack.enter_context(pandas.option_context("display.float_format", with_digits))
             if is_table(value):
-                stack.enter_context(pandas.option_context("display.width", 160))
+                width = PANDAS_OPTIONS["display.width"]
+                stack.enter_context(pandas.option_context("display.width", width))
         if numpy := sys.modules.get("numpy"):
             digits = {"float_kind": with_digits} if exact else None
             stack.enter_context(numpy.printoptions(threshold=most, formatter=digits))
@@ -111,7 +119,9 @@ def _part_shown(value: Any) -> str:
         return f"the first and the last few of its {cell_count(value):,} values"
     rows, columns = (*value.shape, 1)[:2]
     if is_from(value, "pandas", "DataFrame", "Series"):
-        most_rows, most_columns = 20 if rows > 60 else rows, 30
+        is_long = rows > PANDAS_OPTIONS["display.max_rows"]
+        most_rows = PANDAS_OPTIONS["display.min_rows"] if is_long else rows
+        most_columns = PANDAS_OPTIONS["display.max_columns"]
     else:  # polars keeps its settings in the environment.
         most_rows = int(os.environ.get("POLARS_FMT_MAX_ROWS", "10"))
         most_columns = int(os.environ.get("POLARS_FMT_MAX_COLS", "8"))

@@ -122,3 +122,8 @@ def nearest_name(name: str, known: Iterable[str]) -> str | None:
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known name; or nothing."""
     return f" Did you mean {nearest!r}?" if (nearest := nearest_name(name, known)) else ""
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 file" and "2 files"."""
+    return f"{number} {noun}{'s' * (number != 1)}"

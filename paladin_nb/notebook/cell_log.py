@@ -180,11 +180,14 @@ class CellLog:
 
     def _failure(self, error: BaseException, source: str) -> Failure:
         """As text, which keeps none of the error's variables alive."""
-        texts = (traceback_text(error, self._is_cell, values=each) for each in (True, False))
         hints: list[str] = []
         with suppress(Exception):  # A lazy frame may fail to give its columns.
             hints = hints_for(error, source, dict(self._variables()))
-        return Failure(next(texts), next(texts), tuple(hints))
+        return Failure(
+            with_values=traceback_text(error, self._is_cell, values=True),
+            without_values=traceback_text(error, self._is_cell, values=False),
+            hints=tuple(hints),
+        )
 
     def _recall(self) -> None:
         """Takes in the cells that ran before the extension was loaded, and their last error."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from paladin_nb.adapters.llm.providers import PROVIDERS, Provider
 from paladin_nb.core import prompts
+from paladin_nb.core.errors import counted
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, Usage
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import LlmPort, LlmWrapper
@@ -84,7 +85,7 @@ def shrink(request: LlmRequest, tokens: int) -> Fitted:
     cut = [new.tool_name for new, old in zip(turn, request.turn, strict=True) if new is not old]
     if not (dropped or cut):
         return Fitted(request)
-    note = f"Left out {_count(dropped, 'earlier turn')} to fit the model's context."
+    note = f"Left out {counted(dropped, 'earlier turn')} to fit the model's context."
     return Fitted(
         replace(request, history=request.history[dropped:], turn=turn),
         notes=(note,) if dropped else (),
@@ -127,10 +128,6 @@ def _cut(message: Message, length: int, tokens: int) -> Message:
         short = head + prompts.CUT_TO_FIT.format(count=len(text) - keep) + tail
         length = text_tokens(short)
     return message.model_copy(update={"content": short, "facts": message.raw})
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 class PricedLlm(LlmWrapper):

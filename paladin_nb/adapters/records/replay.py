@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -152,16 +153,14 @@ class RecordedLlm(LlmWrapper):
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         place, candidates = self._advance(request)
-        for number, wanted in enumerate(candidates):
+        for wanted, task in candidates:
             if record := self._recorder.replay(place.topic, wanted):
                 place.key = wanted.key
-                if place.step == 1 and 0 < number <= len(
-                    earlier := before_writing(request.turn[0])
-                ):
-                    self._recorder.log.tasks[_key(request.turn[0])] = earlier[number - 1]
+                if task:
+                    self._recorder.log.tasks[_key(request.turn[0])] = task
                 yield _reply(record, replayed=True)
                 return
-        wanted = candidates[0]
+        wanted, _ = candidates[0]
         notes = self._go_live(request, place, wanted)
         async with aclosing(self._llm.stream(request)) as events:
             async for event in events:
@@ -172,18 +171,19 @@ class RecordedLlm(LlmWrapper):
                     event = _reply(saved, replayed=False) if saved else event
                 yield event
 
-    def _advance(self, request: LlmRequest) -> tuple[_Place, list[Record]]:
+    def _advance(self, request: LlmRequest) -> tuple[_Place, list[tuple[Record, Message | None]]]:
         """Moves on by one request, and gives the records that would answer it, with no content.
 
         The first has all its facts. The next lack files that the run may have written itself, and
-        the last has none of the facts under `MORE`.
+        each comes with the task in that form. The last has none of the facts under `MORE`.
         """
         matcher, place = self._recorder.log.matcher, self.place
         if place is None or len(request.turn) == 1:
-            matches = [*map(self._opening, self._forms(request))]
+            earlier = before_writing(request.turn[0])
+            matches = [*map(self._opening, self._forms(request, earlier))]
             place = self.place = _Place(topic_of(request.agent, matches[0]["task"]), request.facts)
         else:
-            new = request.turn[place.length :]
+            earlier, new = [], request.turn[place.length :]
             fewer = tuple(map(without_more, new))
             matches = [
                 matcher.sequel(place.key, each)
@@ -198,15 +198,15 @@ class RecordedLlm(LlmWrapper):
             for match in matches
         ]
         place.key, place.length, place.step = wanted[0].key, len(request.turn), place.step + 1
-        return place, wanted
+        return place, [*zip_longest(wanted, [None, *earlier])]
 
-    def _forms(self, request: LlmRequest) -> list[LlmRequest]:
+    def _forms(self, request: LlmRequest, earlier: list[Message]) -> list[LlmRequest]:
         task, tasks = request.turn[0], self._recorder.log.tasks
         if tasks:
             history = tuple((tasks.get(_key(t[0]), t[0]), *t[1:]) for t in request.history)
             request = replace(request, history=history)
             tasks.pop(_key(task), None)
-        forms = [request, *(replace(request, turn=(each,)) for each in before_writing(task))]
+        forms = [request, *(replace(request, turn=(each,)) for each in earlier)]
         history = tuple(tuple(map(without_more, turn)) for turn in request.history)
         less = replace(request, history=history, turn=(without_more(task),))
         return forms if less in forms else [*forms, less]

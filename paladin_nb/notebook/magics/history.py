@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from paladin_nb.adapters.console import say
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.errors import ConfigurationError, counted, did_you_mean
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.ports import GarrisonPort, turns_before
 from paladin_nb.core.results import PaladinResult
@@ -34,7 +34,7 @@ def memory(options: Namespace) -> None:
         say(f"Cleared the conversation of {name}.")
         return
     turns = turns_before(wait_for(garrison.recall_recent()))
-    say(f"{name} remembers {len(turns)} turn{'s' * (len(turns) != 1)}.")
+    say(f"{name} remembers {counted(len(turns), 'turn')}.")
     for number, turn in enumerate(turns, 1):
         say(f"\nTurn {number}", *map(_line, turn))
 

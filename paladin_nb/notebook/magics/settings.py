@@ -10,7 +10,7 @@ from IPython.core.error import StdinNotImplementedError
 from paladin_nb.adapters.console import say
 from paladin_nb.adapters.records.folder import RecordFolder
 from paladin_nb.adapters.secrets import mask
-from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.core.errors import ConfigurationError, counted
 from paladin_nb.notebook.magics.parser import Command, Option, model_or_port, model_specs
 from paladin_nb.runtime.api import configure, session, usage
 from paladin_nb.runtime.settings import CHOICES
@@ -88,7 +88,7 @@ def prune(options: Namespace) -> None:
         return
     say(f"Neither this kernel nor a saved notebook uses these, in {_describe_records()}:")
     for topic, count in Counter(id.partition("/")[0] for id in unused).items():
-        say(f"  {topic}: {count} file{'s' * (count != 1)}")
+        say(f"  {topic}: {counted(count, 'file')}")
     if not _confirmed(f"Delete {len(unused)} in all? [y]es or [n]o: "):
         say("Nothing was deleted.")
         return
