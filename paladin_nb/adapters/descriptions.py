@@ -10,17 +10,11 @@ from paladin_nb.adapters.description_text import UNREAD, text_of
 from paladin_nb.adapters.estimators import model_facts
 from paladin_nb.adapters.images import picture_of
 from paladin_nb.adapters.labels import label_facts
+from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.adapters.secrets import MASK, masked
 from paladin_nb.adapters.sources import code_facts, is_code
 from paladin_nb.adapters.tracebacks import error_facts
-from paladin_nb.adapters.variables import (
-    exact,
-    facts_about,
-    is_frame,
-    is_from,
-    is_table,
-    without_addresses,
-)
+from paladin_nb.adapters.variables import exact, facts_about, is_frame, is_from, is_table
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import MORE, Attachment
 

@@ -5,7 +5,8 @@ import sys
 import warnings
 from typing import Any
 
-from paladin_nb.adapters.variables import MAX_COLUMNS, exact, is_from, without_addresses
+from paladin_nb.adapters.noise import without_addresses
+from paladin_nb.adapters.variables import MAX_COLUMNS, exact, is_from
 
 _LEARNED = (
     *("classes_", "intercept_", "coef_", "feature_importances_", "best_params_", "best_score_"),

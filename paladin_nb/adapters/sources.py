@@ -13,7 +13,8 @@ from enum import Enum, EnumType
 from pathlib import Path
 from typing import Any
 
-from paladin_nb.adapters.variables import exact, without_addresses
+from paladin_nb.adapters.noise import without_addresses
+from paladin_nb.adapters.variables import exact
 
 PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 

@@ -12,8 +12,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.adapters.sources import PACKAGE_FOLDERS, library_of
-from paladin_nb.adapters.variables import exact, replace_folder, without_addresses
+from paladin_nb.adapters.variables import exact, replace_folder
 
 IsCell = Callable[[str], object]
 

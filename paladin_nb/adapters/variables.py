@@ -9,16 +9,17 @@ import re
 import reprlib
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from pydantic import JsonValue
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel, JsonValue
+from pydantic_core import SchemaSerializer, core_schema, to_jsonable_python
 
+from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.adapters.secrets import mask
-from paladin_nb.core import prompts
 
 Facts = dict[str, JsonValue]
 
@@ -28,7 +29,6 @@ _SAMPLE_SIZE = 3
 _SCANNED_ROWS = 2000
 _MAX_VALUE_CHARACTERS = 40
 _MAX_TEXT_CHARACTERS = 2000
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}")
 _DRAWING_LIBRARIES = ("matplotlib", "seaborn", "mpl_toolkits")
 # Fixed, so that the text does not depend on the notebook's own display options.
 PANDAS_OPTIONS = {
@@ -40,6 +40,7 @@ PANDAS_OPTIONS = {
 }
 _TYPE_NAMES = {"object": "text", "str": "text", "string": "text"}
 _OTHER_NUMBERS = Decimal | Fraction | complex | timedelta
+_ANY = SchemaSerializer(core_schema.any_schema())
 _BRIEF = reprlib.Repr()
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = _BRIEF.maxfrozenset = 20
 _BRIEF.maxstring = _BRIEF.maxother = 200
@@ -168,9 +169,20 @@ def as_json(value: Any) -> Any:
     if isinstance(value, Iterator):  # Converting one would use it up, and it may be endless.
         return as_text(value)
     try:
-        return to_jsonable_python(value, fallback=_plain)
-    except ValueError:
+        return to_jsonable_python(_sets_as_lists(value), fallback=_plain)
+    except (ValueError, RecursionError):
         return as_text(value)
+
+
+def _sets_as_lists(value: Any) -> Any:
+    """JSON would keep the order of a set of texts, which is another in each process."""
+    if isinstance(value, BaseModel) or (is_dataclass(value) and not isinstance(value, type)):
+        value = _ANY.to_python(value, by_alias=True)
+    if isinstance(value, dict):
+        return {key: _sets_as_lists(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset) and not all(isinstance(v, int | float) for v in value):
+        return sorted(map(_sets_as_lists, value), key=repr)
+    return [*map(_sets_as_lists, value)] if isinstance(value, list | tuple) else value
 
 
 def _plain(value: Any) -> Any:
@@ -178,12 +190,11 @@ def _plain(value: Any) -> Any:
     return value.item() if is_scalar else as_text(value)
 
 
-def abridgement(value: Any, text: Any) -> tuple[str, ...]:
-    """A hint if a frame or an array has been shown only in part."""
+def abridged_shape(value: Any, text: Any) -> str:
+    """The shape of a frame or an array, if `text` shows only a part of it."""
     shape = getattr(value, "shape", None)
-    if isinstance(shape, tuple) and isinstance(text, str) and (".." in text or "…" in text):
-        return (prompts.ABRIDGED.format(shape=shape),)
-    return ()
+    is_part = isinstance(shape, tuple) and isinstance(text, str) and (".." in text or "…" in text)
+    return str(shape) if is_part else ""
 
 
 def is_drawing(value: Any) -> bool:
@@ -208,11 +219,6 @@ def is_table(value: Any) -> bool:
 
 def column_names(frame: Any) -> list[Any]:
     return list(frame.collect_schema() if is_from(frame, "polars", "LazyFrame") else frame.columns)
-
-
-def without_addresses(text: str) -> str:
-    """Memory addresses tell a model nothing, and would make equal runs look different."""
-    return _ADDRESS.sub("", text)
 
 
 def replace_folder(text: str, folder: str, name: str) -> str:

@@ -16,14 +16,8 @@ from paladin_nb.adapters.full_text import (
     is_rounded,
     with_digits,
 )
-from paladin_nb.adapters.variables import (
-    PANDAS_OPTIONS,
-    as_text,
-    is_frame,
-    is_from,
-    is_table,
-    without_addresses,
-)
+from paladin_nb.adapters.noise import without_addresses
+from paladin_nb.adapters.variables import PANDAS_OPTIONS, as_text, is_frame, is_from, is_table
 
 MOST_CHARACTERS = 50_000
 _MOST_CELLS = MOST_CHARACTERS // SHORTEST_CELL

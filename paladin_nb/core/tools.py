@@ -75,6 +75,8 @@ class ArmamentResult(Frozen):
     images: tuple[Image, ...] = Field(default=(), exclude_if=is_empty)
     # Remarks of ours for the model and the reader. They never decide whether a record matches.
     hints: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    # What else the model learns from it, such as a warning or a figure, in a form to match on.
+    facts: dict[str, JsonValue] = Field(default_factory=dict, exclude_if=is_empty)
     # Set when `error` is wording of ours: a stable word that stands for it in a record's match.
     fault: str = Field(default="", exclude_if=is_empty)
     recording: Recording | None = Field(default=None, exclude=True)
@@ -183,7 +185,8 @@ def tool_message(call: ToolCall, result: ArmamentResult) -> Message:
     rest = _lines(error, figures if count else "", *result.hints, *changes)
     said, fuller = _unabridged(whole_output(result), result, MAX_RESULT_CHARACTERS - len(rest) - 1)
     content = _lines(said, rest) or prompts.NO_OUTPUT
-    more = {"displayed": [each.text for each in result.displays if each.text], "unabridged": fuller}
+    displayed = [each.text for each in result.displays if each.text]
+    more: dict[str, Any] = {"displayed": displayed, "unabridged": fuller, **result.facts}
     facts: dict[str, JsonValue] = {
         "printed": result.printed,
         "returned": returned,

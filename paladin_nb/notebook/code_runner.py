@@ -55,6 +55,7 @@ class ShellRunner(CodeRunner):
             yield
             if (status := self._shell.user_ns.get(_STATUS)) and (capture := current_capture()):
                 capture.hints.append(prompts.EXIT_STATUS.format(status=status))
+                capture.facts["status"] = status
 
     def display(self, value: Any, text: str) -> None:
         """A frame's text is shown already, and says all that its HTML would."""

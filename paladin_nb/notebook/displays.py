@@ -7,8 +7,8 @@ from contextlib import suppress
 from html.parser import HTMLParser
 from typing import Any
 
+from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.adapters.records.record import digest
-from paladin_nb.adapters.variables import without_addresses
 from paladin_nb.core.tools import Display
 
 _MOST_ITEMS = 30

@@ -5,6 +5,7 @@ import asyncio
 import io
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,7 +15,9 @@ from typing import Any, TextIO
 from uuid import UUID
 
 from paladin_nb.adapters.arsenal.patches import shared
-from paladin_nb.adapters.variables import without_addresses
+from paladin_nb.adapters.noise import log_lines, without_addresses
+from paladin_nb.adapters.sources import library_of
+from paladin_nb.adapters.variables import abridged_shape
 from paladin_nb.core import prompts
 from paladin_nb.core.context import current
 from paladin_nb.core.errors import RunHalted
@@ -25,6 +28,7 @@ from paladin_nb.core.tools import ArmamentResult, Display, leave_result, not_run
 STREAMS = ("stdout", "stderr")
 _KEPT_START, _KEPT_END = 900_000, 100_000
 _SECONDS_BETWEEN_REPORTS = 0.1
+_NOT_OF_DATA = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ResourceWarning)
 
 _current: ContextVar["Capture | None"] = ContextVar("paladin_capture", default=None)
 
@@ -80,6 +84,9 @@ class Capture:
     displays: dict[object, Display] = field(default_factory=dict)
     unabridged: dict[str, str] = field(default_factory=dict)
     hints: list[str] = field(default_factory=list)
+    # What the hints say of the data, for records.
+    facts: dict[str, Any] = field(default_factory=dict)
+    warned: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     completed: list[ast.stmt] = field(default_factory=list)
     # The numbers of the user's open figures. None if the call's figures are not collected.
@@ -94,6 +101,12 @@ class Capture:
         if image not in self.images:
             self.images.append(image)
 
+    def note_shape(self, value: Any, text: Any) -> None:
+        """Tells the true shape of a value that `text` shows only a part of."""
+        if shape := abridged_shape(value, text):
+            self.hints.append(prompts.ABRIDGED.format(shape=shape))
+            self.facts["shape"] = shape
+
     def finish(self, output: Any = None, error: str | None = None) -> ArmamentResult:
         """The result of a call that ran to its end."""
         bare = ArmamentResult(call_id=self.call_id, success=not error, output=output, error=error)
@@ -107,8 +120,13 @@ class Capture:
         return self._result or self._added_to(stopped(self.call_id))
 
     def _added_to(self, result: ArmamentResult) -> ArmamentResult:
-        # Progress bars and logs go to stderr. They differ on every run, so they are only hints.
-        log = shorten(self.streams["stderr"].text().strip(), 1000)
+        stderr = self.streams["stderr"].text()
+        log = shorten(stderr.strip(), 1000)
+        facts = {
+            **self.facts,
+            "warned": "\n".join(log_lines("\n".join(dict.fromkeys(self.warned)))),
+            "stderr": "\n".join(log_lines(stderr)),
+        }
         printed, dropped = self.streams["stdout"].text(), self.streams["stdout"].dropped
         more = prompts.MORE_PRINTED.format(count=dropped) if dropped else ""
         completed = [] if result.success else self.completed
@@ -118,6 +136,7 @@ class Capture:
             "displays": tuple(self.displays.values()),
             "unabridged": tuple(pair for pair in self.unabridged.items() if pair[1]),
             "hints": tuple(dict.fromkeys(filter(None, [log, more, *self.hints]))),
+            "facts": {name: fact for name, fact in facts.items() if fact},
             "changes": tuple(self.changes),
             "completed_code": "\n".join(map(ast.unparse, completed)),
         }
@@ -247,9 +266,22 @@ def _routing_warnings() -> Iterator[None]:
     def route(message: Any, category: type[Warning], *place: Any, **more: Any) -> None:
         if (capture := current_capture()) is None:
             show(message, category, *place, **more)
-        else:
-            capture.hints.append(shorten(f"{category.__name__}: {str(message).strip()}", 400))
+            return
+        text = f"{category.__name__}: {str(message).strip()}"
+        capture.hints.append(shorten(text, 400))
+        if not _is_about_software(category, text):
+            capture.warned.append(text)
 
     with warnings.catch_warnings():
         show, warnings.showwarning = warnings.showwarning, route
         yield
+
+
+def _is_about_software(category: type[Warning], text: str) -> bool:
+    """Whether the warning being shown depends on versions, or on what was imported before."""
+    if issubclass(category, _NOT_OF_DATA):
+        return True
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(None))
+    callers = [name for name in modules if name not in (__name__, "warnings", "_py_warnings")]
+    is_notice = "deprecat" in text.lower() and bool(library_of(callers[0]))
+    return is_notice or any(name.startswith("importlib.") for name in callers)

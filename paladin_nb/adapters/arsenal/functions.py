@@ -22,9 +22,10 @@ from paladin_nb.adapters.arsenal.capture import (
     open_capture,
 )
 from paladin_nb.adapters.arsenal.figures import capturing_all
+from paladin_nb.adapters.arsenal.row_order import keeping_order
 from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, Replay, Tool
 from paladin_nb.adapters.secrets import MASK, guard_variables, mask, secrets_of
-from paladin_nb.adapters.variables import abridgement, as_json, is_drawing
+from paladin_nb.adapters.variables import as_json, is_drawing
 from paladin_nb.core.agent import unbound
 from paladin_nb.core.errors import ConfigurationError, InvalidArguments
 from paladin_nb.core.output_types import PlainSchema, explain
@@ -96,7 +97,7 @@ class _Call:
     ) -> ArmamentResult | None:
         """None if the function returned something that is still to be `awaited`."""
         positional, named = self.signature.convert(self.arguments)
-        with capturing(self.capture), keeping_error(self._keep_error):
+        with capturing(self.capture), keeping_order(), keeping_error(self._keep_error):
             if inspect.isawaitable(value := self.function(*positional, **named)):
                 self.pending = value
                 return None
@@ -107,7 +108,7 @@ class _Call:
         if self.pending is None and (result := self.called(capturing_prints)):
             return result
         value = self.pending
-        with capturing_prints(self.capture), keeping_error(self._keep_error):
+        with capturing_prints(self.capture), keeping_order(), keeping_error(self._keep_error):
             try:
                 while inspect.isawaitable(value):
                     value = await value
@@ -121,7 +122,7 @@ class _Call:
 
     def _keep_output(self, value: Any) -> None:
         output = None if is_drawing(value) else as_json(value)
-        self.capture.hints += abridgement(value, output)
+        self.capture.note_shape(value, output)
         self.output = output
 
     def _keep_error(self, raised: BaseException) -> None:

@@ -34,8 +34,9 @@ from paladin_nb.adapters.arsenal.figures import (
 )
 from paladin_nb.adapters.arsenal.indirect_prints import capturing_descriptors, capturing_threads
 from paladin_nb.adapters.arsenal.patches import shared, wrapping
+from paladin_nb.adapters.arsenal.row_order import keeping_order
 from paladin_nb.adapters.arsenal.toolbox import Tool
-from paladin_nb.adapters.variables import abridgement, as_text, is_drawing, is_from, is_table
+from paladin_nb.adapters.variables import as_text, is_drawing, is_from, is_table
 from paladin_nb.core import prompts
 from paladin_nb.core.context import current
 from paladin_nb.core.tools import (
@@ -185,7 +186,7 @@ class _Code:
         if isinstance(statement, ast.Expr):
             tree = ast.Expression(statement.value)
         # For each statement, since the one before may have imported the library.
-        with showing_figures(), noting_elisions():
+        with showing_figures(), noting_elisions(), keeping_order():
             yield _compile(tree, self._flags)
         self.capture.completed.append(statement)
 
@@ -204,7 +205,7 @@ class _Code:
         with noting_elisions() if is_shown and not is_table(value) else nullcontext():
             text = "" if is_drawing(value) else as_text(value)
         if not (is_shown and note_elision(self.capture, value, text)):
-            self.capture.hints += abridgement(value, text)
+            self.capture.note_shape(value, text)
         self.output = None if is_drawing(value) else text
         if is_shown and is_from(value, "matplotlib.figure", "Figure"):
             take_figure(self.capture, value)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from pydantic_core import from_json
 
-from paladin_nb.adapters.variables import without_addresses
+from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.core import tools
 from paladin_nb.core.events import Progress
 from paladin_nb.core.llm import NO_USAGE, Reply, Usage

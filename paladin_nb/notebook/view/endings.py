@@ -1,6 +1,6 @@
 """What follows a run's work: its answer, the doubts about it, and why it ended."""
 
-from paladin_nb.adapters.variables import without_addresses
+from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.notebook.view import details
 from paladin_nb.notebook.view.elements import MARKDOWN, Element, banner, box, line, text

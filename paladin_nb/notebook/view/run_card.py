@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from paladin_nb.adapters.images import SAFE_TYPES
-from paladin_nb.adapters.variables import without_addresses
+from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.core.messages import Image, Message
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.tools import PYTHON_TOOL, Approval

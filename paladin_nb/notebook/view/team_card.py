@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Union
 
-from paladin_nb.adapters.variables import without_addresses
+from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.battalions.routing import EDGES_LABEL, PATTERN_LABEL
 from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.events import Chart, Node, NodeState, attempt_label
