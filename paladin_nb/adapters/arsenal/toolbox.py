@@ -75,6 +75,10 @@ class ToolSource(Protocol):
     @property
     def replay(self) -> Replay: ...
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What its tools and their results depend on, besides its name."""
+
     def offers(self, name: str) -> bool:
         """Whether a tool of this name may be used, if there is one. It asks no server."""
 

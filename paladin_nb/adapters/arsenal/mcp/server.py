@@ -3,10 +3,12 @@
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from fnmatch import fnmatchcase
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
@@ -14,6 +16,7 @@ from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, SEPARATOR,
 from paladin_nb.adapters.environment import FromFile, Lookup, secret_for
 from paladin_nb.adapters.secret_values import is_plain, secrets_in
 from paladin_nb.adapters.secrets import MASK, guard, guard_variables, mask, secrets_of
+from paladin_nb.adapters.tracebacks import portable
 from paladin_nb.core.errors import ConfigurationError
 
 SOURCE_PREFIX = "mcp:"
@@ -81,6 +84,23 @@ class McpServer:
     def target(self) -> str:
         """The command or the address, fit to be shown."""
         return _shown([self.url] if self.url else self.command)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What tells it from another server of its name, without its secrets.
+
+        Only "server" is fit to be shown: the rest may hold a token that is not known for one.
+        """
+        words = [self.url] if self.url else self.command
+        values = {**self.env, **self.headers}.items()
+        return {
+            "server": _shown([_on_any_machine(word) for word in words]),
+            "settings": [
+                *(_on_any_machine(_hidden(*pair)) for pair in pairwise(["", *words])),
+                {n: MASK if secrets_of(n, v) else _on_any_machine(mask(v)) for n, v in values},
+                _on_any_machine(str(self.cwd or "")),
+            ],
+        }
 
     @property
     def source(self) -> str:
@@ -187,14 +207,26 @@ def _shown(words: Sequence[str]) -> str:
     """A command or a URL as one line. What may be a secret is left out, however short."""
     safe_words = []
     for before, word in pairwise(["", *words]):
-        safe = mask(word.partition("?")[0] if "://" in word.partition("?")[0] else word)
-        for secret in _secrets(word, before):
-            safe = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, safe)
+        safe = _hidden(before, word)
+        safe = safe.partition("?")[0] if "://" in safe.partition("?")[0] else safe
         safe = _URL_USER.sub(MASK, safe) if "http" in safe else safe
         safe = LIKE_A_TOKEN.sub(MASK, safe)
         is_bare = shlex.quote(bare := safe.replace(MASK, "x")) == bare or len(words) == 1
         safe_words.append(safe if is_bare else shlex.quote(safe))
     return " ".join(safe_words)
+
+
+def _hidden(before: str, word: str) -> str:
+    safe = mask(word)
+    for secret in _secrets(word, before):
+        safe = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, safe)
+    return safe
+
+
+def _on_any_machine(word: str) -> str:
+    """A notebook names its own Python, and what is installed beside it, by `sys.executable`."""
+    programs = f"{Path(sys.executable).parent}{os.sep}"
+    return "python" if word == sys.executable else portable(word.removeprefix(programs))
 
 
 def _secrets(word: str, before: str) -> list[str]:

@@ -46,7 +46,7 @@ class McpSource:
 
     def __init__(self, server: McpServer, host: Host) -> None:
         self.server, self.name, self.replay = server, server.name, server.replay
-        self._host = host
+        self.identity, self._host = server.identity, host
         self.connection = Connection(
             server, host.lookup, host.approve, self._mark_stale, host.on_state
         )
@@ -161,6 +161,7 @@ class OneTool:
     def __init__(self, source: McpSource, name: str) -> None:
         self._source, self.name = source, name
         self.replay: Replay = source.replay
+        self.identity = source.identity
 
     def offers(self, name: str) -> bool:
         return self._source.offers(name)
