@@ -99,9 +99,8 @@ def with_sets_sorted(text: str) -> str:
     def in_order(found: re.Match[str]) -> str:
         if not _HASHED_ANEW.search(found[1]):
             return found[0]
-        items = (
-            item if item[0] in "'\"" else with_sets_sorted(item) for item in _ITEM.findall(found[1])
-        )
+        items = _ITEM.findall(found[1])
+        items = [with_sets_sorted(i) if i.startswith("frozenset(") else i for i in items]
         return "{" + ", ".join(sorted(items)) + "}"
 
     return _SET.sub(in_order, text) if "{" in text else text

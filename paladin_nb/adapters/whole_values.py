@@ -16,7 +16,7 @@ from paladin_nb.adapters.full_text import (
     is_rounded,
     with_digits,
 )
-from paladin_nb.adapters.noise import without_addresses
+from paladin_nb.adapters.noise import with_sets_sorted, without_addresses
 from paladin_nb.adapters.variables import PANDAS_OPTIONS, as_text, is_frame, is_from, is_table
 
 MOST_CHARACTERS = 50_000
@@ -33,6 +33,7 @@ def whole_text(value: Any) -> tuple[str, str]:
     since records match on it.
     """
     text = as_text(value)
+    text = with_sets_sorted(text) if isinstance(value, set | frozenset) else text
     is_marked = is_abridged(text) or "·" in text
     if isinstance(value, str) or not (is_marked or "<" in text):
         return text, ""

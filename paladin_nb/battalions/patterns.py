@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from paladin_nb.battalions.flow import Edge, Flow, Not, explain_cycle, graph_of, parse_flow
+from paladin_nb.battalions.race import LiveGate
 from paladin_nb.battalions.team import (
     MAX_EDGES,
     MAX_MEMBERS,
@@ -106,14 +107,15 @@ class Phalanx(PatternTeam):
 
     async def _race(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         misses: dict[str, ReplayMiss] = {}
+        gate = LiveGate(len(agents), self.concurrency)
 
         async def run(name: str) -> None:
-            try:
-                if not scheduler.succeeded() and await scheduler.run(name, agents[name], task):
-                    raise _Won
-            except ReplayMiss as miss:
-                # Those who lost were cut short, so they have no record. It matters if no one has.
-                misses[name] = miss
+            with gate.member(name):
+                try:
+                    if not scheduler.succeeded() and await scheduler.run(name, agents[name], task):
+                        raise _Won
+                except ReplayMiss as miss:
+                    misses[name] = miss  # A loser has no record. It matters only if no one has.
 
         with suppress(_Won):
             await self._for_each(run)

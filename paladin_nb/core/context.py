@@ -57,6 +57,8 @@ class Run:
     position: Position = ()
     lane: tuple[str, ...] = ()
     draft: PaladinResult = field(default_factory=PaladinResult)
+    # Whether a team will try it again if it fails.
+    has_next_try: bool = False
     id: int = field(default_factory=_ids.__next__)
     # The position of each record in the draft's `handoff_history`.
     hop_positions: list[Position] = field(default_factory=list)
@@ -112,6 +114,7 @@ class Attempt(NamedTuple):
     place: int
     number: int
     result: PaladinResult
+    is_last: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +148,8 @@ class RunContext:
     options: RunOptions = field(default_factory=RunOptions)
     # The runtime's way to the thread that waits for the run. The core only carries it.
     bridge: Any = None
+    # To be awaited by a run that has records, before it asks a model or a server.
+    before_live: Callable[[], Awaitable[None]] | None = None
 
     @property
     def position(self) -> Position:
@@ -215,6 +220,7 @@ def _begin(name: str, task: Message, label: str, sink: Sink | None, attempt: Att
     run = Run(
         name, task, _both(parent.emit if parent else None, sink), parent, position, lane, draft
     )
+    run.has_next_try = bool(attempt and not attempt.is_last)
     node, number = (attempt.node, attempt.number) if attempt else ("", 0)
     parent_id = parent.id if parent else None
     run.emit(RunStarted(run.id, name, task, parent_id, label, here.call.id, position, node, number))
@@ -230,6 +236,11 @@ def _both(first: Sink | None, second: Sink | None) -> Sink:
         second(event)
 
     return emit
+
+
+async def before_live() -> None:
+    if wait := current().before_live:
+        await wait()
 
 
 def notify(text: str, *, warning: bool = False) -> None:
@@ -262,6 +273,12 @@ class Clock:
     @property
     def expired(self) -> bool:
         return self._timer.expired()
+
+    async def run_out(self) -> None:
+        """Ends the time now. The wait is cancelled, as any other would be."""
+        self._ended = True  # So that no wait elsewhere sets it going again.
+        self._timer.reschedule(0)
+        await asyncio.Event().wait()
 
     def _count(
         self, waits: int = 0, children: int = 0, stopped_children: int = 0, refund: float = 0.0

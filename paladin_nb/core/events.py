@@ -133,6 +133,13 @@ class Notice(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class Recorded(Event):
+    """The run has replayed or made the record with this id."""
+
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
 class Charted(Event):
     """The run is a team or a plan of this shape, with every node waiting."""
 

@@ -1,6 +1,7 @@
 """The messages of a conversation, in a form that belongs to no provider."""
 
 import json
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -9,20 +10,20 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from paladin_nb.core.errors import InvalidArguments
 
-# The key, in any `facts`, of those that a model was not told of when records were first written.
-# A record that was made without them still matches, since all that its model saw still holds.
+# The key, in any `facts`, of those that records of version 1 do not match on.
 MORE = "more"
 # The key, among those, that marks a file which exists. The run may have been what wrote it.
 ON_DISK = "on_disk"
 
 
-def has_more(facts: Any) -> bool:
-    return isinstance(facts, dict) and MORE in facts
-
-
 def first_facts(facts: Any) -> Any:
     """The facts without those under `MORE`."""
-    return {key: fact for key, fact in facts.items() if key != MORE} if has_more(facts) else facts
+    return {k: fact for k, fact in facts.items() if k != MORE} if isinstance(facts, dict) else facts
+
+
+def all_facts(facts: Any) -> Any:
+    """The facts, with those under `MORE` laid over the others."""
+    return first_facts(facts) | facts.get(MORE, {}) if isinstance(facts, dict) else facts
 
 
 class Frozen(BaseModel):
@@ -59,13 +60,13 @@ class Attachment(Frozen):
     text: str
     facts: dict[str, JsonValue]
     image: Image | None = None
+    # Tells it from another value that is described alike.
+    fingerprint: str = Field(default="", exclude=True)
 
     @property
     def all_facts(self) -> dict[str, Any]:
-        """The facts, with those under `MORE` laid over the others."""
-        facts: dict[str, Any] = {**self.facts}
-        more = facts.pop(MORE, {})
-        return {**facts, **more}
+        facts: dict[str, Any] = all_facts(self.facts)
+        return facts
 
     def without_more(self) -> "Attachment":
         return self.model_copy(update={"facts": first_facts(self.facts)})
@@ -136,6 +137,11 @@ class Message(Frozen):
     def own_text(self) -> str:
         """The content without the descriptions of its attachments."""
         return self.content.removeprefix(_descriptions(self.attachments))
+
+    def less_described(self, names: Container[str]) -> "Message":
+        """This task, with only the first facts of the attachments that have these names."""
+        less = (each.without_more() if each.name in names else each for each in self.attachments)
+        return self.model_copy(update={"attachments": tuple(each for each in less if each.facts)})
 
     def attach(self, attachments: tuple[Attachment, ...]) -> "Message":
         """This task with the variables described first, so that the question is read last."""

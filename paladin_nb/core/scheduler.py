@@ -38,6 +38,7 @@ class Scheduler:
         self.results: dict[str, PaladinResult] = {}
         self.errors: dict[str, Exception] = {}
         self._run, self._start, self._on_error = run, start, on_error
+        self._tries = 1 + RETRIES * (on_error == "retry")
         self._places = {label: place for place, label in enumerate(self.states)}
         run.emit(Charted(run.id, chart))
 
@@ -77,7 +78,7 @@ class Scheduler:
     async def run(self, label: str, agent: Agent, task: Message) -> PaladinResult | None:
         """The node's result if it succeeds. If not, raises or returns None, as the policy says."""
         self.mark(label, "running")
-        for attempt in range(1 + RETRIES * (self._on_error == "retry")):
+        for attempt in range(self._tries):
             try:
                 result = await self._attempt(label, agent, task, attempt)
             except RunHalted:
@@ -103,7 +104,7 @@ class Scheduler:
         self, label: str, agent: Agent, task: Message, attempt: int
     ) -> PaladinResult:
         draft = self.results[label] = PaladinResult(stop_reason=StopReason.FAILED)
-        at = Attempt(label, self._places[label], attempt, draft)
+        at = Attempt(label, self._places[label], attempt, draft, attempt + 1 == self._tries)
         result = await self._start(agent, task, label=attempt_label(label, attempt), attempt=at)
         if result.stop_reason.is_limit():
             raise ExecutionError(limit_reached("It", agent, result.stop_reason))

@@ -81,6 +81,7 @@ class RunTrace:
     children: list[RunTrace] = field(default_factory=list)
     progress: events.Progress | None = None
     notices: list[events.Notice] = field(default_factory=list)
+    records: list[str] = field(default_factory=list)
     result: PaladinResult | None = None
     cancelled: bool = False
     # For a team or a plan. By label: each node's state, and why it failed or was skipped.
@@ -174,6 +175,8 @@ class Trace:
             case events.Notice():
                 run.notices.append(event)
                 self.notices.append(event)
+            case events.Recorded():
+                run.records.append(event.id)
             case events.Charted() | events.NodeChanged():
                 run.follow(event)
             case events.RunEnded():

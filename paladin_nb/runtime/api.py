@@ -120,7 +120,8 @@ def start(
         )
         message = with_frames(task, frames) if first else task
         service = Wiring(session).service(recorder, remembers=True)
-        return await service.run(agent, message, sink=bridge.emit)
+        running = service.run(agent, message, sink=bridge.emit)
+        return await (recorder.record_run(running) if recorder else running)
 
     open_view = open_view or session.workspace.open_view
     bridge: Bridge[PaladinResult] = Bridge(work, open_view, options=options, streaming=streaming)

@@ -1,7 +1,9 @@
-"""Decides whether a tool may run, by asking the user. A record never holds the decision."""
+"""Decides whether a tool may run, by asking the user. A record never holds a yes."""
 
 import re
 import unicodedata
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from paladin_nb.core.context import current
@@ -33,14 +35,30 @@ class Approvals:
 
     async def decide(self, approval: Approval) -> Decision:
         """An `Approver`, for whichever run is calling."""
-        mode = current().options.approve or self._settings.mode("approve")
-        if mode != "ask":
+        if (mode := self._mode()) != "ask":
             return Decision(mode == "auto")
         bridge = current_bridge()
         async with bridge.asking:
             if approval.subject in self._always:
                 return Decision(True)
             answer, reason = await bridge.on_view(partial(_ask, approval))
+        return self._decided(approval, answer, reason)
+
+    async def reconsider(self, approval: Approval) -> Decision:
+        """For a call that was refused when it was recorded. Only a person's yes to it will do."""
+        if self._mode() != "ask":
+            return Decision(False)
+        bridge = current_bridge()
+        again = replace(approval, action=f"{approval.action}, which was refused before")
+        with suppress(ApprovalRequired):
+            async with bridge.asking:
+                return self._decided(approval, *await bridge.on_view(partial(_ask, again)))
+        return Decision(False)
+
+    def _mode(self) -> str:
+        return current().options.approve or self._settings.mode("approve")
+
+    def _decided(self, approval: Approval, answer: str, reason: str) -> Decision:
         if answer == "always":
             self._always.add(approval.subject)
         return Decision(answer != "no", reason)

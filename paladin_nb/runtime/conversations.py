@@ -17,7 +17,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 from uuid import uuid4
 
-from paladin_nb.adapters.records.record import Matcher, digest
+from paladin_nb.adapters.records.matching import Matcher
+from paladin_nb.adapters.records.record import digest
 from paladin_nb.adapters.secrets import masked, masked_message
 from paladin_nb.adapters.stores import open_garrison
 from paladin_nb.adapters.stores.garrison import GarrisonQueries, InMemoryGarrison, last
@@ -283,7 +284,7 @@ class OwnTurns(GarrisonQueries):
 
     def _fit(self, entry: GarrisonEntry, key: str) -> GarrisonEntry:
         # The facts are uncut, and only records read them, so their form in a record will do.
-        facts = self.matcher.bounded(entry.message.facts)
+        facts = self.matcher.bounded(entry.message)
         message = masked_message(entry.message.model_copy(update={"facts": facts}))
         return entry.model_copy(update={"turn_id": key, "message": message})
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from paladin_nb.adapters.noise import log_lines
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core import prompts
-from paladin_nb.core.messages import Attachment, Message
+from paladin_nb.core.messages import MORE, Attachment, Message
 from paladin_nb.core.tools import shorten
 
 MOST_CELLS = 50
@@ -57,12 +58,12 @@ def with_cells(task: Message, cells: Sequence[RanCell], *, outputs: bool) -> Mes
     )
     has_images = outputs and any(cell.has_images for cell in cells)
     remark = prompts.UNSEEN_IMAGE if has_images else "" if outputs else prompts.NO_OUTPUTS
-    # Progress bars and logs go to stderr, and differ on every run.
     facts: list[Any] = [{n: text for n, text in each.items() if n != "stderr"} for each in parts]
+    logs: list[Any] = [log_lines(each.get("stderr", "")) for each in parts]
     attachment = Attachment(
         name="earlier cells",
         text=f"{prompts.EARLIER_CELLS.format(cells=shown)}\n{remark}".rstrip(),
-        facts={"cells": facts},
+        facts={"cells": facts, **({MORE: {"stderr": logs}} if any(logs) else {})},
     )
     is_cut = max(sizes) > most or (outputs and any(cell.is_cut for cell in cells))
     is_unseen = outputs and any(cell.output is None for cell in cells)

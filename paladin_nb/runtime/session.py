@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from paladin_nb.adapters.records.folder import RecordFolder, unused_records
-from paladin_nb.adapters.records.replay import Recorder, RecordLog
+from paladin_nb.adapters.records.folder import Embedded, RecordFolder, unused_records
+from paladin_nb.adapters.records.recorder import CellRecords, Recorder, RecordLog
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.delegation import is_agent
@@ -42,6 +42,9 @@ class Session:
         self.approvals = Approvals(self.settings)
         self.catalogue = Catalogue(self.workspace, self.settings, self.approvals.decide)
         self.record_log = RecordLog()
+        self.embedded: Embedded = {}
+        # They remember what they have listed, until the next cell.
+        self._stores: dict[Path, RecordFolder] = {}
         self.conversations = Conversations(self.record_log.matcher)
         self.ledger = Ledger()
         self.map_frames: WeakValueDictionary[int, Any] = WeakValueDictionary()
@@ -92,9 +95,12 @@ class Session:
             folder = self.first_folder / _RECORDS_FOLDER
         if folder is None or mode == "off":
             return None
-        log = self.record_log
-        log.matcher.ignore_folders(str(Path.cwd()), str(self.workspace.home or ""))
-        return Recorder(RecordFolder(folder), folder, log, strict=mode == "strict", fresh=fresh)
+        log, home, strict = self.record_log, str(self.workspace.home or ""), mode == "strict"
+        log.matcher.ignore_folders(str(Path.cwd()), home)
+        return Recorder(self.record_store(folder), folder, log, home, strict, fresh and not strict)
+
+    def record_store(self, folder: Path) -> RecordFolder:
+        return self._stores.setdefault(folder, RecordFolder(folder, self.embedded))
 
     def prunable(self, store: RecordFolder) -> list[str]:
         """The ids that this kernel has not used, and that no saved notebook refers to."""
@@ -102,11 +108,13 @@ class Session:
         return unused_records(store, folders, self.record_log.used)
 
     def begin_cell(self, cell: str | None, deleted: Iterable[str]) -> None:
-        self.record_log.occurrences.clear()
+        self.record_log.cell, self._stores = CellRecords(), {}
         self.conversations.begin_cell(cell)
         if turns := self.conversations.delete_cells(deleted):
             wait_for(self.conversations.drop_turns(turns))
 
     def end_cell(self, *, succeeded: bool) -> None:
+        if succeeded:
+            self.record_log.cell.went_on()
         if turns := self.conversations.end_cell(succeeded=succeeded):
             wait_for(self.conversations.drop_turns(turns))

@@ -71,6 +71,10 @@ class Settings:
         if model is not None:
             self.named_model = model
 
+    def named_base_url(self, model: Any) -> str | None:
+        """The address that the notebook itself set for this model's provider."""
+        return self._base_urls.get(_provider(model))
+
     def base_url(self, model: Any) -> str | None:
         """The address that was set for this model's provider."""
         provider = _provider(model)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from paladin_nb.adapters.descriptions import describe, describe_files, file_doubts
+from paladin_nb.adapters.fingerprints import fingerprint
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.agent import Paladin
@@ -54,7 +55,7 @@ def _named(
 ) -> tuple[Attachment, ...]:
     named = mentioned(text, variables)
     others = {name: frame for name, frame in unspaced(text, variables).items() if name not in named}
-    described = describe(named | others, samples=samples, reads_files=reads)
+    described = _marked(named | others, samples=samples, reads_files=reads)
     files = describe_files(quoted(text), samples=samples, reads_files=reads)
     return (
         *(_as_more(each) if each.name in others else each for each in described),
@@ -64,6 +65,13 @@ def _named(
             for each in files
             if not (_is_missing(each) and each.name.split(".")[0] in variables)
         ),
+    )
+
+
+def _marked(variables: Mapping[str, Any], **options: bool) -> tuple[Attachment, ...]:
+    return tuple(
+        each.model_copy(update={"fingerprint": fingerprint(variables.get(each.name))})
+        for each in describe(variables, **options)
     )
 
 
@@ -97,7 +105,7 @@ def unnamed_frames(
         and is_frame(value)
         and not session.catalogue.python.has_bound(name, value)
     }
-    return describe(dict(sorted(frames.items())), samples=False)
+    return _marked(dict(sorted(frames.items())), samples=False)
 
 
 def with_frames(task: Message, frames: tuple[Attachment, ...]) -> Message:

@@ -24,12 +24,9 @@ from paladin_nb.adapters.llm.providers import (
 from paladin_nb.adapters.llm.responses import ResponsesLlm
 from paladin_nb.adapters.llm.retry import RetryingLlm, VisionLlm
 from paladin_nb.adapters.llm.tokens import PricedLlm
-from paladin_nb.adapters.records.replay import (
-    RecordedLlm,
-    RecordedResults,
-    RecordedSource,
-    Recorder,
-)
+from paladin_nb.adapters.records.calls import RecordedCalls, RecordedSource
+from paladin_nb.adapters.records.recorder import Recorder
+from paladin_nb.adapters.records.replies import RecordedLlm, UnrecordedLlm
 from paladin_nb.adapters.secrets import MaskedLlm
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Run, current
@@ -75,12 +72,16 @@ class Wiring:
         model = settings.model if named is None else named
         # An agent's address is for its own model, and must not get another provider's key.
         own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
-        url = own_url or settings.base_url(model)
+        address = own_url or settings.named_base_url(model)
+        url = address or settings.base_url(model)
         if isinstance(model, str):  # Shared, so that a map keeps the key that it began with.
             model = self._named.setdefault((model, url), NamedLlm(model, url, settings.variable))
         llm = live_model(model, ledger, self._limiter)
         if recorder and getattr(model, "recorded", True):
-            llm = self._recorded[_run()] = RecordedLlm(llm, recorder, named=named is not None)
+            llm = RecordedLlm(llm, recorder, named=named is not None, address=address or "")
+            self._recorded[_run()] = llm
+        elif recorder:
+            llm = UnrecordedLlm(llm)
         return CountedLlm(llm, ledger)
 
     def _arsenal(self, recorder: Recorder | None, agent: Paladin) -> ArsenalPort | None:
@@ -98,7 +99,8 @@ class Wiring:
             for each in members
         ]
         sources = [each for each in recorded if isinstance(each, RecordedSource)]
-        return Toolbox(recorded, approve, RecordedResults(recorder, llm, sources))
+        calls = RecordedCalls(recorder, llm, sources, self._session.approvals.reconsider)
+        return Toolbox(recorded, approve, calls)
 
 
 def live_model(adapter: LlmPort, ledger: Ledger, limiter: Limiter | None = None) -> LlmPort:

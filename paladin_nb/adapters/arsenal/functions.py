@@ -24,6 +24,7 @@ from paladin_nb.adapters.arsenal.capture import (
 from paladin_nb.adapters.arsenal.figures import capturing_all
 from paladin_nb.adapters.arsenal.row_order import keeping_order
 from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, Replay, Tool
+from paladin_nb.adapters.bodies import body_of
 from paladin_nb.adapters.secrets import MASK, guard_variables, mask, secrets_of
 from paladin_nb.adapters.variables import as_json, is_drawing
 from paladin_nb.core.agent import unbound
@@ -68,9 +69,9 @@ def function_tool(function: Callable[..., Any], runner: ToolRunner) -> Tool:
 
     in_order = not (options.threaded or inspect.iscoroutinefunction(inspect.unwrap(function)))
     tool = Tool(signature.armament, run, options.timeout, options.approve, options.replay, in_order)
-    if options.replay == "record" and signature.bound:
-        return replace(tool, bound=_without_secrets(as_json(signature.bound)))
-    return tool
+    if options.replay == "run":
+        return tool
+    return replace(tool, bound=_without_secrets(as_json(signature.bound)), body=body_of(function))
 
 
 def _options(function: Callable[..., Any]) -> ToolOptions:

@@ -64,6 +64,8 @@ class Tool:
     in_order: bool = False
     # What its results depend on besides the call, such as the values that a `partial` binds.
     bound: Any = None
+    # A digest of its code, if it is a function that replays by record.
+    body: str = ""
 
 
 class ToolSource(Protocol):
@@ -158,7 +160,7 @@ class Toolbox:
     async def _approve_and_run(self, tool: Tool, call: ArmamentCall) -> ArmamentResult:
         if tool.approve:
             with clock_stopped():
-                decision = await self._approve(_approval(tool.armament, call))
+                decision = await self._approve(approval_for(tool.armament, call))
             if not decision.is_allowed:
                 return masked(refused(call.call_id, decision.reason))
         started, result = time.perf_counter(), stopped(call.call_id)
@@ -184,7 +186,7 @@ def _by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
     return named
 
 
-def _approval(armament: Armament, call: ArmamentCall) -> Approval:
+def approval_for(armament: Armament, call: ArmamentCall) -> Approval:
     here, subject = current(), f"{armament.source}/{armament.name}"
     if (armament.source, armament.name) == (BUILT_IN, PYTHON_TOOL):
         request = "run this code", call.arguments["code"], "python"

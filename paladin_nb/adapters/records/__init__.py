@@ -1,5 +1,5 @@
 """Recorded replies and tool results, and their replay. docs/records.md has the format.
 
-A request is matched in two steps. `Matcher`, in record.py, reduces it to the facts that count.
-`Recorder.replay`, in replay.py, then looks for a record whose facts have the same digest.
+matching.py reduces a request to the facts that count. recorder.py finds the record with those
+facts, or saves a new one. replies.py does this for a model's replies, and calls.py for tools.
 """

@@ -2,94 +2,174 @@
 
 import difflib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
+from os.path import commonprefix
 from typing import Any
 
-from paladin_nb.adapters.records.folder import RecordStore
+from paladin_nb.adapters.records.moved import cannot_move
 from paladin_nb.adapters.records.record import Record
-from paladin_nb.core.messages import MORE, first_facts
+from paladin_nb.adapters.records.recorder import Recorder
+from paladin_nb.adapters.secrets import mask
+from paladin_nb.core.messages import ToolCall
+from paladin_nb.core.tools import PYTHON_TOOL
 
 _MOST_LINES = 24
 _LONGEST_LINE = 200
+_LONGEST_NAME = 70
 
 
 @dataclass(frozen=True)
 class Change:
-    """`what` completes "because ...". `of_data` means that the data changed, not the notebook."""
+    """`what` completes "because ...".
+
+    It `is_lasting` if the evidence changed, which a reader should know, and not the notebook.
+    """
 
     what: str
-    diff: str = ""
-    of_data: bool = False
+    old: Any = None
+    new: Any = None
+    is_lasting: bool = False
+    # Set if it only passes on the change of an earlier turn.
+    origin: str = ""
+
+    @cached_property
+    def diff(self) -> str:
+        return _diff(self.old, self.new)
+
+    def cause(self, task: str) -> str:
+        """For a later turn of the conversation in which `task` was asked again."""
+        return self.origin or f"“{_brief(task)}” was asked again, since {self.what}"
 
     def __str__(self) -> str:
         return f"{self.what}:\n{self.diff}" if self.diff else f"{self.what}."
 
 
-def change_in_topic(store: RecordStore, topic: str, wanted: Record) -> Change | None:
-    """Compares with the records of the same agent and task, at the same point of the run."""
-    position = ("after", "said")
-    peers = [
-        record
-        for record in store.find(topic)[0]
-        if record.kind == "reply"
-        and all(record.match.get(p) == wanted.match.get(p) for p in position)
-    ]
-    newest_first = sorted(peers, key=lambda record: record.recorded_at, reverse=True)
-    differences = sorted((_changes(old, wanted) for old in newest_first), key=len)
-    return next((changes[0] for changes in differences if changes), None)
+@dataclass(frozen=True)
+class Request:
+    """`wanted` is the record that would answer it, in each version, and `calls` led up to it.
+
+    `earlier` says why an earlier turn of its conversation was asked again, if one was.
+    """
+
+    wanted: Sequence[Record]
+    recorder: Recorder
+    calls: Sequence[ToolCall] = ()
+    earlier: str = ""
+
+    def change_from(self, records: Iterable[Record]) -> Change | None:
+        """Compares with the records that are at the same point of a run."""
+        newest_first = sorted(records, key=lambda record: record.recorded_at, reverse=True)
+        differences = sorted(([*self._changes(old)] for old in newest_first), key=len)
+        return next((changes[0] for changes in differences if changes), None)
+
+    def change_of_topic(self, topic: str) -> Change | None:
+        """Compares with the opening of the run whose agent and task read most like these."""
+        store = self.recorder.store
+        nearest = difflib.get_close_matches(topic, store.topics(), n=3, cutoff=0.4)
+        return next(filter(None, (self.change_from(store.find(t)[0]) for t in nearest)), None)
+
+    def _changes(self, record: Record) -> Iterator[Change]:
+        wanted = next((each for each in self.wanted if each.format == record.format), None)
+        if wanted is None or record.kind != "reply":
+            return
+        old, new = record.match, wanted.match
+        if any(old.get(part) != new.get(part) for part in ("after", "said")):
+            return
+        yield from self._result_changes(old.get("results", []), new.get("results", []))
+        for part, what in (
+            ("task", "the prompt changed"),
+            ("agent", "the agent changed"),
+            ("variables", "the data described to the model changed"),
+        ):
+            if old.get(part) != new.get(part):
+                yield Change(what, old.get(part), new.get(part), is_lasting=part == "variables")
+        if old.get("earlier_turns") != new.get("earlier_turns"):
+            yield self._conversation_change(record, wanted)
+        if old.get("lane") != new.get("lane"):
+            yield Change("it was recorded in another place in a team")
+        yield from self._source_changes(record, wanted)
+        if old.get("occurrence") != new.get("occurrence"):
+            yield Change("it was not recorded this many times in one cell")
+
+    def _source_changes(self, record: Record, wanted: Record) -> Iterator[Change]:
+        if wanted.named and record.model != wanted.model:
+            yield Change(f"the model changed from {record.model} to {wanted.model}")
+        if wanted.address not in ("", record.address):
+            before = record.address or "one that the notebook did not name"
+            yield Change(f"the model's address changed from {before} to {wanted.address}")
+        if cannot_move(record, self.recorder.home):
+            yield Change("its code holds the path of another folder, and this one's would not fit")
+
+    def _result_changes(self, old: list[Any], new: list[Any]) -> Iterator[Change]:
+        for number, (before, now) in enumerate(zip(old, new, strict=False)):
+            if before != now:
+                which = f" (call {number + 1} of {len(new)})" if len(new) > 1 else ""
+                call = "".join(f", for `{_named(c)}`" for c in self.calls[number : number + 1])
+                what = f"the result of {now.get('tool', 'a check')}{which} changed{call}"
+                yield Change(what, before.get("result"), now.get("result"), is_lasting=True)
+
+    def _conversation_change(self, record: Record, wanted: Record) -> Change:
+        then, now = (r.match.get("earlier_turns", {}).get("count", 0) for r in (record, wanted))
+        if then == now:
+            why = self.earlier or "an earlier turn is not as it was"
+            return Change(f"the conversation changed: {why}", is_lasting=True, origin=self.earlier)
+        # The same words in another cell of this kernel are a question of their own.
+        return Change(
+            f"the conversation changed ({then} earlier turns then, {now} now)",
+            is_lasting=record.id not in self.recorder.log.used,
+        )
 
 
-def change_of_topic(store: RecordStore, topic: str, wanted: Record) -> Change | None:
-    """Compares with the opening of the run whose agent and task read most like these."""
-    for nearest in difflib.get_close_matches(topic, store.topics(), n=3, cutoff=0.4):
-        for old in store.find(nearest)[0]:
-            if old.kind == "reply" and "task" in old.match and (found := _changes(old, wanted)):
-                return found[0]
-    return None
+def change_of_tool(records: Iterable[Record], wanted: Record) -> Change | None:
+    """Compares with the newest record of this call, or tool list, from another definition."""
+    new = wanted.match["definition"]
+    same = [r for r in records if {**r.match, "definition": new} == wanted.match]
+    record = max(same, key=lambda each: each.recorded_at, default=None)
+    if record is None or (old := record.match.get("definition", new)) == new:
+        return None
+    if old.get("server") != new.get("server"):
+        return Change("the server changed", old.get("server"), new.get("server"))
+    if old.get("settings") != new.get("settings"):
+        return Change("the server's arguments, variables or headers changed")
+    is_body = old.get("body") != new.get("body")
+    return Change("the function's code changed" if is_body else "what its partial binds changed")
 
 
-def _changes(record: Record, wanted: Record) -> list[Change]:
-    old, new = record.match, wanted.match
-    if "variables" in new and not any(MORE in each for each in old.get("variables", {}).values()):
-        # Facts that the record never had are not what changed.
-        first = {name: first_facts(facts) for name, facts in new["variables"].items()}
-        new = {**new, "variables": {name: facts for name, facts in first.items() if facts} or None}
-    changes = [*_result_changes(old.get("results", []), new.get("results", []))]
-    for part, what in (
-        ("task", "the prompt changed"),
-        ("agent", "the agent changed"),
-        ("variables", "the data described to the model changed"),
-    ):
-        if old.get(part) != new.get(part):
-            changes.append(Change(what, _diff(old.get(part), new.get(part)), part == "variables"))
-    if old.get("earlier_turns") != new.get("earlier_turns"):
-        then, now = (match.get("earlier_turns", {}).get("count", 0) for match in (old, new))
-        changes.append(Change(f"the conversation changed ({then} earlier turns then, {now} now)"))
-    if old.get("lane") != new.get("lane"):
-        changes.append(Change("it was recorded in another place in a team"))
-    if old.get("occurrence") != new.get("occurrence"):
-        changes.append(Change("it was not recorded this many times in one cell"))
-    if wanted.named and record.model != wanted.model:
-        changes.append(Change(f"the model changed from {record.model} to {wanted.model}"))
-    return changes
+def _named(call: ToolCall) -> str:
+    """Code is named by its last line, which gives its result."""
+    arguments = call.parsed_or_empty()
+    if call.name == PYTHON_TOOL and isinstance(code := arguments.get("code"), str):
+        lines = code.strip().split("\n")
+        return "… " * (len(lines) > 1) + _brief(lines[-1])
+    return _brief(f"{call.name}({', '.join(f'{k}={v!r}' for k, v in arguments.items())})")
 
 
-def _result_changes(old: list[Any], new: list[Any]) -> Iterator[Change]:
-    for number, (before, now) in enumerate(zip(old, new, strict=False), 1):
-        if before != now:
-            which = f" (call {number} of {len(new)})" if len(new) > 1 else ""
-            what = f"the result of {now.get('tool', 'a check')}{which} changed"
-            yield Change(what, _diff(before.get("result"), now.get("result")), of_data=True)
+def _brief(text: str) -> str:
+    text = " ".join(mask(text).split())
+    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
 
 
 def _diff(old: Any, new: Any) -> str:
-    lines = difflib.unified_diff(
-        [*_lines(old)], [*_lines(new)], "recorded", "now", n=1, lineterm=""
+    before, after = [*_lines(old)], [*_lines(new)]
+    lines = difflib.unified_diff(before, after, "recorded", "now", n=1, lineterm="")
+    shown = [line for line in islice(lines, _MOST_LINES) if not _is_noise(line)]
+    return "\n".join(
+        [*(_excerpt(each, shown) for each in shown), *("..." for _ in islice(lines, 1))]
     )
-    shown = [line[:_LONGEST_LINE] for line in islice(lines, _MOST_LINES) if not _is_noise(line)]
-    return "\n".join([*shown, *("..." for _ in islice(lines, 1))])
+
+
+def _excerpt(line: str, lines: list[str]) -> str:
+    """A long line's start, or the part at which it differs from its counterpart."""
+    other = {"-": "+", "+": "-"}.get(line[0], "\n")
+    pairs = ([line[1:], each[1:]] for each in lines if each[0] == other)
+    shared = (len(commonprefix(pair)) for pair in pairs)  # noqa: RUF071
+    start = max(shared, default=0) - _LONGEST_LINE // 4
+    if len(line) <= _LONGEST_LINE or start < _LONGEST_LINE // 2:
+        return line[:_LONGEST_LINE]
+    return f"{line[:40]}…{line[start : start + _LONGEST_LINE - 40]}"
 
 
 def _is_noise(line: str) -> bool:

@@ -4,104 +4,172 @@ Each agent and task has a folder, so a lookup lists few files. A file is never c
 name comes from its content, so writers need no lock and branches merge without conflict.
 """
 
+import errno
+import io
 import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, filterfalse
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 from uuid import uuid4
 
-from paladin_nb.adapters.records.record import DamagedRecord, Record, digest
+from paladin_nb.adapters.records.record import DamagedRecord, Record, check_size, digest
 from paladin_nb.core.errors import ConfigurationError
 
-_MAX_RECORD_MEGABYTES = 100
-_TOPIC = re.compile(r"[a-z0-9_-]*--[0-9a-f]{8}")
-_FILE = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{8}\.jsonl?")
+TOPIC = re.compile(r"[a-z0-9_-]*--[0-9a-f]{8}")
+FILE = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{8}\.jsonl?")
+
+# The files that a notebook's own cell holds, by topic and name.
+Embedded = dict[str, dict[str, bytes]]
+# The names of a topic's records, by their key.
+_Listing = dict[str, list[str]]
 
 
 class RecordStore(Protocol):
     """Where records are kept. A topic groups those of one agent and task."""
 
-    def find(self, topic: str, key: str = "") -> tuple[list[Record], list[str]]:
-        """The records with this key, or all of them, and a sentence for each unusable one."""
+    # That of a record's JSON.
+    indent: int | None
 
-    def save(self, topic: str, record: Record, replaces: Sequence[Record]) -> Record:
+    def find(
+        self, topic: str, key: str = "", skip: Container[str] = ()
+    ) -> tuple[list[Record], list[str]]:
+        """The records with this key, or all but those named in `skip`, and a sentence for each
+        unusable one.
+        """
+
+    def id_of(self, topic: str, record: Record) -> str:
+        """The id that the record will have once it is saved, if that is known."""
+
+    def save(self, topic: str, record: Record) -> Record:
         """The record with its id set. Raises `OSError`."""
+
+    def delete(self, id: str) -> None:
+        """Raises `OSError`."""
 
     def topics(self) -> list[str]: ...
 
 
 class RecordFolder:
-    """Implements `RecordStore`, with a file for each record."""
+    """Implements `RecordStore`, with a file for each record. It reads `embedded` files too."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    indent: int | None = 2
 
-    def find(self, topic: str, key: str = "") -> tuple[list[Record], list[str]]:
-        records, faults = [], []
-        for name in _names(self.root / topic):
-            if name.startswith(key) and name.endswith(".json") and _FILE.fullmatch(name):
-                try:
-                    records.append(_read(self.root / topic / name).stored_as(f"{topic}/{name}"))
-                except FileNotFoundError:
-                    pass  # Another kernel has just replaced it.
-                except DamagedRecord as damage:
-                    faults.append(f"The record {self.root.name}/{topic}/{name} {damage}.")
+    def __init__(self, root: Path, embedded: Embedded | None = None) -> None:
+        self.root, self._embedded = root, {} if embedded is None else embedded
+        # With the time of the folder's last change. A loop may put thousands in one topic.
+        self._listings: dict[str, tuple[int, _Listing]] = {}
+
+    def find(
+        self, topic: str, key: str = "", skip: Container[str] = ()
+    ) -> tuple[list[Record], list[str]]:
+        listing, records, faults = self._listing(topic), [], []
+        names = listing.get(key, ()) if key else chain.from_iterable(listing.values())
+        for name in filterfalse(skip.__contains__, names):
+            try:
+                records.append(self._read(topic, name).stored_as(f"{topic}/{name}"))
+            except FileNotFoundError:
+                pass  # Another kernel has just replaced it.
+            except DamagedRecord as damage:
+                faults.append(f"The record {self.root.name}/{topic}/{name} {damage}.")
         return records, faults
 
-    def save(self, topic: str, record: Record, replaces: Sequence[Record]) -> Record:
-        data, folder = record.encode(), self.root / topic
-        name = f"{record.key}.{digest(data.decode())[:8]}.json"
+    def id_of(self, topic: str, record: Record) -> str:
+        return f"{topic}/{record.name}"
+
+    def save(self, topic: str, record: Record) -> Record:
+        folder, listing = self.root / topic, self._listing(topic)
         folder.mkdir(parents=True, exist_ok=True)
         partial = folder / f".{uuid4().hex}.tmp"
         try:
-            partial.write_bytes(data)
-            partial.replace(folder / name)
+            partial.write_bytes(record.encode(self.indent))
+            partial.replace(folder / record.name)
         finally:
             partial.unlink(missing_ok=True)
-        for old in replaces:
-            (self.root / old.id).unlink(missing_ok=True)
-        return record.stored_as(f"{topic}/{name}")
-
-    def topics(self) -> list[str]:
-        return [name for name in _names(self.root) if _TOPIC.fullmatch(name)]
-
-    def ids(self) -> Iterator[str]:
-        """Every file of ours. Anything else in the folder is someone else's."""
-        for topic in self.topics():
-            yield from (f"{topic}/{n}" for n in _names(self.root / topic) if _FILE.fullmatch(n))
+        listing.setdefault(record.key, []).append(record.name)
+        self._listings[topic] = _changed_at(folder), listing
+        return record.stored_as(self.id_of(topic, record))
 
     def delete(self, id: str) -> None:
-        path = self.root / id
-        path.unlink(missing_ok=True)
-        if not _names(path.parent):
-            path.parent.rmdir()
+        topic, _, name = id.partition("/")
+        self._embedded.get(topic, {}).pop(name, None)
+        self._listings.pop(topic, None)
+        (self.root / id).unlink(missing_ok=True)
+        with suppress(OSError):  # It holds more.
+            (self.root / topic).rmdir()
+
+    def topics(self) -> list[str]:
+        return [
+            name for name in sorted({*_names(self.root), *self._embedded}) if TOPIC.fullmatch(name)
+        ]
+
+    def names(self, topic: str) -> list[str]:
+        """Our files in a topic. Anything else there is someone else's."""
+        names = {*_names(self.root / topic), *self._embedded.get(topic, ())}
+        return sorted(filter(FILE.fullmatch, names))
+
+    def ids(self) -> Iterator[str]:
+        return (f"{topic}/{name}" for topic in self.topics() for name in self.names(topic))
+
+    def open(self, id: str) -> BinaryIO:
+        """Raises `OSError`."""
+        topic, _, name = id.partition("/")
+        path, embedded = self.root / id, self._embedded.get(topic, {})
+        if path.is_file():
+            return path.open("rb")
+        if name in embedded:
+            return io.BytesIO(embedded[name])
+        path.stat()
+        raise OSError(errno.EINVAL, "It is not a file")  # Opening a pipe would wait for ever.
+
+    def _listing(self, topic: str) -> _Listing:
+        changed_at, known = _changed_at(self.root / topic), self._listings.get(topic)
+        if known is None or known[0] != changed_at:
+            known = self._listings[topic] = changed_at, {}
+            for name in self.names(topic):
+                if name.endswith(".json"):
+                    known[1].setdefault(name.partition(".")[0], []).append(name)
+        return known[1]
+
+    def _read(self, topic: str, name: str) -> Record:
+        try:
+            with self.open(f"{topic}/{name}") as file:
+                check_size(file.seek(0, os.SEEK_END))
+                file.seek(0)
+                record = Record.decode(file.read())
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            fix = "Check its permissions" if isinstance(error, PermissionError) else "Delete it"
+            raise DamagedRecord(f"cannot be read ({error.strerror})", fix) from None
+        if record.name != name:
+            raise DamagedRecord.edited()
+        return record
+
+
+def _changed_at(folder: Path) -> int:
+    try:
+        return folder.stat().st_mtime_ns
+    except OSError:
+        return 0
 
 
 def _names(folder: Path) -> list[str]:
     try:
-        return sorted(os.listdir(folder))  # noqa: PTH208 (names are far cheaper than paths)
+        return os.listdir(folder)  # noqa: PTH208 (names are far cheaper than paths)
     except (FileNotFoundError, NotADirectoryError):
         return []
 
 
-def _read(path: Path) -> Record:
-    try:
-        if not path.is_file() and path.exists():
-            raise DamagedRecord("is not a file. Delete it")
-        if path.stat().st_size > _MAX_RECORD_MEGABYTES * 2**20:
-            raise DamagedRecord(f"is over {_MAX_RECORD_MEGABYTES} MB. Delete it")
-        return Record.decode(path.read_bytes())
-    except PermissionError:
-        raise DamagedRecord("may not be read. Check its permissions") from None
-
-
-def topic_of(agent: str, task: Any) -> str:
+def topic_of(agent: str, task: Any, sample: int = 1) -> str:
     """A folder name that a person can recognise, and that any file system accepts."""
     words = _slug(task, 32) if isinstance(task, str) else ""
-    return "--".join([_slug(agent, 20), *filter(None, [words]), digest([agent, task])[:8]])
+    mark = digest([agent, task] if sample == 1 else [agent, task, sample])[:8]
+    return "--".join([_slug(agent, 20), *filter(None, [words]), mark])
 
 
 def _slug(text: str, length: int) -> str:
@@ -113,7 +181,7 @@ def unused_records(store: RecordFolder, folders: Iterable[Path], used: set[str])
     """The ids that are not `used`, nor in the outputs of a notebook in or under `folders`."""
     notebooks = {notebook for folder in folders for notebook in _notebooks(folder)}
     needed = used.union(*map(_ids_in, notebooks))
-    # No output shows a tool list, so one is needed whenever a reply beside it is.
+    # An output that was saved with version 1 names no tool list, which goes with its replies.
     for topic in {id.partition("/")[0] for id in needed}.intersection(store.topics()):
         needed.update(record.id for record in store.find(topic)[0] if record.kind == "tools")
     return [id for id in store.ids() if id not in needed]

@@ -9,25 +9,24 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from datetime import datetime
 from typing import BinaryIO, Literal, NamedTuple, Protocol
 from uuid import uuid4
 
-from paladin_nb.adapters.records.folder import topic_of
-from paladin_nb.adapters.records.record import DamagedRecord, Record, digest
-from paladin_nb.adapters.records.replay import Recorder
+from paladin_nb.adapters.records.folder import RecordFolder, topic_of
+from paladin_nb.adapters.records.record import DamagedRecord, Record
 from paladin_nb.core.llm import Usage
 from paladin_nb.core.messages import Frozen
 
 # A server's tool list is the same for every row, and far longer than most replies.
-_EVERY_ROW = ""
+EVERY_ROW = ""
+# In place of a row's key, for the records of when a map with `fresh` began and ended.
+FRESH = "fresh"
 # Git hosts warn at 50 MB.
 _MAX_FILE_BYTES = 20 * 2**20
-_FILE = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{8}\.jsonl")
-_START = re.compile(rb'(?:\xef\xbb\xbf)?\{\s*"row":\s*"([0-9a-f]*)",\s*"(record|failure)":')
+_START = re.compile(rb'(?:\xef\xbb\xbf)?\{\s*"row":\s*"(\w*)",\s*"(record|failure)":')
 
 
 def row_key(prompt: str) -> str:
@@ -56,8 +55,8 @@ class Lines(Protocol):
 class RowFiles:
     """Implements `Lines`. Only the places of the lines are kept in memory."""
 
-    def __init__(self, root: Path, topic: str) -> None:
-        self._root, self._topic = root, topic
+    def __init__(self, folder: RecordFolder, topic: str) -> None:
+        self._folder, self._root, self._topic = folder, folder.root, topic
         self._places: defaultdict[str, list[tuple[str, str, int, int]]] = defaultdict(list)
         self._reader: tuple[str, BinaryIO] | None = None
         self._writer: tuple[str, BinaryIO] | None = None
@@ -65,14 +64,14 @@ class RowFiles:
 
     def load(self) -> list[str]:
         """Finds the lines that are there, and returns a sentence for each damaged file."""
-        paths = sorted((self._root / self._topic).glob("*.jsonl"))
-        ids = [f"{self._topic}/{p.name}" for p in paths if _FILE.fullmatch(p.name) and p.is_file()]
+        names = self._folder.names(self._topic)
+        ids = [f"{self._topic}/{name}" for name in names if name.endswith(".jsonl")]
         return [f"{self._root.name}/{id} {fault}" for id in ids for fault in self._load(id)]
 
     def _load(self, id: str) -> Iterator[str]:
         offset, damaged = 0, []
         try:
-            with (self._root / id).open("rb") as file:
+            with self._folder.open(id) as file:
                 for number, line in enumerate(file, 1):
                     if line.strip() and not _is_torn(line) and not self._index(id, offset, line):
                         damaged.append(number)
@@ -105,7 +104,7 @@ class RowFiles:
 
     def _open(self, id: str) -> BinaryIO:
         if self._reader is None or self._reader[0] != id:
-            before, self._reader = self._reader, (id, (self._root / id).open("rb"))
+            before, self._reader = self._reader, (id, self._folder.open(id))
             if before:
                 before[1].close()
         return self._reader[1]
@@ -163,43 +162,94 @@ class CarriedLines:
         return ""
 
 
+class Failure(Frozen):
+    """How a row ended when the requests in `unanswered` got no reply."""
+
+    format: Literal[1, 2] = 2
+    unanswered: tuple[str, ...]
+    error: str
+    usage: Usage
+
+
 class RowStore:
-    """Implements `RecordStore` for one row. No other row's reply is ever found, or replaced."""
+    """Implements `RecordStore` for one row. No other row's reply is ever found, or replaced.
 
-    def __init__(self, lines: Lines, row: str) -> None:
-        self.lines, self.row = lines, row
+    With `since`, it has only the records from that time on.
+    """
 
-    def find(self, topic: str, key: str = "") -> tuple[list[Record], list[str]]:
-        records, faults = self._records(self.row)
+    indent: int | None = None
+
+    def __init__(self, lines: Lines, row: str, since: datetime | None = None) -> None:
+        self._lines, self._row, self._since = lines, row, since
+        self._read: dict[str, tuple[list[Record], list[str]]] = {}
+
+    def find(
+        self, topic: str, key: str = "", skip: Container[str] = ()
+    ) -> tuple[list[Record], list[str]]:
+        records, faults = self._records(self._row)
         if not key:
-            return [record for record in records if _may_be_in(topic, record)], faults
+            return [r for r in records if r.name not in skip and _may_be_in(topic, r)], faults
         found = [record for record in records if record.key == key]
         return (found, []) if found else (self._tool_lists(key), faults)
 
-    def save(self, topic: str, record: Record, replaces: Sequence[Record]) -> Record:
-        row = self.row
-        if record.kind == "tools":
-            row, earlier = _EVERY_ROW, self._tool_lists(record.key)
+    def id_of(self, topic: str, record: Record) -> str:
+        return ""
+
+    def save(self, topic: str, record: Record) -> Record:
+        row = EVERY_ROW if record.kind == "tools" else self._row
+        self._read.pop(row, None)
+        if row == EVERY_ROW:
+            earlier = self._tool_lists(record.key)
             newest = max(earlier, key=lambda each: each.recorded_at, default=None)
             if newest and newest.content == record.content:
                 return newest
-        return record.stored_as(self.lines.append(row, Line("record", record.encode(indent=None))))
+            del self._read[row]
+        return record.stored_as(self._lines.append(row, Line("record", record.encode(indent=None))))
+
+    def delete(self, id: str) -> None:
+        """A line stays, and loses to a newer one."""
 
     def topics(self) -> list[str]:
         return []
 
+    def failure(self, unanswered: set[str]) -> tuple[Failure, str] | None:
+        """How the row ended when one of these requests got no reply, and the id of that file."""
+        same = (pair for pair in self._failures()[::-1] if unanswered & {*pair[0].unanswered})
+        return next(same, None)
+
+    def save_failure(self, failure: Failure) -> str:
+        """Gives the id of the file. A row that fails again in the same way adds no line."""
+        if known := [file for each, file in self._failures() if each == failure]:
+            return known[0]
+        data = json.dumps(failure.model_dump(mode="json"), ensure_ascii=False)
+        with suppress(OSError):  # The row then counts as one that is missing.
+            return self._lines.append(self._row, Line("failure", data.encode(errors="replace")))
+        return ""
+
+    def _failures(self) -> list[tuple[Failure, str]]:
+        """Each with the id of its file. One that cannot be read only means that the row is run."""
+        found = []
+        for line in self._lines.read(self._row):
+            if line.kind == "failure":
+                with suppress(ValueError, RecursionError):
+                    found.append((Failure.model_validate(json.loads(line.data)), line.file))
+        return found
+
     def _records(self, row: str) -> tuple[list[Record], list[str]]:
-        records, faults = [], []
-        for line in self.lines.read(row):
-            try:
-                if line.kind == "record":
-                    records.append(Record.decode(line.data).stored_as(line.file))
-            except DamagedRecord as damage:
-                faults.append(f"The line for row {row} in {line.file} {damage}.")
-        return records, faults
+        if row not in self._read:
+            records, faults = self._read[row] = [], []
+            for line in self._lines.read(row):
+                try:
+                    if line.kind == "record":
+                        records.append(Record.decode(line.data).stored_as(line.file))
+                except DamagedRecord as damage:
+                    faults.append(f"The line for row {row} in {line.file} {damage}.")
+            if self._since:
+                records[:] = [each for each in records if each.recorded_at >= self._since]
+        return self._read[row]
 
     def _tool_lists(self, key: str) -> list[Record]:
-        return [record for record in self._records(_EVERY_ROW)[0] if record.key == key]
+        return [record for record in self._records(EVERY_ROW)[0] if record.key == key]
 
 
 def _may_be_in(topic: str, record: Record) -> bool:
@@ -208,63 +258,3 @@ def _may_be_in(topic: str, record: Record) -> bool:
     if "task" not in record.match or not isinstance(agent, dict):
         return True
     return topic_of(str(agent.get("name")), record.match["task"]) == topic
-
-
-class Failure(Frozen):
-    """How a row ended when the requests in `unanswered` got no reply."""
-
-    format: Literal[1] = 1
-    unanswered: tuple[str, ...]
-    error: str
-    usage: Usage
-
-
-@dataclass(frozen=True)
-class RowRecorder(Recorder):
-    """The recorder of one row. It also records a failure, by the requests that got no reply."""
-
-    store: RowStore
-    _open: dict[int, Record] = field(default_factory=dict)
-
-    @property
-    def unanswered(self) -> tuple[str, ...]:
-        asked = (each for each in self._open.values() if each.kind != "tools")
-        return tuple(sorted(digest([each.key, each.named and each.model]) for each in asked))
-
-    def replay(self, topic: str, wanted: Record) -> Record | None:
-        self._open[id(wanted)] = wanted
-        if record := super().replay(topic, wanted):
-            del self._open[id(wanted)]
-        return record
-
-    def save(self, topic: str, wanted: Record, content: object) -> Record | None:
-        self._open.pop(id(wanted), None)
-        return super().save(topic, wanted, content)
-
-    def replay_failure(self) -> Failure | None:
-        """How the row ended before, when one of the same requests got no reply."""
-        for failure, file in reversed(self._failures()):
-            if {*failure.unanswered} & {*self.unanswered}:
-                self.log.used.add(file)
-                return failure
-        return None
-
-    def save_failure(self, error: str, usage: Usage) -> None:
-        """A row that fails again in the same way adds no line."""
-        failure = Failure(unanswered=self.unanswered, error=error, usage=usage)
-        data = json.dumps(failure.model_dump(mode="json"), ensure_ascii=False)
-        with suppress(OSError):  # The row then counts as one that is missing.
-            file = next((file for each, file in self._failures() if each == failure), None)
-            if file is None:
-                line = Line("failure", data.encode(errors="replace"))
-                file = self.store.lines.append(self.store.row, line)
-            self.log.used.add(file)
-
-    def _failures(self) -> list[tuple[Failure, str]]:
-        """Each with the id of its file. One that cannot be read only means that the row is run."""
-        found = []
-        for line in self.store.lines.read(self.store.row):
-            if line.kind == "failure":
-                with suppress(ValueError, RecursionError):
-                    found.append((Failure.model_validate(json.loads(line.data)), line.file))
-        return found

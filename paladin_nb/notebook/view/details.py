@@ -42,6 +42,7 @@ _CUT_SHORT = {tools.NOT_RUN: NOT_RUN, tools.STOPPED: STOPPED, tools.REFUSED: REF
 _LONGEST_RESULT = 20_000
 _LONGEST_ONE_LINE = 80
 _LATEST_LINES = 20
+_DIFF = "\n--- recorded\n"
 
 
 def outcome(result: ArmamentResult) -> tuple[str, str]:
@@ -57,8 +58,23 @@ def code_box(name: str, arguments: str, *, partial: bool = False) -> Box | None:
 
 
 def recorded(result: ArmamentResult | None) -> str:
-    recording = result and result.recording
-    return f"result recorded {moment(recording.recorded_at)}" if recording else ""
+    if result is None or result.recording is None:
+        return ""
+    when = moment(result.recording.recorded_at)
+    is_refusal = result.fault == tools.REFUSED
+    return f"refusal recorded {when}; --fresh lifts it" if is_refusal else f"result recorded {when}"
+
+
+def note(remark: str, *, is_lasting: bool = True) -> Element:
+    """A remark, and under it any difference between a record and now that it ends in."""
+    said, heading, diff = remark.partition(_DIFF)
+    if not heading:
+        return banner("warning", "Note:", said) if is_lasting else line("note", said)
+    parts: list[Element] = [
+        banner("group", "Note:" * is_lasting, said),
+        Text(heading[1:] + diff, "diff"),
+    ]
+    return Box("warning" if is_lasting else "note", parts)
 
 
 def arguments_text(name: str, arguments: str, *, partial: bool = False) -> Text | None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from paladin_nb.notebook.view.details import cost, progress_bar, recorded_between, tokens
+from paladin_nb.notebook.view.details import cost, note, progress_bar, recorded_between, tokens
 from paladin_nb.notebook.view.elements import Box, Markup, banner, count, line
 from paladin_nb.notebook.view.html import escape, tagged
 from paladin_nb.notebook.view.styles import AMBER, BLUE, GREY, RED, STYLES
@@ -25,10 +25,7 @@ _ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis;max-width
 
 
 def progress_card(progress: MapProgress) -> Box:
-    notes = [
-        banner("warning", "Note:", each.text) if each.warning else line("note", each.text)
-        for each in progress.notices[:]
-    ]
+    notes = [note(each.text, is_lasting=each.warning) for each in progress.notices[:]]
     latest = _table(progress.names, [*reversed(progress.latest.copy())], live=True)
     top = [headline(progress), _bar(progress), _pace(progress), progress_bar(progress.wait)]
     return Box("card", [*top, latest, *notes, map_status(progress)])
@@ -60,7 +57,7 @@ def map_status(progress: MapProgress) -> Markup:
 def summary_card(progress: MapProgress) -> Box:
     summary = progress.summary()
     warnings = sorted(each.text for each in progress.notices if each.warning)
-    notes = [banner("warning", "Note:", text) for text in warnings]
+    notes = map(note, warnings)
     top = [_headline(progress, summary), _table(progress.names, summary.first_rows)]
     remarks = [*_doubts(progress, summary), *_failures(progress, summary), *notes]
     return Box("card", [*top, *remarks, _rest(progress, summary), _footer(summary)])

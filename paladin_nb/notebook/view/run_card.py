@@ -47,10 +47,8 @@ def run_card(run: RunTrace) -> Box:
 def run_metadata(run: RunTrace) -> Bundle:
     """What may differ between runs. `replayed` is true if every reply came from a record."""
     replies = list(run.replies())
-    results = [call.result for call in run.all_calls() if call.result]
-    recordings = [each.recording for each in replies] + [each.recording for each in results]
     return {
-        "records": list(dict.fromkeys(each.id for each in recordings if each)),
+        "records": list(dict.fromkeys(id for each in run.walk() for id in each.records)),
         "elapsed_ms": run.result.execution_time_ms if run.result else 0,
         "replayed": bool(replies) and all(r.is_replayed for r in replies),
     }
@@ -92,7 +90,7 @@ class Layout:
         return Settled(run, build) if run.result else build()
 
     def _body(self, run: RunTrace, *, is_root: bool = False) -> Iterator[Element | None]:
-        notices = [line("note", each.text) for each in run.notices if not each.warning]
+        notices = [details.note(n.text, is_lasting=False) for n in run.notices if not n.warning]
         yield box("group", *notices) if self.live else None
         inner = self._after(run.result.error if run.result else None, *failures_shown(run).values())
         yield TeamLayout(run, self.live, inner.nested).element()
@@ -101,7 +99,7 @@ class Layout:
         # The root has the doubts of all its runs, and no fold around it.
         yield doubts(run.result) if is_root and run.result else None
         yield details.progress_bar(run.progress) if self.live else None
-        yield box("group", *(banner("warning", "Note:", each) for each in run.warnings()))
+        yield box("group", *map(details.note, run.warnings()))
         if run.result:
             # A cell raises the root's error, and a nested run is only stopped from outside.
             brief = is_root or run.cancelled or self._has_told(run.result.error)

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from paladin_nb.adapters.arsenal.toolbox import Tool
 from paladin_nb.adapters.cluster import Cluster, WorkersDied
 from paladin_nb.adapters.llm.limiter import Limiter
-from paladin_nb.adapters.records.replay import Recorder
+from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.rows import CarriedLines, RowStore
 from paladin_nb.core.context import Run, RunOptions, all_or_none, entering, notify, task_group
 from paladin_nb.core.errors import (
@@ -69,6 +70,7 @@ class _Batch:
     ledger: Ledger
     lines: CarriedLines | None
     strict: bool
+    since: datetime | None
     outcomes: list[tuple[Row, Outcome]] = field(default_factory=list)
     stop: tuple[Row, PaladinError] | None = None
     notices: list[Notice] = field(default_factory=list)
@@ -114,8 +116,8 @@ class DaskRunner:
         self, rows: list[Row], places: int, dispatch: Dispatch, records: RowRecords | None
     ) -> None:
         lines = CarriedLines({r.key: records.lines.read(r.key) for r in rows}) if records else None
-        strict = bool(records and records.recorder.strict)
-        batch = _Batch(rows, self._ledger.without_rows(), lines, strict)
+        strict, since = (records.recorder.strict, records.since) if records else (False, None)
+        batch = _Batch(rows, self._ledger.without_rows(), lines, strict, since)
         try:
             batch = await self._cluster.call(run_batch, self._setup, pickle.dumps(batch))
         except WorkersDied:
@@ -200,7 +202,7 @@ async def _work(setup: _WorkerSetup, batch: _Batch) -> None:
     session = Session(settings=setup.settings)
     session.ledger = batch.ledger
     session.enter(_Names(setup.names))
-    records, limiter = _records(setup, batch, session), Limiter(len(batch.rows))
+    records, limiter = _records(batch, session), Limiter(len(batch.rows))
     runner = RowRunner(Wiring(session, limiter), setup.agent, setup.columns, records, remark)
 
     async def run(row: Row) -> None:
@@ -216,14 +218,14 @@ async def _work(setup: _WorkerSetup, batch: _Batch) -> None:
     batch.was_limited = limiter.resumes_at > 0
 
 
-def _records(setup: _WorkerSetup, batch: _Batch, session: Session) -> RowRecords | None:
+def _records(batch: _Batch, session: Session) -> RowRecords | None:
     if batch.lines is None:
         return None
     log, folder = session.record_log, Path("the map's records")
     log.announced.add(folder)  # The kernel says where they go.
     log.matcher.ignore_folders(str(Path.cwd()))
-    mode = Recorder(RowStore(batch.lines, ""), folder, log, batch.strict, setup.options.fresh)
-    return RowRecords(batch.lines, mode, batch.used)
+    mode = Recorder(RowStore(batch.lines, ""), folder, log, strict=batch.strict)
+    return RowRecords(batch.lines, mode, batch.used, batch.since)
 
 
 class _Names(Workspace):

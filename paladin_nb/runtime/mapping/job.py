@@ -8,14 +8,12 @@ from typing import Any
 
 from paladin_nb.adapters.frames import open_table, rows_as_text
 from paladin_nb.adapters.llm.limiter import Limiter
-from paladin_nb.adapters.records.folder import topic_of
-from paladin_nb.adapters.records.rows import RowFiles, row_key
+from paladin_nb.adapters.records.rows import row_key
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import RunOptions, current
 from paladin_nb.core.delegation import require_agent
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.events import Notice
 from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Agent
 from paladin_nb.runtime.bridge import Bridge
@@ -24,6 +22,7 @@ from paladin_nb.runtime.mapping.columns import AnswerColumns, everyone, output_t
 from paladin_nb.runtime.mapping.dask import DaskRunner
 from paladin_nb.runtime.mapping.inputs import MapOptions, Template
 from paladin_nb.runtime.mapping.progress import SHOWN_ROWS, MapProgress, Row
+from paladin_nb.runtime.mapping.repeats import MapIdentity, map_records
 from paladin_nb.runtime.mapping.rows import Dispatch, RowRecords, RowRunner
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.wiring import Wiring
@@ -47,7 +46,9 @@ class MapJob:
         self._columns = AnswerColumns(output_type(agent, session.find_agent))
         self._columns.check(options.prefix, table.names)
         session.settings.read_files()  # Their secrets are masked from here on.
-        self._prefix, self._topic = options.prefix, topic_of(agent.name, mask(prompt))
+        self._prefix, agents = options.prefix, everyone(agent, session.find_agent)[0]
+        model = options.model or session.settings.named_model
+        self._identity = MapIdentity.of(agent.name, mask(prompt), agents, model, options.limit)
         own = RunOptions(options.model, fresh=options.fresh, variables=options.variables)
         self._options = own.inside(current().options)
         self._recorder = session.open_recorder(fresh=self._options.fresh)
@@ -94,26 +95,23 @@ class MapJob:
         return self.frame
 
     async def _work(self) -> None:
+        firsts = await self._survey()
         if self._recorder is None:
-            await self._map(None)
+            await self._map([{*firsts.values()}], None)
             return
-        files, progress = RowFiles(self._recorder.folder, self._topic), self._progress
-        try:
-            for fault in await asyncio.to_thread(files.load):
-                progress.remark(Notice(0, fault, warning=True))
-            await self._map(RowRecords(files, self._recorder, progress.records))
-        finally:
-            files.close()
-            self._recorder.log.used.update(progress.records)
+        store = self._session.record_store(self._recorder.folder)
+        async with map_records(self._recorder, store, self._identity, self._progress) as records:
+            # The recorded rows go first, so that a map which stops early still has all of them.
+            recorded = {position for key, position in firsts.items() if records.has(key)}
+            await self._map([recorded, {*firsts.values()} - recorded], records)
 
-    async def _map(self, records: RowRecords | None) -> None:
+    async def _map(self, groups: list[set[int]], records: RowRecords | None) -> None:
+        """Runs the rows at these positions."""
         progress = self._progress
-        # The recorded rows go first, so that a map which stops early still has all of them.
-        groups = [*filter(None, await self._survey(records))]
-        if not groups:
+        if not any(groups):
             return
         # The prompts are made again, so that they are never all in memory.
-        rows = (row for group in groups for row in self._rows() if row.position in group)
+        rows = (row for group in groups if group for row in self._rows() if row.position in group)
         dispatch = Dispatch(progress, rows)
         if self._dask:
             await self._dask.run(dispatch, records)
@@ -122,17 +120,17 @@ class MapJob:
         runner = RowRunner(wiring, self._agent, self._columns, records, progress.remark)
         await dispatch.each(runner.run, min(progress.limiter.places, len(progress.copies)))
 
-    async def _survey(self, records: RowRecords | None) -> tuple[set[int], set[int]]:
-        """Counts the rows. Gives each prompt's first position, with a record and without."""
-        progress, recorded, rest = self._progress, set[int](), set[int]()
+    async def _survey(self) -> dict[str, int]:
+        """Counts the rows. Gives the first position of each prompt, by its key."""
+        progress, firsts = self._progress, {}
         for row in self._rows():
             if row.position < SHOWN_ROWS:
                 progress.excerpts.append(row.excerpt)
             if progress.expect(row.key):
-                (recorded if records and records.has(row) else rest).add(row.position)
+                firsts[row.key] = row.position
             if row.position % _ROWS_BETWEEN_BREAKS == 0:
                 await asyncio.sleep(0)
-        return recorded, rest
+        return firsts
 
     def _rows(self) -> Iterator[Row]:
         for position, cells in enumerate(rows_as_text(self._table, self._template.columns)):

@@ -1,20 +1,22 @@
 """Hands out a map's rows, runs each of them, and decides when the map stops."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from itertools import islice
 
-from paladin_nb.adapters.records.replay import Recorder
-from paladin_nb.adapters.records.rows import Lines, RowRecorder, RowStore
+from paladin_nb.adapters.records.recorder import CellRecords, Recorder, replacing
+from paladin_nb.adapters.records.replies import cannot_ask
+from paladin_nb.adapters.records.rows import Failure, Lines, RowStore
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core import errors
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import all_or_none
-from paladin_nb.core.events import Event, Notice, Progress, Replied, RunEnded, Sink, ToolEnded
-from paladin_nb.core.messages import Recording, user_message
+from paladin_nb.core.events import Event, Notice, Progress, Recorded, Replied, RunEnded, Sink
+from paladin_nb.core.messages import user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.core.scheduler import limit_reached
@@ -89,19 +91,22 @@ class Dispatch:
 
 @dataclass(frozen=True)
 class RowRecords:
-    """A map's records. `recorder` gives the mode, and `used` gathers the ids that the map needs."""
+    """A map's records. `recorder` gives the mode, and `used` gathers the ids that the map needs.
+
+    A map with `fresh` replays only what it has itself recorded `since` it first began.
+    """
 
     lines: Lines
     recorder: Recorder
     used: set[str]
+    since: datetime | None = None
 
-    def has(self, row: Row) -> bool:
-        return any(line.kind == "record" for line in self.lines.read(row.key))
+    def has(self, key: str) -> bool:
+        return any(line.kind == "record" for line in self.lines.read(key))
 
-    def open(self, row: Row, *, fresh: bool = False) -> RowRecorder:
-        mode, store = self.recorder, RowStore(self.lines, row.key)
-        log = replace(mode.log, used=self.used, occurrences=Counter())
-        return RowRecorder(store, mode.folder, log, mode.strict, mode.fresh or fresh)
+    def open(self, store: RowStore, *, fresh: bool) -> Recorder:
+        log = replace(self.recorder.log, used=self.used, cell=CellRecords())
+        return replace(self.recorder, store=store, log=log, fresh=fresh)
 
 
 @dataclass(frozen=True)
@@ -120,37 +125,50 @@ class RowRunner:
             return Outcome(error=fault)
         if self.records is None:
             return await self._attempt(row, None, Outcome())
-        recorder = self.records.open(row)
-        outcome = await self._recorded(row, recorder)
-        if outcome.error and outcome.replayed and not (recorder.strict or recorder.unanswered):
+        outcome, is_answered = await self._recorded(row, self.records, fresh=False)
+        if outcome.error and outcome.replayed and is_answered and not self.records.recorder.strict:
             # The recorded replies are what it failed on, so only new ones can mend it.
             try:
-                return await self._recorded(row, self.records.open(row, fresh=True))
+                return (await self._recorded(row, self.records, fresh=True))[0]
             except errors.ModelUnavailable as error:
-                if not _cannot_ask(error):
+                if not cannot_ask(error):
                     raise
         return outcome
 
-    async def _recorded(self, row: Row, recorder: RowRecorder) -> Outcome:
-        """A row that failed before fails as it did then, if the model cannot be asked now."""
-        outcome = Outcome(replayed=True)
+    async def _recorded(
+        self, row: Row, records: RowRecords, *, fresh: bool
+    ) -> tuple[Outcome, bool]:
+        """The outcome, and whether every request got an answer.
+
+        A row that failed before fails as it did then, if the model cannot be asked now.
+        """
+        outcome, store = Outcome(replayed=True), RowStore(records.lines, row.key, records.since)
+        recorder = records.open(store, fresh=fresh)
+        unanswered = recorder.log.cell.unanswered
         try:
-            await self._attempt(row, recorder, outcome)
+            with replacing() if fresh or records.since else nullcontext() as replacement:
+                await self._attempt(row, recorder, outcome)
         except (errors.ReplayMiss, errors.ModelUnavailable) as error:
-            if not _cannot_ask(error) or (failure := recorder.replay_failure()) is None:
+            if not cannot_ask(error) or (found := store.failure(unanswered)) is None:
                 raise
-            outcome.error, outcome.usage = failure.error, failure.usage
-            return outcome
-        if outcome.error and recorder.unanswered:
+            outcome.error, outcome.usage = found[0].error, found[0].usage
+            records.used.add(found[1])
+            return outcome, False
+        if outcome.error and unanswered:
             outcome.replayed = False
-            recorder.save_failure(outcome.error, outcome.usage)
-        return outcome
+            requests = tuple(sorted(unanswered))
+            failure = Failure(unanswered=requests, error=outcome.error, usage=outcome.usage)
+            records.used.update(filter(None, [store.save_failure(failure)]))
+        elif replacement:
+            replacement.carry_out()
+        return outcome, not unanswered
 
     async def _attempt(self, row: Row, recorder: Recorder | None, outcome: Outcome) -> Outcome:
         service = self.wiring.service(recorder, remembers=False)
         task, sink = user_message(row.prompt), partial(self._note, outcome)
         try:
-            result = await service.run(self.agent, task, sink=sink)
+            running = service.run(self.agent, task, sink=sink)
+            result = await (recorder.record_run(running) if recorder else running)
         except (*_STOPS_THE_MAP, AssertionError):  # A test's failure must reach the test.
             raise
         except (errors.PaladinError, errors.ArsenalError) as error:
@@ -168,18 +186,12 @@ class RowRunner:
         match event:
             case Replied(reply=reply):
                 outcome.count(reply)
-                self._keep(reply.recording)
-            case ToolEnded(result=result):
-                self._keep(result.recording)
+            case Recorded() if self.records:
+                self.records.used.add(event.id)  # A run that a tool starts has files of its own.
             case RunEnded(result=ended):
                 outcome.usage = ended.usage  # The row's own run is the last to end.
             case Notice() | Progress():
                 self.remark(event)
-
-    def _keep(self, recording: Recording | None) -> None:
-        # A run that a tool starts keeps its records in files of its own.
-        if recording and self.records:
-            self.records.used.add(recording.id)
 
     def _read(self, result: PaladinResult, outcome: Outcome) -> None:
         name, reason = self.agent.name, result.stop_reason
@@ -199,8 +211,3 @@ def _unfit(prompt: str) -> str | None:
     if len(prompt) > MAX_TASK_CHARACTERS:
         return f"The prompt has {len(prompt):,} characters; the limit is {MAX_TASK_CHARACTERS:,}."
     return None if prompt.strip() else "The prompt is blank, because the row's cells are empty."
-
-
-def _cannot_ask(error: errors.PaladinError) -> bool:
-    """True for strict replay, no key or no server. A server's refusal is for the user to see."""
-    return getattr(error, "status", None) is None

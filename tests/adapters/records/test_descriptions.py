@@ -1,6 +1,5 @@
 """A record holds for as long as what was described to its model does."""
 
-import json
 import sqlite3
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from sklearn.linear_model import Ridge
 import paladin_nb as pal
 from paladin_nb.testing import call
 from tests.support.kernel import Kernel
-from tests.support.records import files, model, restart
+from tests.support.records import model, restart, save_version_1
 
 DEFINITIONS = """
 import duckdb, pandas as pd, pathlib, statsmodels.formula.api as smf
@@ -129,20 +128,15 @@ def test_the_first_format_s_facts_stay_as_they_were(task, first_facts, namespace
     frame = pd.DataFrame({"a": [40012345.0]}, pd.date_range("2020", periods=1))
     namespace.update(sales=frame, costs=frame, file=file, db=database(0))
     file(0)
-    restart()
-    ask(task, "Old.", tools=["python"])
-    [path] = files()
-    record = json.loads(path.read_text())
+    restart("strict")
     table = {"kind": "pandas DataFrame", "shape": [1, 1], "columns": [["a", "float64"]]}
-    expected = {
+    variables = {
         name: {"kind": "Connection"} if own is None else table | own
         for name, own in first_facts.items()
     }
-    recorded = record["match"]["variables"]
-    first = {
-        name: {k: v for k, v in facts.items() if k != "more"} for name, facts in recorded.items()
-    }
-    assert {name: facts for name, facts in first.items() if facts} == expected
+    agent = {"name": "paladin", "system_prompt": "Be brief.", "tools": {"python": "built-in"}}
+    save_version_1({"task": task, "agent": agent, "variables": variables}, "Old.")
+    assert ask(task, tools=["python"]) == "Old."
 
 
 @pytest.mark.parametrize("target", ["to `out.csv`", "in `out.csv`", "in `out`", "in `out.bin`"])

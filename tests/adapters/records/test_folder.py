@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import paladin_nb as pal
+from paladin_nb.testing import call
 from tests.support.records import FOLDER, files, model, restart, trace_of
 
 
@@ -45,7 +46,11 @@ def test_strict_in_a_script_with_no_records_calls_no_model(monkeypatch):
 DAMAGE = {
     "cut short": lambda text: text[: len(text) // 2],
     "merge-conflict markers": lambda text: f"<<<<<<< ours\n{text}=======\n{text}>>>>>>> theirs\n",
-    "newer format 2": lambda text: json.dumps({"format": 2, "unheard_of": []}),
+    "newer format 3": lambda text: json.dumps({"format": 3, "unheard_of": []}),
+    "changed after it was written": lambda text: text.replace("line two", "line 2"),
+    "damaged": lambda text: json.dumps(
+        {**{k: v for k, v in json.loads(text).items() if k != "digest"}, "format": 1}
+    ),
     "is not a record": lambda text: json.dumps({**json.loads(text), "content": {"message": 1}}),
 }
 
@@ -69,6 +74,38 @@ def test_a_windows_checkout_replays(record, start):
     record.write_bytes(start + record.read_bytes().replace(b"\n", b"\r\n"))
     restart("strict")
     assert ask().output == "line one\nline two"
+
+
+def test_a_record_that_a_formatter_rewrote_replays(record):
+    record.write_text(json.dumps(json.loads(record.read_text()), sort_keys=True, indent="\t"))
+    restart("strict")
+    assert ask().output == "line one\nline two"
+
+
+def test_a_record_under_the_name_of_another_is_damaged(record):
+    ask("other", task="Stop")
+    [other] = {*files()} - {record}
+    record.write_bytes(other.read_bytes())
+    restart("strict")
+    with pytest.raises(pal.ReplayMiss, match="damaged"):
+        ask()
+
+
+def test_a_result_too_large_to_read_again_is_not_written():
+    @pal.tool(replay="record")
+    def dump():
+        return "0" * 101 * 2**20
+
+    for expected in ([call("dump"), "Zeros."], []):
+        restart()
+        agent = pal.Paladin(system_prompt="Be brief.", model=model(*expected), tools=[dump])
+        result = pal.run(agent, "Go")
+        assert result.output == "Zeros."
+        assert warnings(result) == [
+            "The result of dump was not recorded, because its record is over 100 MB. "
+            "The tool will be called again next time."
+        ]
+    assert max(path.stat().st_size for path in files()) < 50_000
 
 
 @pytest.mark.parametrize("code", [errno.EROFS, errno.ENOSPC])

@@ -9,7 +9,7 @@ import pytest
 import paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm, call
 from tests.support.chat_server import ChatServer
-from tests.support.records import files, model, restart, reword_everything, trace_of
+from tests.support.records import files, model, notes, restart, reword_everything, trace_of
 
 TASK = "What is the total of `sales`?"
 SUM = call("python", code="total = sales.eur.sum()")
@@ -28,10 +28,6 @@ def analyst(*steps):
 
 def clerk(*steps, **options):
     return CLERK.replace(model=model(*steps), **options)
-
-
-def notes(result):
-    return [note for reply in trace_of(result).root.replies() for note in reply.notes]
 
 
 def test_a_replay_asks_no_model_and_really_runs_the_code(namespace):
@@ -73,7 +69,10 @@ def test_when_the_data_changes_auto_says_so_and_goes_live_from_that_step(namespa
     restart()
     result = pal.run(analyst("It is 46."), TASK)
     assert "+returned: 46" in capsys.readouterr().err
-    assert notes(result) == ["Recorded anew from step 2, because the result of python changed."]
+    assert notes(result) == [
+        "Recorded anew from step 2, because the result of python changed, for "
+        "`total = sales.eur.sum()`:\n--- recorded\n+++ now\n-returned: 10\n+returned: 46"
+    ]
     restart("strict")
     assert notes(pal.run(analyst(), TASK)) == notes(result)
 
@@ -152,8 +151,7 @@ def test_the_model_counts_only_when_it_is_named(monkeypatch):
             restart()
             pal.run(CLERK.replace(model=f"compatible:{name}", base_url=server.url), "Who?")
     restart("strict")
-    moved = CLERK.replace(model="compatible:a", base_url="http://127.0.0.1:1/v1")
-    assert pal.run(moved, "Who?").output == "from a"
+    assert pal.run(CLERK.replace(model="compatible:a"), "Who?").output == "from a"
     monkeypatch.setenv("PALADIN_MODEL", "compatible:c")
     assert pal.run(CLERK, "Who?").output == "from b"
     restart("strict")

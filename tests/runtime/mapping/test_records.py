@@ -101,6 +101,7 @@ def test_a_row_whose_recorded_answers_do_not_fit_is_asked_anew():
     assert (
         pal.map_rows(agent(model('{"value": 3}'), output=int), texts("a"), "{text}").output[0] == 3
     )
+    restart()
     assert pal.map_rows(agent(model(), output=int), texts("a"), "{text}").output[0] == 3
 
 
@@ -133,6 +134,7 @@ def test_strict_names_the_row_and_what_changed():
 def test_fresh_records_anew_and_leaves_the_old_file_to_prune(tmp_path):
     pal.map_rows(agent(answering()), texts("Ab"), "{text}")
     [old] = row_files()
+    restart()
     pal.map_rows(agent(answering(str.lower)), texts("Ab"), "{text}", fresh=True)
     [new] = {*row_files()} - {old}
     with Kernel(tmp_path, {"PALADIN_REPLAY": "strict"}) as kernel:
@@ -209,10 +211,11 @@ def test_rows_whose_members_get_equal_tasks_keep_their_own_replies():
 
 
 @pytest.mark.parametrize("cut", [2, 3, 40, 400])
-def test_a_torn_last_line_costs_that_row_alone(cut, capsys):
+def test_a_torn_last_line_costs_that_row_alone(cut, capsys, new_cell):
     pal.map_rows(agent(answering()), texts("a", "b", "c"), "{text}", concurrency=1)
     [file] = row_files()
     file.write_bytes(file.read_bytes()[:-cut])
+    new_cell()
     capsys.readouterr()
     llm = answering()
     assert values(pal.map_rows(agent(llm), texts("a", "b", "c"), "{text}").output) == [
@@ -248,8 +251,9 @@ def test_damaged_lines_are_named_and_the_rest_replay(capsys):
     pal.map_rows(agent(answering()), texts("a", "b"), "{text}", concurrency=1)
     [file] = row_files()
     file.write_bytes(
-        b"<<<<<<< HEAD\n" + file.read_bytes().replace(b'"format": 1', b'"format": 9', 1)
+        b"<<<<<<< HEAD\n" + file.read_bytes().replace(b'"format": 2', b'"format": 9', 1)
     )
+    restart()
     llm = answering()
     pal.map_rows(agent(llm), texts("a", "b"), "{text}")
     assert asked(llm) == ["a"]
