@@ -29,7 +29,7 @@ _SUMMARY = re.compile(
 )
 _SUMMARY_HEAD = 2500
 _STAMP = re.compile(
-    r"\b(Date:|Time:)[^\d\w]{1,60}+(?:t[dh]>\s{0,9}<td[^>]{0,40}>\s{0,30})?"
+    r"\b(Date:|Time:)[^\d\w]{1,60}+(?:t[dh]>\s{0,40}<td[^>]{0,40}>\s{0,30})?"
     r"(?:[A-Z][a-z]{2}, \w{2,3},? \w{2,3},? \d{4}|\d{4}-\d\d-\d\d \d\d:\d\d|\d\d:\d\d:\d\d)"
 )
 _TQDM = re.compile(r"\[(?:\d\d?:){1,2}\d\d(?:<[\d:?]{1,12})?, +[\d.?]{1,12}\w{0,12}/\w{1,12}[,\]]")
@@ -57,7 +57,7 @@ _CLOCK = re.compile(
 )
 _DURATION = re.compile(
     r"\b(elapsed|remaining|took|(?:done|finished|completed) in)"
-    r"\W{1,9}+[\d.:]{1,12}+ ?(?:[mµn]?s|sec|seconds?|min)\b",
+    r"\W{1,9}+[\d.:]{1,30}+ ?(?:[mµn]?s|sec|seconds?|min)\b",
     re.I,
 )
 

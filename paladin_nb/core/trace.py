@@ -81,7 +81,8 @@ class RunTrace:
     children: list[RunTrace] = field(default_factory=list)
     progress: events.Progress | None = None
     notices: list[events.Notice] = field(default_factory=list)
-    records: list[str] = field(default_factory=list)
+    # For the root: the ids of the records that it and the runs inside it replayed or made.
+    records: dict[str, None] = field(default_factory=dict)
     result: PaladinResult | None = None
     cancelled: bool = False
     # For a team or a plan. By label: each node's state, and why it failed or was skipped.
@@ -175,8 +176,8 @@ class Trace:
             case events.Notice():
                 run.notices.append(event)
                 self.notices.append(event)
-            case events.Recorded():
-                run.records.append(event.id)
+            case events.Recorded() if self.root:
+                self.root.records[event.id] = None
             case events.Charted() | events.NodeChanged():
                 run.follow(event)
             case events.RunEnded():

@@ -15,7 +15,9 @@ from paladin_nb.core.messages import ToolCall
 # These could end a string, or begin a field in one.
 _NOT_IN_A_STRING = re.compile(r"""['"\\{}\r\n]""")
 _NOT_IN_A_COMMAND = re.compile(r"[^\w./:@+=,-]")
-_COMMAND = re.compile(r"^[ \t]*+[!%]|= *+[!%]|\b(?:system|popen|shell|getoutput|shlex)\b", re.M)
+_COMMAND = re.compile(
+    r"(?:^|=)[ \t]*+[!%]|\b(?:system|popen|get\w{0,6}output)\(|shell=|shlex", re.M
+)
 
 
 def folders_in(content: Any, home: str) -> dict[str, str]:
