@@ -62,6 +62,7 @@ class Bridge(Generic[T]):
         self.asking = asyncio.Lock()
         self._work, self._streaming = work, streaming
         self._options = options or current().options
+        self.trace.scope = id(self._options.variables)
         self._outer: Bridge[Any] | None = current().bridge
         self._root: Bridge[Any] = self._outer._root if self._outer else self
         self._view: View = self._outer._view if self._outer else open_view()

@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import asyncio
 import builtins
 import getpass
 import importlib
@@ -25,6 +26,7 @@ from paladin_nb.adapters.arsenal.capture import (
 )
 from paladin_nb.adapters.arsenal.changes import Watch
 from paladin_nb.adapters.arsenal.code_hints import CODE_FILE, hints_for
+from paladin_nb.adapters.arsenal.code_log import CodeLog
 from paladin_nb.adapters.arsenal.elisions import note_elision, noting_elisions
 from paladin_nb.adapters.arsenal.figures import (
     capturing_all,
@@ -39,6 +41,7 @@ from paladin_nb.adapters.arsenal.toolbox import Tool
 from paladin_nb.adapters.variables import as_text, is_drawing, is_from, is_table
 from paladin_nb.core import prompts
 from paladin_nb.core.context import current
+from paladin_nb.core.errors import RunHalted
 from paladin_nb.core.tools import (
     BUILT_IN,
     PYTHON_TOOL,
@@ -62,6 +65,7 @@ ARMAMENT = Armament(
 _ABSENT = object()
 # In the variables that a caller gave a run: those that its code has bound, as in `_own`.
 _OWN = "__bound_by_agent__"
+_LOG = "__run_by_agent__"
 
 
 class CodeRunner:
@@ -85,12 +89,17 @@ class PythonTool:
     def __init__(self, namespace: dict[str, Any], code_runner: CodeRunner) -> None:
         self._namespace, self._code_runner = namespace, code_runner
         self._own: dict[str, int] = {}
+        self.log = CodeLog()
 
     def tool(self, runner: ToolRunner) -> Tool:
         async def run(call: ArmamentCall) -> ArmamentResult:
             with open_capture(call.call_id, is_code=True) as capture:
                 code = self._prepare(_unfenced(call.arguments["code"]), capture)
-                return await runner.on_caller(code.run) or await runner.on_loop(code.awaited)
+                try:
+                    return await runner.on_caller(code.run) or await runner.on_loop(code.awaited)
+                except (asyncio.CancelledError, RunHalted):
+                    code.cut_off()
+                    raise
 
         return Tool(ARMAMENT, run, approve=True, in_order=True)
 
@@ -101,9 +110,12 @@ class PythonTool:
     def _prepare(self, code: str, capture: Capture) -> "_Code":
         runner, given = self._code_runner, current().options.variables
         if given is None:
-            return _Code(code, self._namespace, self._own, capture, runner, runner.translate)
+            return _Code(
+                code, self._namespace, self._own, self.log, capture, runner, runner.translate
+            )
+        own, log = given.setdefault(_OWN, {}), given.setdefault(_LOG, CodeLog())
         # A magic would reach the notebook's variables.
-        return _Code(code, given, given.setdefault(_OWN, {}), capture, runner, textwrap.dedent)
+        return _Code(code, given, own, log, capture, runner, textwrap.dedent)
 
 
 @dataclass
@@ -114,11 +126,13 @@ class _Code:
     namespace: dict[str, Any]
     # The id of the value that a model's code gave each name.
     own: dict[str, int]
+    log: CodeLog
     capture: Capture
     runner: CodeRunner
     translate: Callable[[str], str]
     output: str | None = None
     error: str | None = None
+    has_ended: bool = False
 
     def run(self) -> ArmamentResult | None:
         """None if the code has a top-level `await`, and so is still to be `awaited`."""
@@ -145,6 +159,11 @@ class _Code:
             self._keep_value()
         return self._result()
 
+    def cut_off(self) -> None:
+        """Marks the statement under way, which may catch what stops it, or may never end."""
+        if not self.has_ended and self.capture.ran and self.capture.ran.statements:
+            self.capture.ran.statements[-1].is_cut_off = True
+
     def _parse(self) -> ast.Module:
         self._python = self.text
         try:
@@ -163,6 +182,7 @@ class _Code:
         before = {name: value for name, value in self.namespace.copy().items() if _is_public(name)}
         theirs = {name: value for name, value in before.items() if self.own.get(name) != id(value)}
         watch = Watch(theirs, before, self._module)
+        self.capture.ran = self.log.begin_call(self._python, self.namespace)
         if "pyplot" in self.text:  # One statement may import it, show a figure and close that.
             with suppress(ImportError):
                 importlib.import_module("matplotlib.pyplot")
@@ -186,9 +206,13 @@ class _Code:
         if isinstance(statement, ast.Expr):
             tree = ast.Expression(statement.value)
         # For each statement, since the one before may have imported the library.
-        with showing_figures(), noting_elisions(), keeping_order():
+        with (
+            self.log.running(self.capture.ran, statement, self.namespace),
+            showing_figures(),
+            noting_elisions(),
+            keeping_order(),
+        ):
             yield _compile(tree, self._flags)
-        self.capture.completed.append(statement)
 
     def _keep_value(self) -> None:
         """The last expression's value. Small models end on `x = ...`, so that is told as one."""
@@ -217,8 +241,8 @@ class _Code:
         self.capture.hints += hints_for(raised, self.text, self.namespace)
 
     def _result(self) -> ArmamentResult:
-        result = self.capture.finish(self.output, self.error)
-        return result if self.error else result.model_copy(update={"completed_code": self._python})
+        self.has_ended = True
+        return self.capture.finish(self.output, self.error)
 
     def _note_rebinding(self, before: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
         after = self.namespace.copy()

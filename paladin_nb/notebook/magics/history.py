@@ -14,7 +14,7 @@ from paladin_nb.notebook.magics.cells import agent_in_cell
 from paladin_nb.notebook.magics.parser import Command, Option, agent_names, variables_where
 from paladin_nb.notebook.workspace import notebook
 from paladin_nb.runtime.api import session
-from paladin_nb.runtime.export import export
+from paladin_nb.runtime.export import export, repeat_warning
 from paladin_nb.runtime.session import ANALYST
 from paladin_nb.runtime.threads import wait_for
 
@@ -46,12 +46,16 @@ def memory(options: Namespace) -> None:
     Option("--to FILE", "a new .py or .ipynb file"),
 )
 def export_run(options: Namespace) -> None:
-    source = export(_find(options.var), options.to)
+    result = _find(options.var)
+    source = export(result, options.to)
     if options.to:
         say(f"Wrote {options.to}")
     else:
         say(source, end="")  # Not every front end replaces a cell.
-        notebook().offer(source.rstrip())
+        warnings = [*filter(None, [repeat_warning(result)])]
+        for warning in warnings:
+            say(warning, stderr=True)
+        notebook().offer(source.rstrip(), warnings)
 
 
 def _garrison(name: str | None) -> GarrisonPort:
