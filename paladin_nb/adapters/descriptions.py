@@ -88,9 +88,10 @@ def _budget(count: int) -> int:
 def _variable(name: str, value: Any, samples: bool, reads_files: bool, budget: int) -> Attachment:
     first: dict[str, Any] = {} if is_code(value) else {"kind": type(value).__name__}
     try:
-        if samples and (image := picture_of(value)):
+        if samples and (picture := picture_of(value)):
             text = f"`{name}` is the attached image."
-            return Attachment(name=name, text=text, facts={"kind": "image"}, image=image)
+            facts: dict[str, Any] = {"kind": "image", MORE: {"shows": picture.facts}}
+            return Attachment(name=name, text=text, facts=facts, image=picture.image)
         shown, is_cut = facts_about(value, samples=samples, is_exact=True)
         first = first and facts_about(value, samples=samples, is_exact=False)[0]
         shown |= masked(_particulars(value, samples, reads_files))

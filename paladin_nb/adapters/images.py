@@ -1,11 +1,17 @@
-"""Reads figures and image files, and scales them for a model. Pillow loads on first use."""
+"""Reads figures and images, says what they show, and scales them for a model.
+
+Pillow loads on first use.
+"""
 
 import base64
+import hashlib
 import io
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Image
@@ -16,6 +22,7 @@ _MAX_KEPT_SIDE = 2048
 _MAX_SENT_SIDE = 1568
 _MAX_SENT_BYTES = 1_500_000
 _ACCEPTED = ("PNG", "JPEG", "WEBP")
+_READ = (*_ACCEPTED, "GIF", "BMP", "TIFF")
 _ORIENTATION = 0x0112
 # Not `mimetypes`: its answers come from the system, and on Windows from the registry.
 _MEDIA_TYPES = {
@@ -29,28 +36,55 @@ _MEDIA_TYPES = {
 SAFE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-def picture_of(value: Any) -> Image | None:
+class Picture(NamedTuple):
+    """An image, and the `facts` of what it shows, for records."""
+
+    image: Image
+    facts: Any
+
+
+def picture_of(value: Any) -> Picture | None:
     """The image that `value` is, or None if it is not one."""
     figures, axes, pil = map(sys.modules.get, ("matplotlib.figure", "matplotlib.axes", "PIL.Image"))
     if axes and isinstance(value, axes.Axes):
         value = value.figure
     if figures and isinstance(value, figures.Figure):
-        return figure_image(value)
+        return figure_picture(value)
     if pil and isinstance(value, pil.Image):
         copy, png = value.convert("RGBA"), io.BytesIO()
         copy.thumbnail((_MAX_KEPT_SIDE, _MAX_KEPT_SIDE))
         copy.save(png, format="png")
-        return image_of("image/png", png.getvalue())
+        return Picture(image_of("image/png", png.getvalue()), _pixels([value]))
     if isinstance(value, Path) and (media_type := _MEDIA_TYPES.get(value.suffix.lower())):
-        return image_of(media_type, _read(value))
+        data = _read(value)
+        return Picture(image_of(media_type, data), _content(data))
     return None
 
 
-def figure_image(figure: Any) -> Image:
-    """Drawn with the inline backend's settings, so it equals the same figure when displayed."""
-    png = io.BytesIO()
-    figure.savefig(png, format="png", bbox_inches="tight", dpi=figure.dpi)
-    return image_of("image/png", png.getvalue())
+def figure_picture(figure: Any) -> Picture:
+    png = _drawn(figure)
+    return Picture(image_of("image/png", png), figure_facts(figure, png))
+
+
+def figure_facts(figure: Any, png: bytes | None = None) -> dict[str, Any]:
+    """What a drawn figure plots. Pixels differ between machines, and are a last resort."""
+    facts: dict[str, Any] = {}
+    is_whole = False
+    with suppress(Exception):
+        from paladin_nb.adapters.plotted import plotted
+
+        facts, is_whole = plotted(figure)
+    return facts if is_whole else {**facts, "pixels": _content(png or _drawn(figure))}
+
+
+def encoded_content(encoded: str | bytes) -> str:
+    """What an image shows, however it was compressed. A text is taken for base64."""
+    if isinstance(encoded, bytes):
+        return _content(encoded)
+    try:
+        return _content(base64.b64decode(encoded))
+    except ValueError:
+        return _content(encoded.encode(errors="backslashreplace"))
 
 
 def image_of(media_type: str, data: bytes) -> Image:
@@ -64,7 +98,7 @@ def sendable(image: Image) -> Image | None:
 
     try:
         data = base64.b64decode(image.data)
-        with Pillow.open(io.BytesIO(data), formats=(*_ACCEPTED, "GIF", "BMP", "TIFF")) as opened:
+        with Pillow.open(io.BytesIO(data), formats=_READ) as opened:
             opened.load()
             is_small = max(opened.size) <= _MAX_SENT_SIDE and len(data) <= _MAX_SENT_BYTES
             if (
@@ -83,6 +117,35 @@ def sendable(image: Image) -> Image | None:
         if saved.tell() <= _MAX_SENT_BYTES:
             break
     return image_of(f"image/{kind}", saved.getvalue())
+
+
+def _drawn(figure: Any) -> bytes:
+    """With the inline backend's settings, so it equals the same figure when displayed."""
+    png = io.BytesIO()
+    figure.savefig(png, format="png", bbox_inches="tight", dpi=figure.dpi)
+    return png.getvalue()
+
+
+def _content(data: bytes) -> str:
+    from PIL import Image as Pillow, ImageSequence
+
+    # Each of Pillow's decoders has errors of its own.
+    with suppress(Exception), Pillow.open(io.BytesIO(data), formats=_READ) as opened:
+        return _pixels(ImageSequence.Iterator(opened))
+    return f"{len(data)} bytes, digest {hashlib.sha256(data).hexdigest()[:16]}"
+
+
+def _pixels(frames: Iterable[Any]) -> str:
+    from PIL import ImageOps
+
+    whole, size = hashlib.sha256(), ""
+    for frame in frames:
+        upright = ImageOps.exif_transpose(frame)
+        # RGBA would clip the values of these.
+        mode = "F" if upright.mode == "F" else "I" if upright.mode.startswith("I") else "RGBA"
+        whole.update(upright.convert(mode).tobytes())
+        size = f"{upright.width} by {upright.height}"
+    return f"{size} pixels, digest {whole.hexdigest()[:16]}"
 
 
 def _read(path: Path) -> bytes:

@@ -53,7 +53,8 @@ class Display(Frozen):
     """A rich output of a model's code: its `data` by media type, as Jupyter has it.
 
     `stand_in` holds its place in what the code printed or returned, and `text` is its text form.
-    `figures_before` counts the call's figures that came before it.
+    `figures_before` counts the call's figures that came before it. `facts` is all that it shows,
+    for records.
     """
 
     data: dict[str, Any]
@@ -61,6 +62,7 @@ class Display(Frozen):
     stand_in: str
     text: str
     figures_before: int
+    facts: Any = None
 
 
 class ArmamentResult(Frozen):
@@ -87,8 +89,8 @@ class ArmamentResult(Frozen):
     displays: tuple[Display, ...] = Field(default=(), exclude=True)
     # The text of each frame that its library abridged, and a fuller one.
     unabridged: tuple[tuple[str, str], ...] = Field(default=(), exclude=True)
-    # The statements that ran to their end, which is what an export needs.
-    completed_code: str = Field(default="", exclude=True)
+    # What each of its statements did, for an export. The core only carries it.
+    ran: Any = Field(default=None, exclude=True, repr=False)
 
     @classmethod
     def succeeded(cls, call_id: UUID, output: Any, execution_time_ms: int = 0) -> Self:

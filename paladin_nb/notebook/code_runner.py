@@ -21,10 +21,11 @@ from paladin_nb.adapters.arsenal.capture import (
 )
 from paladin_nb.adapters.arsenal.patches import wrapping
 from paladin_nb.adapters.arsenal.python_tool import CodeRunner
-from paladin_nb.adapters.variables import is_table
+from paladin_nb.adapters.images import encoded_content, figure_facts
+from paladin_nb.adapters.variables import is_from, is_table
 from paladin_nb.core import prompts
 from paladin_nb.core.messages import Image
-from paladin_nb.notebook.displays import display_of
+from paladin_nb.notebook.displays import display_of, with_facts
 from paladin_nb.notebook.view.html import readable
 
 # Where IPython leaves that of the last `!command`, and says nothing.
@@ -32,6 +33,8 @@ _STATUS = "_exit_code"
 _IMAGES = ("image/png", "image/jpeg")
 # What the model is told of the last value, while that is being displayed.
 _returned: ContextVar[str | None] = ContextVar("paladin_returned", default=None)
+# The forms that IPython last made of a figure, and what that figure shows.
+_figure: ContextVar[tuple[Any, Any]] = ContextVar("paladin_figure", default=(None, None))
 
 
 class ShellRunner(CodeRunner):
@@ -46,6 +49,7 @@ class ShellRunner(CodeRunner):
         publisher = self._shell.display_pub
         with (
             wrapping(publisher, "publish", _diverting),
+            wrapping(self._shell.display_formatter, "format", _noting_figures),
             wrapping(publisher, "clear_output", _clearing),
             wrapping(self._shell, "showtraceback", _raising),
             wrapping(self._shell, "enable_matplotlib", partial(_for_code, _same_backend)),
@@ -72,6 +76,26 @@ class ShellRunner(CodeRunner):
             _returned.reset(token)
 
 
+def _noting_figures(format: Callable[..., Any]) -> Callable[..., Any]:
+    """What is published is only the figure's pixels."""
+
+    def formatted(obj: Any, *args: Any, **options: Any) -> Any:
+        data, metadata = format(obj, *args, **options)
+        is_drawn = data.keys() - {"text/plain"}
+        if is_drawn and current_capture() and is_from(obj, "matplotlib.figure", "Figure"):
+            _figure.set((data, figure_facts(obj)))
+        return data, metadata
+
+    return formatted
+
+
+def _plotted(data: dict[str, Any]) -> Any:
+    """What the figure shows, if these are the forms of one."""
+    forms, facts = _figure.get()
+    _figure.set((None, None))
+    return facts if forms is data else None
+
+
 def _diverting(publish: Callable[..., None]) -> Callable[..., None]:
     def published(data: dict[str, Any], metadata: Any = None, *args: Any, **options: Any) -> None:
         if (capture := current_capture()) is None:
@@ -81,9 +105,8 @@ def _diverting(publish: Callable[..., None]) -> Callable[..., None]:
         if not options.get("update"):
             _keep(capture, data, metadata or {}, id)
         elif old := capture.displays.get(id):
-            capture.displays[id] = display_of(
-                data, metadata or {}, old.stand_in, old.figures_before
-            )
+            new = display_of(data, metadata or {}, old.stand_in, old.figures_before)
+            capture.displays[id] = with_facts(new, _plotted(data))
 
     return published
 
@@ -91,15 +114,19 @@ def _diverting(publish: Callable[..., None]) -> Callable[..., None]:
 def _keep(capture: Capture, data: dict[str, Any], metadata: dict[str, Any], id: Any) -> None:
     """A function's HTML is not kept, since it may hold a model's text, and no one approved it."""
     plain, returned = str(data.get("text/plain", "")), _returned.get()
+    plotted = _plotted(data)
     is_rich = capture.is_code and (id or data.keys() - {"text/plain", *_IMAGES})
     if not is_rich and (kind := next(filter(data.get, _IMAGES), None)):
         image = data[kind]
         encoded = base64.b64encode(image).decode() if isinstance(image, bytes) else image
-        capture.show(Image(media_type=kind, data=encoded.strip()))
+        capture.show(
+            Image(media_type=kind, data=encoded.strip()), plotted or encoded_content(image)
+        )
         return
     if is_rich:
         stand_in = plain if returned is None else returned
-        capture.displays[id or object()] = display_of(data, metadata, stand_in, len(capture.images))
+        display = display_of(data, metadata, stand_in, len(capture.images))
+        capture.displays[id or object()] = with_facts(display, plotted)
     if plain and returned is None:
         capture.streams["stdout"].write(f"{plain}\n")
 
@@ -108,8 +135,11 @@ def _clearing(clear: Callable[..., None]) -> Callable[..., None]:
     def cleared(wait: bool = False) -> None:
         if capture := current_capture():
             capture.images.clear()
+            capture.shown.clear()
             for id, each in capture.displays.items():  # Its stand-in has still to be taken out.
-                capture.displays[id] = each.model_copy(update={"data": {}, "text": ""})
+                capture.displays[id] = each.model_copy(
+                    update={"data": {}, "text": "", "facts": None}
+                )
         else:
             clear(wait)
 

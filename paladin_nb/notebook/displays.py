@@ -1,6 +1,5 @@
 """A rich output of a model's code, with the text that the model gets in its place."""
 
-import base64
 import json
 import re
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import Any
 from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.adapters.records.record import digest
 from paladin_nb.core.tools import Display
+from paladin_nb.notebook.display_facts import chart_facts, picture_facts, unpacked
 
 _MOST_ITEMS = 30
 # In a chart's JSON, these say how it looks and nothing of what it shows.
@@ -35,6 +35,15 @@ def display_of(
     )
 
 
+def with_facts(display: Display, plotted: Any = None) -> Display:
+    """The display with all that it shows. `plotted` is that of a matplotlib figure."""
+    # The text of a chart has only the start of its data, and has that to the last digit.
+    if not (facts := plotted or chart_facts(display.data)):
+        pictures = picture_facts(display.data)
+        facts = {"text": display.text, "pictures": pictures} if pictures else display.text
+    return display.model_copy(update={"facts": facts})
+
+
 def _text_form(data: dict[str, Any]) -> str:
     """Nothing for a script that only prepares the page, which a library sends once in a kernel."""
     plain = str(data.get("text/plain", ""))
@@ -58,13 +67,8 @@ def _as_json(value: Any) -> str:
 
 def _brief(value: Any) -> Any:
     """A chart's JSON without its styling, and with only the start of each long list."""
-    if isinstance(value, dict) and {"bdata", "dtype"} <= value.keys():
-        import numpy
-
-        with suppress(ValueError, TypeError):  # Plotly packs its numbers.
-            array = numpy.frombuffer(base64.b64decode(value["bdata"]), value["dtype"])
-            shape = json.loads(f"[{value.get('shape', -1)}]")
-            value = array.reshape(shape).tolist()
+    if (array := unpacked(value)) is not value:
+        value = array.tolist()
     if isinstance(value, dict):
         kept = {key: _brief(item) for key, item in value.items() if key not in _STYLING}
         return {key: item for key, item in kept.items() if item not in ("", {}, [])}

@@ -1,6 +1,5 @@
 """Collects what a tool prints, so that it shows under its own call and nowhere else."""
 
-import ast
 import asyncio
 import io
 import sys
@@ -71,7 +70,7 @@ class Stream:
 
 @dataclass(eq=False)
 class Capture:
-    """The side output of one call. `completed` is the statements of its code that have run.
+    """The side output of one call. `ran` is what its code has done, for an export.
 
     `is_code` means a model's code, which runs as a cell would, and not a function.
     """
@@ -80,6 +79,10 @@ class Capture:
     is_code: bool = False
     streams: dict[str, Stream] = field(default_factory=lambda: {s: Stream() for s in STREAMS})
     images: list[Image] = field(default_factory=list)
+    # What the images show, for records.
+    shown: list[Any] = field(default_factory=list)
+    # How often seaborn has drawn random numbers.
+    draws: int = 0
     # By the id under which the code may update one.
     displays: dict[object, Display] = field(default_factory=dict)
     unabridged: dict[str, str] = field(default_factory=dict)
@@ -88,7 +91,7 @@ class Capture:
     facts: dict[str, Any] = field(default_factory=dict)
     warned: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
-    completed: list[ast.stmt] = field(default_factory=list)
+    ran: Any = None
     # The numbers of the user's open figures. None if the call's figures are not collected.
     earlier_figures: set[int] | None = None
     has_begun: bool = False
@@ -97,9 +100,12 @@ class Capture:
     abandon: ExitStack = field(default_factory=ExitStack)
     _result: ArmamentResult | None = None
 
-    def show(self, image: Image) -> None:
+    def show(self, image: Image, facts: Any) -> None:
         if image not in self.images:
             self.images.append(image)
+        # Apart, since two figures may have the same pixels on one machine and not on another.
+        if facts not in self.shown:
+            self.shown.append(facts)
 
     def note_shape(self, value: Any, text: Any) -> None:
         """Tells the true shape of a value that `text` shows only a part of."""
@@ -124,12 +130,13 @@ class Capture:
         log = shorten(stderr.strip(), 1000)
         facts = {
             **self.facts,
+            "figures": [*self.shown],
+            "displayed": [*filter(None, (each.facts for each in self.displays.values()))],
             "warned": "\n".join(log_lines("\n".join(dict.fromkeys(self.warned)))),
             "stderr": "\n".join(log_lines(stderr)),
         }
         printed, dropped = self.streams["stdout"].text(), self.streams["stdout"].dropped
         more = prompts.MORE_PRINTED.format(count=dropped) if dropped else ""
-        completed = [] if result.success else self.completed
         added = {
             "printed": without_addresses(printed),
             "images": tuple(self.images),
@@ -138,7 +145,7 @@ class Capture:
             "hints": tuple(dict.fromkeys(filter(None, [log, more, *self.hints]))),
             "facts": {name: fact for name, fact in facts.items() if fact},
             "changes": tuple(self.changes),
-            "completed_code": "\n".join(map(ast.unparse, completed)),
+            "ran": self.ran,
         }
         return result.model_copy(update=added)
 

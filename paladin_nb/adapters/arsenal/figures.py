@@ -14,7 +14,8 @@ from paladin_nb.adapters.arsenal.capture import (
     describe_error,
 )
 from paladin_nb.adapters.arsenal.patches import wrapping
-from paladin_nb.adapters.images import figure_image
+from paladin_nb.adapters.arsenal.seeding import seeding_seaborn
+from paladin_nb.adapters.images import figure_picture
 
 
 @contextmanager
@@ -38,6 +39,7 @@ def showing_figures() -> Iterator[None]:
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             stack.enter_context(wrapping(pyplot, "show", partial(_instead, _show_all)))
             stack.enter_context(wrapping(pyplot.Figure, "show", partial(_instead, take_figure)))
+            stack.enter_context(seeding_seaborn())
         yield
 
 
@@ -62,9 +64,10 @@ def keeping_backend() -> Iterator[None]:
 def take_figure(capture: Capture, figure: Any, *_: Any, **__: Any) -> None:
     try:
         if figure.axes:
-            capture.show(figure_image(figure))
+            capture.show(*figure_picture(figure))
     except Exception as error:
         capture.hints.append(f"A figure could not be drawn. {describe_error(error)}")
+        capture.facts["undrawn"] = type(error).__name__
 
 
 def _instead(ours: Callable[..., None], show: Callable[..., None]) -> Callable[..., None]:

@@ -17,7 +17,7 @@ from paladin_nb.adapters.arsenal.mcp.connection import Connection
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.toolbox import Replay, Tool, check_armament
 from paladin_nb.adapters.environment import Lookup
-from paladin_nb.adapters.images import SAFE_TYPES, image_of
+from paladin_nb.adapters.images import SAFE_TYPES, encoded_content, image_of
 from paladin_nb.adapters.secrets import mask, masked
 from paladin_nb.core.context import notify, report_progress
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, ToolNotFound, did_you_mean
@@ -182,7 +182,11 @@ def _result_of(call_id: UUID, answer: types.CallToolResult) -> ArmamentResult:
     texts = [part for part in parts if isinstance(part, str)]
     images = tuple(part for part in parts if isinstance(part, Image))
     text, data = "\n".join(texts), answer.structured_content
-    result = partial(ArmamentResult, call_id=call_id, success=not answer.is_error, images=images)
+    shown = [encoded_content(image.data) for image in images]
+    facts: dict[str, Any] = {"figures": shown} if shown else {}
+    result = partial(
+        ArmamentResult, call_id=call_id, success=not answer.is_error, images=images, facts=facts
+    )
     if answer.is_error:
         return result(error=text or json.dumps(data or "The server gave no reason.").strip('"'))
     if data is None:
