@@ -142,6 +142,8 @@ class Trace:
         self.notices: list[events.Notice] = []
         # Rises when calls are made or end, so a view knows to draw before a tool holds its thread.
         self.call_changes = 0
+        # The id of the run's `variables`, which tells its code from code that ran on others.
+        self.scope = id(None)
         self._runs: dict[int, RunTrace] = {}
 
     def add(self, event: events.Event) -> None:

@@ -104,6 +104,7 @@ class Session:
     def begin_cell(self, cell: str | None, deleted: Iterable[str]) -> None:
         self.record_log.occurrences.clear()
         self.conversations.begin_cell(cell)
+        self.catalogue.python.log.begin_cell(cell)
         if turns := self.conversations.delete_cells(deleted):
             wait_for(self.conversations.drop_turns(turns))
 

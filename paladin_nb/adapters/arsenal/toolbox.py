@@ -198,9 +198,7 @@ def _approval(armament: Armament, call: ArmamentCall) -> Approval:
 
 def _masked(result: ArmamentResult, started: float) -> ArmamentResult:
     elapsed = round((time.perf_counter() - started) * 1000)
-    # The code is the model's own, and an export must give it as it ran.
-    kept = {"execution_time_ms": elapsed, "completed_code": result.completed_code}
-    return masked(result).model_copy(update=kept)
+    return masked(result).model_copy(update={"execution_time_ms": elapsed})
 
 
 def check_armament(armament: Armament) -> None:
