@@ -110,6 +110,7 @@ class Session:
     def begin_cell(self, cell: str | None, deleted: Iterable[str]) -> None:
         self.record_log.cell, self._stores = CellRecords(), {}
         self.conversations.begin_cell(cell)
+        self.catalogue.python.log.begin_cell(cell)
         if turns := self.conversations.delete_cells(deleted):
             wait_for(self.conversations.drop_turns(turns))
 
