@@ -1,14 +1,16 @@
-"""The cost of a replayed cell, with few and with many records, and the size of a conversation.
+"""The cost of a replayed cell and of a repeated task, and the size of a conversation.
 
 Run from the project's folder: python -m benchmarks.records
 """
 
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 import paladin_nb as pal
-from paladin_nb.testing import ScriptedLlm
+from paladin_nb.runtime.api import session
+from paladin_nb.testing import ScriptedLlm, call
 from tests.support.chat_server import ChatServer, Say
 from tests.support.kernel import Kernel
 
@@ -70,6 +72,24 @@ def replays(home: Path) -> None:
     print(f"with 10,000 records: {many:.1f} ms, {many / few:.2f} times")
 
 
+def repeats(home: Path) -> None:
+    def step(request):
+        return "It is 2." if request.turn[1:] else call("python", code="1 + 1")
+
+    agent = pal.ANALYST.replace(model=ScriptedLlm(otherwise=step, recorded=True))
+    pal.configure(records=home / "repeats", approve="auto")
+    pal.run(agent, "Warm up")
+    for mode in ("recorded", "replayed"):
+        session.begin_cell(None, ())
+        times = []
+        for _ in range(300):
+            start = time.perf_counter()
+            pal.run(agent, "What is 1 + 1?")
+            times.append((time.perf_counter() - start) * 1000)
+        first, last = statistics.median(times[:20]), statistics.median(times[-20:])
+        print(f"one task 300 times, {mode}: {first:.1f} ms, then {last / first:.2f} times that")
+
+
 def sizes(home: Path) -> None:
     for turns in (10, 100):
         folder = home / f"turns-{turns}"
@@ -81,4 +101,5 @@ def sizes(home: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         replays(Path(temporary))
+        repeats(Path(temporary))
         sizes(Path(temporary))

@@ -104,10 +104,7 @@ def _variable(name: str, value: Any, samples: bool, reads_files: bool, budget: i
         shown = {"kind": first.get("kind", "function"), "error": _cause(error, value, samples)}
         is_cut = False
     digits = _MATCHED_FITTED_DIGITS if "details" in shown else _MATCHED_DIGITS
-    # Floats are repeated even where rounding changed none. Or the record would look like one that
-    # has only the rounded ones, and match every number that rounds to them.
-    steady = _steady(shown, digits).items()
-    more = {key: fact for key, fact in steady if fact != first.get(key) or _has_float(fact)}
+    more = {key: fact for key, fact in _steady(shown, digits).items() if fact != first.get(key)}
     text = text_of(name, {**shown, "is_cut": True} if is_cut else shown, budget)
     return Attachment(name=name, text=text, facts={**first, MORE: more} if more else first)
 
@@ -148,10 +145,6 @@ def _cause(error: BaseException, value: Any, samples: bool) -> str:
     if is_sqlalchemy and (password := value.engine.url.password):
         message = message.replace(str(password), MASK)
     return f"{name}: {exact(without_addresses(message), 500)}"
-
-
-def _has_float(fact: Any) -> bool:
-    return any(map(_has_float, fact)) if isinstance(fact, list) else isinstance(fact, float)
 
 
 def _steady(fact: Any, digits: int) -> Any:

@@ -49,7 +49,7 @@ _BRIEF.maxstring = _BRIEF.maxother = 200
 def facts_about(value: Any, *, samples: bool, is_exact: bool) -> tuple[Facts, bool]:
     """The kind, true shape, columns and a few `samples`; and whether its "value" is only a part.
 
-    A model is shown the exact facts. Every record holds the others, whose numbers are rounded.
+    A model is shown the exact facts. Version 1 of the records holds the others, which are rounded.
     """
     plain = exact if is_exact else _sampled
     if is_from(value, "polars", "LazyFrame"):

@@ -82,7 +82,7 @@ class RunTrace:
     progress: events.Progress | None = None
     notices: list[events.Notice] = field(default_factory=list)
     # For the root: the ids of the records that it and the runs inside it replayed or made.
-    records: dict[str, None] = field(default_factory=dict)
+    records: set[str] = field(default_factory=set)
     result: PaladinResult | None = None
     cancelled: bool = False
     # For a team or a plan. By label: each node's state, and why it failed or was skipped.
@@ -179,7 +179,7 @@ class Trace:
                 run.notices.append(event)
                 self.notices.append(event)
             case events.Recorded() if self.root:
-                self.root.records[event.id] = None
+                self.root.records.add(event.id)
             case events.Charted() | events.NodeChanged():
                 run.follow(event)
             case events.RunEnded():

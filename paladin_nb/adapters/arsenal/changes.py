@@ -50,6 +50,17 @@ class Watch:
                 elif before.step > 1 and id(value) in self._written:
                     yield f"The code wrote to `{name}`, which is too large to compare in full."
 
+    def losses(self) -> dict[str, Any]:
+        """What `changes` says of the data and not of the code, for records: lengths and columns."""
+        facts = {}
+        for name, value, before in self._before.values():
+            with suppress(Exception):
+                lengths = [before.shape[0], _shape(value)[0]]
+                lost = {*before.columns}.difference(getattr(value, "columns", ()))
+                if lost or lengths[0] != lengths[1]:
+                    facts[name] = {"length": lengths, "lost": sorted(map(str, lost))}
+        return facts
+
     def _watch(self, name: str, value: Any, cells: int) -> None:
         is_data = is_table(value) or is_from(value, "numpy", "ndarray")
         if (is_data or isinstance(value, _CONTAINERS)) and id(value) not in self._before:

@@ -16,6 +16,12 @@ def hints_for(error: BaseException, code: str, namespace: dict[str, Any]) -> lis
     return _failed_line(error, code) + _suggestion(error, code, namespace)
 
 
+def columns_hinted(error: BaseException, code: str, namespace: dict[str, Any]) -> list[str]:
+    """The columns that a hint is drawn from, for records."""
+    frames = (namespace[name] for name in _frame_meant(error, code, namespace))
+    return [str(column) for frame in frames for column in column_names(frame)]
+
+
 def _failed_line(error: BaseException, code: str) -> list[str]:
     lines = code.split("\n")
     steps = traceback.walk_tb(error.__traceback__)
@@ -35,10 +41,14 @@ def _suggestion(error: BaseException, code: str, namespace: dict[str, Any]) -> l
         nearest = difflib.get_close_matches(error.name, public, n=1, cutoff=0.75)
         guesses = nearest or ([*frames][:1] if error.name in ("df", "data") else [])
         return [prompts.NEAREST_VARIABLE.format(variable=name) for name in guesses]
-    if isinstance(error, KeyError) or type(error).__name__ == "ColumnNotFoundError":
-        used = [word for word in re.findall(r"\w+", code) if word in frames]
-        return [_column_hint(error, name, frames[name]) for name in used[:1]]
-    return []
+    return [_column_hint(error, n, namespace[n]) for n in _frame_meant(error, code, namespace)]
+
+
+def _frame_meant(error: BaseException, code: str, namespace: dict[str, Any]) -> list[str]:
+    """If the error may be of a missing column, the first frame that the code names."""
+    if not (isinstance(error, KeyError) or type(error).__name__ == "ColumnNotFoundError"):
+        return []
+    return [w for w in re.findall(r"\w+", code) if w[0] != "_" and is_frame(namespace.get(w))][:1]
 
 
 def _column_hint(error: BaseException, variable: str, frame: Any) -> str:

@@ -25,7 +25,7 @@ from paladin_nb.adapters.arsenal.capture import (
     open_capture,
 )
 from paladin_nb.adapters.arsenal.changes import Watch
-from paladin_nb.adapters.arsenal.code_hints import CODE_FILE, hints_for
+from paladin_nb.adapters.arsenal.code_hints import CODE_FILE, columns_hinted, hints_for
 from paladin_nb.adapters.arsenal.code_log import CodeLog
 from paladin_nb.adapters.arsenal.elisions import note_elision, noting_elisions
 from paladin_nb.adapters.arsenal.figures import (
@@ -199,6 +199,7 @@ class _Code:
         finally:
             self.capture.hints += self._note_rebinding(before, theirs)
             self.capture.changes += watch.changes()
+            self.capture.facts["changed"] = watch.losses()
 
     @contextmanager
     def _statement(self, statement: ast.stmt) -> Iterator[CodeType]:
@@ -239,6 +240,7 @@ class _Code:
     def _keep_error(self, raised: BaseException) -> None:
         self.error = describe_error(raised)
         self.capture.hints += hints_for(raised, self.text, self.namespace)
+        self.capture.facts["columns"] = columns_hinted(raised, self.text, self.namespace)
 
     def _result(self) -> ArmamentResult:
         self.has_ended = True

@@ -48,7 +48,7 @@ def run_metadata(run: RunTrace) -> Bundle:
     """What may differ between runs. `replayed` is true if every reply came from a record."""
     replies = list(run.replies())
     return {
-        "records": [*run.records],
+        "records": sorted(run.records),
         "elapsed_ms": run.result.execution_time_ms if run.result else 0,
         "replayed": bool(replies) and all(r.is_replayed for r in replies),
     }

@@ -91,6 +91,7 @@ def test_a_record_under_the_name_of_another_is_damaged(record):
         ask()
 
 
+@pytest.mark.slow
 def test_a_result_too_large_to_read_again_is_not_written():
     @pal.tool(replay="record")
     def dump():

@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 from itertools import count
 
+import pandas as pd
 import pytest
 
 import paladin_nb as pal
@@ -185,3 +186,25 @@ def test_polars_is_left_as_it_was(namespace):
     before = dict(vars(polars.DataFrame))
     run_code("import polars as pl\npl.DataFrame({'a': [1]}).group_by('a').len()")
     assert dict(vars(polars.DataFrame)) == before
+
+
+@pytest.mark.parametrize(
+    ("code", "change"),
+    [
+        ("df.drop(df.index[df.a < 0], inplace=True)", {"a": [1, 2, 3, 4]}),
+        ("for c in df.columns[df.isna().any()]: del df[c]", {"b": [1, 2, 3, 4]}),
+        ("df['total']", {"c": 0}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+def test_what_our_own_notes_say_of_the_data_counts(code, change, namespace):
+    def ask(mode, columns, *steps):
+        restart(mode)
+        namespace["df"] = pd.DataFrame({"a": [1, 2, 3, -4], "b": [1, 2, 3, None]} | columns)
+        namespace["n"] = 1
+        return pal.run(pal.ANALYST.replace(model=model(*steps)), "Use `n`")
+
+    ask("auto", {}, call("python", code=code), "Seen.")
+    assert ask("strict", {}).output == "Seen."
+    with pytest.raises(pal.ReplayMiss, match="result of python changed"):
+        ask("strict", change)

@@ -52,12 +52,16 @@ def test_a_server_lasts_across_cells_and_interrupts_and_ends_with_the_kernel(pla
 
 
 def test_a_recorded_notebook_replays_with_no_server_and_no_approval(plain, tmp_path):
+    program = tmp_path / "server"
+    program.write_text(f"#!/bin/sh\nexec {shlex.join(plain.command())}")
+    program.chmod(0o700)
     with Kernel(tmp_path) as kernel:
-        run(kernel, SETUP, f"%paladin mcp add plain -- {shlex.join(plain.command())}", DEFINE)
+        run(kernel, SETUP, "%paladin mcp add plain -- ./server", DEFINE)
         live = run(kernel, ECHO, answers=["y"])
     assert len(live.prompts) == 1
+    program.unlink()
     with Kernel(tmp_path, env={"PALADIN_REPLAY": "strict"}) as kernel:
-        replayed = run(kernel, SETUP, "%paladin mcp add plain -- no-such-server", DEFINE, ECHO)
+        replayed = run(kernel, SETUP, "%paladin mcp add plain -- ./server", DEFINE, ECHO)
         assert not kernel.value("'mcp' in sys.modules")
     assert "Got hello" in replayed.text
     assert replayed.html == live.html

@@ -7,9 +7,7 @@ from tests.support.kernel import Kernel
 
 SETUP = """
 %load_ext paladin_nb
-import time
-from datetime import UTC, datetime
-from types import SimpleNamespace
+import json, time
 from IPython.display import clear_output
 import paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm, call
@@ -18,17 +16,20 @@ def agent(*steps, delay=0, **options):
     model = ScriptedLlm(*steps, delay=delay)
     return pal.Paladin(name="ada", system_prompt="Help.", model=model, tools=["python"], **options)
 
-def recorded(id, **more):
-    message = pal.Message(role="assistant", content="Yes.")
-    recording = SimpleNamespace(id=id, recorded_at=datetime.now(UTC), replayed=True)
-    return pal.Reply(message, recording=recording, **more)
+def recorded(said, delay, **more):
+    reply = pal.Reply(pal.Message(role="assistant", content=said), **more)
+    return agent().replace(model=ScriptedLlm(reply, delay=delay, recorded=True))
+
+def answers_in(ids):
+    files = (json.load(open(f"paladin_records/{id}")) for id in ids)
+    return [record["content"]["message"]["content"] for record in files]
 """
 PLOT = "import matplotlib.pyplot as plt; plt.plot([1]); print('drawn')"
 
 
 @pytest.fixture(scope="module")
 def started(tmp_path_factory):
-    with Kernel(tmp_path_factory.mktemp("view"), {"PALADIN_REPLAY": "off"}) as kernel:
+    with Kernel(tmp_path_factory.mktemp("view")) as kernel:
         assert kernel.run(SETUP).error is None
         yield kernel
 
@@ -110,7 +111,7 @@ def test_a_loop_of_runs_leaves_the_users_output_and_one_list_of_records(kernel):
     code = """
 print("mine")
 for n in range(100):
-    pal.run(agent(recorded(f"r{n}", notes=("Cut.",)), delay=0.7 * (n in (1, 2))), "Go")
+    pal.run(recorded(f"r{n}", 0.7 * (n in (1, 2)), notes=("Cut.",)), "Loop")
 print("mine too")"""
     cell = kernel.run(code, answers=[])
     assert (cell.stdout, cell.stderr) == ("mine\nmine too\n", "ada: Cut.\n")
@@ -118,14 +119,16 @@ print("mine too")"""
     assert len(sent(cell, "comm_open")) == len(sent(cell, "comm_close")) > 0
     displays = [output for output in cell.outputs if "data" in output]
     assert [output["data"] for output in displays] == [{}, {}, {}]
-    assert displays[-1]["metadata"]["paladin"]["records"] == [f"r{n}" for n in range(100)]
+    ids = displays[-1]["metadata"]["paladin"]["records"]
+    assert kernel.value(f"answers_in({ids})") == [f"r{n}" for n in range(100)]
 
 
 def test_the_live_view_and_the_records_outlast_the_users_clear_output(kernel):
-    code = "for n in 'ab':\n    pal.run(agent(recorded(n), delay=0.7), 'Go')\n    clear_output()"
+    code = "for n in 'ab':\n    pal.run(recorded(n, 0.7), 'Clear')\n    clear_output()"
     cell = kernel.run(code, answers=[])
     assert sum(WIDGET in output["data"] for output in sent(cell, "display_data")) == 2
-    assert [output["metadata"]["paladin"]["records"] for output in cell.outputs] == [["a", "b"]]
+    [ids] = [output["metadata"]["paladin"]["records"] for output in cell.outputs]
+    assert kernel.value(f"answers_in({ids})") == ["a", "b"]
 
 
 def test_a_python_call_leaves_prints_figures_and_a_limit(kernel):

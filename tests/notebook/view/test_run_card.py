@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from datetime import UTC, datetime, timedelta, timezone
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from IPython.display import display
 from PIL import Image
 
 import paladin_nb as pal
+from paladin_nb.adapters.records.record import Record
 from paladin_nb.testing import ScriptedLlm, call
 from tests.notebook.shell import Parsed, analyst, reply
 from tests.notebook.view.puppet import Puppet
@@ -30,8 +32,8 @@ def records():
     return [*Path("paladin_records").glob("*/*.json")]
 
 
-def png(colour):
-    Image.new("RGB", (1, 1), colour).save(file := io.BytesIO(), "png")
+def png(colour, **options):
+    Image.new("RGB", (1, 1), colour).save(file := io.BytesIO(), "png", **options)
     return base64.b64encode(file.getvalue()).decode()
 
 
@@ -66,7 +68,7 @@ def analyse(shell):
 
 
 def test_a_replay_differs_only_in_metadata_and_figure_bytes(analyse):
-    live, replay = analyse(png("blue"), "auto", delay=0.1), analyse(png("red"), "strict")
+    live, replay = analyse(png("red", dpi=(9, 9)), "auto", delay=0.1), analyse(png("red"), "strict")
     assert live.outputs[0]["data"] == replay.outputs[0]["data"]
     facts = [cell.outputs[0]["metadata"]["paladin"] for cell in (live, replay)]
     assert facts[0].pop("elapsed_ms") >= 300
@@ -74,7 +76,7 @@ def test_a_replay_differs_only_in_metadata_and_figure_bytes(analyse):
     ids = facts[0]["records"]
     assert facts == [{"records": ids, "replayed": False}, {"records": ids, "replayed": True}]
     kinds = [json.loads(Path("paladin_records", id).read_text())["kind"] for id in ids]
-    assert (kinds, len(records())) == (["reply", "reply", "reply", "result"], 4)
+    assert (sorted(kinds), len(records())) == (["reply", "reply", "reply", "result"], 4)
     assert [output["data"] for output in replay.outputs[1:]] == [
         {"image/png": png("red"), "text/plain": "<Figure 1>"}
     ]
@@ -82,23 +84,23 @@ def test_a_replay_differs_only_in_metadata_and_figure_bytes(analyse):
 
 def test_the_plain_form_has_the_work_the_answer_and_the_footer(analyse):
     analyse(png("red"), "auto")
-    for path in records():
-        record = json.loads(path.read_text())
-        time = NOON - timedelta(days=record["kind"] == "result")
-        path.write_text(json.dumps({**record, "recorded_at": time.isoformat()}))
+    made = sorted(
+        (json.loads(path.read_text()) for path in records()), key=itemgetter("recorded_at")
+    )
+    result, answer = (each["recorded_at"][:16].replace("T", " ") for each in made[2:])
     assert analyse(png("red"), "strict").data("text/plain")[0].splitlines() == [
         "analyst",
         "python · ✓ done",
         "    plot()",
         "<Axes>",
         "Figure 1, below",
-        "lookup · ✓ done · result recorded 2026-02-28 12:00 UTC",
+        f"lookup · ✓ done · result recorded {result} UTC",
         '    {"city": "Oslo"}',
         '{"rain": 3}',
         "",
         "Gentoo.",
         "",
-        "small · 3 loops · 45 tokens · cost unknown · recorded 2026-03-01 12:00 UTC",
+        f"small · 3 loops · 45 tokens · cost unknown · recorded {answer} UTC",
     ]
 
 
@@ -265,8 +267,11 @@ def test_an_svg_in_a_record_is_not_shown(shell):
 
     pal.configure(replay="auto")
     assert len(ask().outputs) == 2
-    for path in records():
-        path.write_text(path.read_text().replace("image/png", "image/svg+xml"))
+    # A record's digest stops a slip of the hand, and not someone who means harm.
+    [path] = [each for each in records() if "image/png" in each.read_text()]
+    record = Record.decode(path.read_bytes())
+    forged = record.but(content=json.loads(json.dumps(record.content).replace("/png", "/svg+xml")))
+    path.with_name(forged.name).write_bytes(forged.encode())
     cell = ask()
     assert len(cell.outputs) == 1
     assert "1 image of a type that is not shown" in cell.text
