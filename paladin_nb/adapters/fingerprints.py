@@ -10,7 +10,7 @@ from typing import Any
 
 from paladin_nb.adapters.variables import MAX_COLUMNS, is_from, is_table
 
-_MOST_CELLS = 600
+_MOST_CELLS = 300
 
 
 def fingerprint(value: Any) -> str:
@@ -23,7 +23,7 @@ def fingerprint(value: Any) -> str:
 
 def _cells(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
-        return [value[place] for place in _spread(len(value), _MOST_CELLS)]
+        return [*value[_spread(len(value), _MOST_CELLS)]]
     if is_from(value, "numpy", "ndarray"):
         return [*value.flat[_spread(value.size, _MOST_CELLS)].tolist()]
     if not is_table(value):
@@ -32,12 +32,13 @@ def _cells(value: Any) -> list[Any]:
     rows = _spread(len(frame), _MOST_CELLS // min(frame.shape[1], MAX_COLUMNS))
     if is_from(frame, "polars", "DataFrame"):
         return [cell for row in frame[rows, :MAX_COLUMNS].rows() for cell in row]
-    return [*frame.iloc[:, :MAX_COLUMNS].take(rows).to_numpy().ravel().tolist()]
+    return [*frame.iloc[rows, :MAX_COLUMNS].to_numpy().ravel().tolist()]
 
 
-def _spread(length: int, count: int) -> list[int]:
-    """From the last place backwards, since a description shows the first."""
-    return [*range(length - 1, -1, -(length // count + 1))]
+def _spread(length: int, count: int) -> slice:
+    """It ends on the last place, since a description shows the first."""
+    step = length // count + 1
+    return slice((length - 1) % step, None, step)
 
 
 def _steady(cell: Any) -> Any:

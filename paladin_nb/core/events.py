@@ -99,7 +99,9 @@ class Replied(Event):
 
 @dataclass(frozen=True, slots=True)
 class Printed(Event):
-    """All that a call has printed so far. It comes ten times a second while the call lasts."""
+    """All that a call has printed so far. It comes once for any call that lasts, and then ten
+    times a second if it has printed.
+    """
 
     call_id: str
     text: str

@@ -178,16 +178,16 @@ def open_capture(call_id: UUID, *, is_code: bool = False) -> Iterator[Capture]:
     capture, here, loop = Capture(call_id, is_code), current(), asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
-    def report() -> None:
+    def report(is_first: bool = False) -> None:
         nonlocal timer
         timer = loop.call_later(_SECONDS_BETWEEN_REPORTS, report)
         capture.streams["stderr"].write()
         # Whole lines, since half of a secret would not be masked.
         lines, end, _ = capture.streams["stdout"].text().rpartition("\n")
-        if end and here.run:
+        if (end or is_first) and here.run:
             here.run.emit(Printed(here.run.id, here.call.id, without_addresses(lines + end)))
 
-    timer = loop.call_later(_SECONDS_BETWEEN_REPORTS, report)
+    timer = loop.call_later(_SECONDS_BETWEEN_REPORTS, report, True)
     try:
         yield capture
     except (asyncio.CancelledError, RunHalted) as error:

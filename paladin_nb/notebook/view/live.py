@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from paladin_nb.core.tools import Approval
-from paladin_nb.core.trace import RunTrace, Trace
+from paladin_nb.core.trace import Trace
 from paladin_nb.notebook.view.details import run_status
 from paladin_nb.notebook.view.elements import Box, Markup, line
 from paladin_nb.notebook.view.html import code_html, page
@@ -27,8 +27,6 @@ _SECONDS_BETWEEN_DRAWS = 0.095
 _SECONDS_BETWEEN_MAP_DRAWS = 0.25
 # A very large view is drawn less often, so that drawing takes at most a fifth of the time.
 _REST_PER_DRAW = 4
-# Until then a replay is drawn as one widget. One for each element doubles a replayed cell's time.
-_SECONDS_OF_A_BRIEF_REPLAY = 0.25
 
 # A replayed answer is ready sooner than this, and then no widget is made for it.
 _SECONDS_BEFORE_OPENING = 0.1
@@ -58,12 +56,17 @@ class LiveRun:
         self._card: CardWidget | None = None
 
     def is_due(self, trace: Trace) -> bool:
-        """If it is time to draw, or a tool may be about to hold this thread."""
+        """If it is time to draw, or a tool may be about to hold this thread.
+
+        A replay's tools are mostly quick. One that is not has it drawn by its first `Printed`.
+        """
         if trace.root is None or trace.root.result:
             return False
         has_new_call = trace.call_changes != self._call_changes
-        may_hurry = self._owns_cell or self._card is not None
-        return time.monotonic() >= self._next_draw or (has_new_call and may_hurry)
+        if time.monotonic() >= self._next_draw or (has_new_call and self._card):
+            return True
+        live = (reply for reply in trace.root.replies() if not reply.is_replayed)
+        return has_new_call and self._owns_cell and any(live)
 
     def draw(self, trace: Trace, asking: Approval | None = None) -> list[dict[str, Any]]:
         """The outputs that show it."""
@@ -73,8 +76,7 @@ class LiveRun:
         now, cpu = time.monotonic(), time.thread_time()
         age = now - self._began
         card = Layout(live=True, asking=asking).card(trace.root, run_status(trace.root, age))
-        is_brief = age < _SECONDS_OF_A_BRIEF_REPLAY and _is_replayed(trace.root)
-        self._card.show(Markup(card.html()) if is_brief else card)
+        self._card.show(card)
         rest = max(_SECONDS_BETWEEN_DRAWS, (time.thread_time() - cpu) * _REST_PER_DRAW)
         self._next_draw, self._call_changes = now + rest, trace.call_changes
         return _outputs(self._card)
@@ -196,8 +198,3 @@ def _new_card() -> CardWidget:
 def _outputs(card: CardWidget) -> list[dict[str, Any]]:
     """The plain form is for where no widget is tried, such as an untrusted notebook."""
     return [_STAND_IN, {**card.bundle, "text/plain": _UNDER_WAY}]
-
-
-def _is_replayed(run: RunTrace) -> bool:
-    replies = [step.reply for each in run.walk() for step in each.steps]
-    return bool(replies) and all(r and r.is_replayed for r in replies)

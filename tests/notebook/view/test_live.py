@@ -175,13 +175,21 @@ async def test_every_widget_is_closed(shell, stage):
     assert shell.models == {}
 
 
-def test_a_brief_replay_shows_its_running_call_in_few_widgets(shell, stage):
+def test_a_replay_is_drawn_only_once_its_call_has_lasted(shell, stage):
     seen = []
-    shell.variables["slow"] = lambda: seen.append((shell.live_text, len(shell.models)))
+
+    def slow():
+        seen.append(shell.live_text)
+        stage.now += 1
+        give_up = time.time() + 60
+        while not shell.live_text and time.time() < give_up:
+            time.sleep(0.01)
+            stage.now += 0.01
+        seen.append(shell.live_text)
+
+    shell.variables["slow"] = slow
     pal.configure(replay="auto")
     for _ in range(2):
         model = ScriptedLlm(call("python", code="slow()"), "Done.", recorded=True)
         shell.ask(analyst(model=model, tools=["python"]))
-    (live, many), (replayed, few) = seen
-    assert replayed.count("python · running…slow()") == live.count("python · running…slow()") == 1
-    assert few == 5 < many
+    assert [text.count("python · running…slow()") for text in seen] == [1, 1, 0, 1]
