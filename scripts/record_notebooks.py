@@ -14,7 +14,8 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from paladin_nb.adapters.records.folder import RecordFolder, unused_records
+from paladin_nb.adapters.records.folder import RecordFolder
+from paladin_nb.adapters.records.notebooks import unused_records
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 RECORDS = NOTEBOOKS / "paladin_records"

@@ -10,9 +10,14 @@ from paladin_nb.runtime.export import comment
 _TAKE_COMMENTS = (*PYTHON_MAGICS, "%%bash", "%%sh", "%%python", "%%python3", "%%R")
 
 
+def code_lines(source: str) -> list[str]:
+    """Those that are neither comments nor blank."""
+    return [line for line in source.splitlines() if not _is_comment(line)]
+
+
 def is_only_magic(source: str) -> bool:
     """Whether a cell holds a magic that gives code, and else only comments and blank lines."""
-    code = [line.split() for line in source.splitlines() if not _is_comment(line)]
+    code = [line.split() for line in code_lines(source)]
     if len(code) == 1 and code[0][0].removeprefix("%") == "paladin":
         return code[0][1:2] in (["fix"], ["export"])
     return bool(code) and code[0][0] == "%%paladin"

@@ -61,6 +61,9 @@ class ShellWorkspace(Workspace):
         if why_not := replace_cell(self._shell, self.cells.source, code, remarks):
             say(why_not)
 
+    def put_in_cell(self, text: str) -> None:
+        self._shell.set_next_input(text, replace=True)
+
 
 def notebook() -> ShellWorkspace:
     """The session's workspace, which is a shell wherever there are magics."""

@@ -10,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from paladin_nb.adapters.arsenal.code_log import Statement
+from paladin_nb.adapters.new_file import write_new
 from paladin_nb.adapters.secrets import mask, mask_known
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.results import PaladinResult
@@ -220,19 +221,7 @@ def comment(text: str) -> str:
 def _write(path: Path, source: str, blocks: list[str]) -> None:
     if path.suffix not in (".py", ".ipynb"):
         raise ConfigurationError(f"Cannot export to {path.name}. Name a .py or an .ipynb file.")
-    text = source if path.suffix == ".py" else _notebook(blocks)
-    try:
-        file = path.open("x", encoding="utf-8", errors="backslashreplace")
-        try:
-            with file:
-                file.write(text)
-        except BaseException:
-            path.unlink()  # A part of it would pass for the whole, and stand in the next try's way.
-            raise
-    except FileExistsError:
-        raise ConfigurationError(f"{path} exists. Delete it or choose another name.") from None
-    except OSError as error:
-        raise ConfigurationError(f"{path} cannot be written: {error.strerror}.") from None
+    write_new(path, source if path.suffix == ".py" else _notebook(blocks))
 
 
 def _notebook(blocks: list[str]) -> str:

@@ -60,6 +60,17 @@ def fill(
     return task.attach(describe(withheld, samples=False))
 
 
+def renumbered(body: str, numbers: Mapping[int, int]) -> str:
+    """With the cell's new number in each `{In[n]}` and `{Out[n]}`."""
+    parts, end = [], 0
+    for match, _ in marks(body):
+        name, _, number = (match["field"] or "").removesuffix("]").partition("[")
+        if number and int(number) in numbers:
+            parts += [body[end : match.start()], f"{{{name}[{numbers[int(number)]}]}}"]
+            end = match.end()
+    return "".join(parts) + body[end:]
+
+
 def marks(body: str) -> Iterator[tuple[re.Match[str], str]]:
     """Each block, field and run of backticks that is not inside code, with the span it opens."""
     closings, position = _closings(body), 0

@@ -1,11 +1,12 @@
 """All that lasts from one run to the next in a kernel or a script."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from paladin_nb.adapters.records.folder import Embedded, RecordFolder, unused_records
+from paladin_nb.adapters.records.folder import Embedded, RecordFolder
+from paladin_nb.adapters.records.notebooks import unused_records
 from paladin_nb.adapters.records.recorder import CellRecords, Recorder, RecordLog
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
@@ -42,8 +43,8 @@ class Session:
         self.approvals = Approvals(self.settings)
         self.catalogue = Catalogue(self.workspace, self.settings, self.approvals.decide)
         self.record_log = RecordLog()
-        self.embedded: Embedded = {}
-        # They remember what they have listed, until the next cell.
+        self._embedded: Embedded = {}
+        # One for each folder that has been used. It remembers what it lists, until the next cell.
         self._stores: dict[Path, RecordFolder] = {}
         self.conversations = Conversations(self.record_log.matcher)
         self.ledger = Ledger()
@@ -100,7 +101,20 @@ class Session:
         return Recorder(self.record_store(folder), folder, log, home, strict, fresh and not strict)
 
     def record_store(self, folder: Path) -> RecordFolder:
-        return self._stores.setdefault(folder, RecordFolder(folder, self.embedded))
+        return self._stores.setdefault(folder, RecordFolder(folder, self._embedded))
+
+    def record_stores(self) -> list[RecordFolder]:
+        return [*self._stores.values()]
+
+    def embed(self, files: Mapping[str, bytes]) -> None:
+        """Has these files, by id, found in any records folder. They are never written."""
+        for id, data in files.items():
+            topic, _, name = id.partition("/")
+            self._embedded.setdefault(topic, {})[name] = data
+        self._list_anew()
+
+    def _list_anew(self) -> None:
+        self._stores = {folder: RecordFolder(folder, self._embedded) for folder in self._stores}
 
     def prunable(self, store: RecordFolder) -> list[str]:
         """The ids that this kernel has not used, and that no saved notebook refers to."""
@@ -108,7 +122,8 @@ class Session:
         return unused_records(store, folders, self.record_log.used)
 
     def begin_cell(self, cell: str | None, deleted: Iterable[str]) -> None:
-        self.record_log.cell, self._stores = CellRecords(), {}
+        self.record_log.cell = CellRecords()
+        self._list_anew()
         self.conversations.begin_cell(cell)
         self.catalogue.python.log.begin_cell(cell)
         if turns := self.conversations.delete_cells(deleted):

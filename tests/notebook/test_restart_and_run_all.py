@@ -146,3 +146,21 @@ def test_a_full_replay_imports_no_sdk_and_opens_no_connection(clone):
         assert kernel.value("len(seen)") == 0
         loaded = set(kernel.value("[*sys.modules]"))
     assert not loaded & {"openai", "anthropic", "xllamacpp", "huggingface_hub", "mcp"}
+
+
+def test_the_records_take_the_place_of_their_magic_and_the_file_replays_alone(lab, tmp_path):  # noqa: F811
+    with ChatServer("The total is 10.") as server:
+        cells = ["%load_ext paladin_nb", "%paladin records embed", "%%paladin\nWhat is 4 + 6?"]
+        path = lab.write("embedded/a.ipynb", cells)
+        path.with_name(".env").write_text(
+            f"PALADIN_MODEL=compatible:m\nPALADIN_BASE_URL={server.url}"
+        )
+        notebook = lab.open(path)
+        for number in (0, 2, 1):
+            notebook.run(number)
+        expect(notebook.output(1)).to_contain_text("1 record file for this cell")
+        assert notebook.save().cells[1].source.startswith("%%paladin --records\n")
+    (alone := tmp_path / "alone").mkdir()
+    shutil.copy(path, alone)
+    done = python(alone, "pytest", "--nbval", "a.ipynb")
+    assert "3 passed" in done.stdout, done.stdout

@@ -1,4 +1,4 @@
-"""Records on disk, and which of them are no longer needed.
+"""Records on disk.
 
 Each agent and task has a folder, so a lookup lists few files. A file is never changed, and its
 name comes from its content, so writers need no lock and branches merge without conflict.
@@ -6,11 +6,10 @@ name comes from its content, so writers need no lock and branches merge without 
 
 import errno
 import io
-import json
 import os
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import chain, filterfalse
 from pathlib import Path
@@ -18,7 +17,6 @@ from typing import Any, BinaryIO, Protocol
 from uuid import uuid4
 
 from paladin_nb.adapters.records.record import DamagedRecord, Record, check_size, digest
-from paladin_nb.core.errors import ConfigurationError
 
 TOPIC = re.compile(r"[a-z0-9_-]*--[0-9a-f]{8}")
 FILE = re.compile(r"[0-9a-f]{16}\.[0-9a-f]{8}\.jsonl?")
@@ -48,8 +46,8 @@ class RecordStore(Protocol):
     def save(self, topic: str, record: Record) -> Record:
         """The record with its id set. Raises `OSError`."""
 
-    def delete(self, id: str) -> None:
-        """Raises `OSError`."""
+    def delete(self, id: str) -> bool:
+        """Whether it is gone. Raises `OSError`."""
 
     def topics(self) -> list[str]: ...
 
@@ -94,13 +92,14 @@ class RecordFolder:
         self._listings[topic] = _changed_at(folder), listing
         return record.stored_as(self.id_of(topic, record))
 
-    def delete(self, id: str) -> None:
+    def delete(self, id: str) -> bool:
         topic, _, name = id.partition("/")
         self._embedded.get(topic, {}).pop(name, None)
         self._listings.pop(topic, None)
         (self.root / id).unlink(missing_ok=True)
         with suppress(OSError):  # It holds more.
             (self.root / topic).rmdir()
+        return True
 
     def topics(self) -> list[str]:
         return [
@@ -114,6 +113,10 @@ class RecordFolder:
 
     def ids(self) -> Iterator[str]:
         return (f"{topic}/{name}" for topic in self.topics() for name in self.names(topic))
+
+    def has(self, id: str) -> bool:
+        topic, _, name = id.partition("/")
+        return name in self._embedded.get(topic, ()) or (self.root / id).exists()
 
     def open(self, id: str) -> BinaryIO:
         """Raises `OSError`."""
@@ -175,32 +178,3 @@ def topic_of(agent: str, task: Any, sample: int = 1) -> str:
 def _slug(text: str, length: int) -> str:
     plain = unicodedata.normalize("NFKD", text[:200]).encode("ascii", "ignore").decode().lower()
     return "-".join(re.findall(r"[a-z0-9_]+", plain))[:length].strip("-")
-
-
-def unused_records(store: RecordFolder, folders: Iterable[Path], used: set[str]) -> list[str]:
-    """The ids that are not `used`, nor in the outputs of a notebook in or under `folders`."""
-    notebooks = {notebook for folder in folders for notebook in _notebooks(folder)}
-    needed = used.union(*map(_ids_in, notebooks))
-    # An output that was saved with version 1 names no tool list, which goes with its replies.
-    for topic in {id.partition("/")[0] for id in needed}.intersection(store.topics()):
-        needed.update(record.id for record in store.find(topic)[0] if record.kind == "tools")
-    return [id for id in store.ids() if id not in needed]
-
-
-def _notebooks(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from (Path(parent, name) for name in files if name.endswith(".ipynb"))
-
-
-def _ids_in(notebook: Path) -> list[str]:
-    try:
-        cells = json.loads(notebook.read_bytes())["cells"]
-        outputs = [output for cell in cells for output in cell.get("outputs", [])]
-        ours = [output.get("metadata", {}).get("paladin", {}) for output in outputs]
-        return [id for metadata in ours for id in metadata.get("records", [])]
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise ConfigurationError(
-            f"{notebook} cannot be read as a notebook, so the records it needs are unknown. "
-            "Nothing was deleted. Mend or move it first."
-        ) from None

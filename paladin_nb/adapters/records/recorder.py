@@ -223,7 +223,8 @@ class Recorder:
             doomed += [other for other in others if other.match.get("after") == each.digest]
         with suppress(OSError):
             for each in doomed:
-                self.store.delete(each.id)
+                if self.store.delete(each.id):
+                    self.log.used.discard(each.id)
 
     def announce(self) -> None:
         """Says once where records go. Called before a live call, while there is time to read it."""

@@ -136,6 +136,13 @@ class RowFiles:
         self._reader = self._writer = None
 
 
+def lines_for(file: BinaryIO, rows: Container[str]) -> bytes:
+    """What these rows need of a file."""
+    starts = ((line, _START.match(line)) for line in file)
+    keys = ((line, start[1].decode()) for line, start in starts if start)
+    return b"".join(line for line, key in keys if key in rows or key in (EVERY_ROW, FRESH))
+
+
 def _is_torn(line: bytes) -> bool:
     """A kill may leave a file's last line unfinished, which costs that row alone."""
     try:
@@ -206,8 +213,9 @@ class RowStore:
             del self._read[row]
         return record.stored_as(self._lines.append(row, Line("record", record.encode(indent=None))))
 
-    def delete(self, id: str) -> None:
+    def delete(self, id: str) -> bool:
         """A line stays, and loses to a newer one."""
+        return False
 
     def topics(self) -> list[str]:
         return []

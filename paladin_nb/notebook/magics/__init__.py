@@ -13,7 +13,7 @@ from IPython.core.completer import (
     context_matcher,
 )
 
-from paladin_nb.notebook.magics import cells, history, settings, tools
+from paladin_nb.notebook.magics import cells, embedding, history, settings, tools
 from paladin_nb.notebook.magics.parser import Command, public
 from paladin_nb.runtime.api import session
 
@@ -26,7 +26,7 @@ LINE = settings.status.with_forms(
     tools.registry,
     tools.mcp.with_forms(tools.mcp_add, tools.mcp_remove),
     settings.replay,
-    settings.records,
+    settings.records.with_forms(embedding.embed),
     settings.share,
     history.memory,
     history.export_run,

@@ -22,6 +22,7 @@ from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.core.scheduler import limit_reached
+from paladin_nb.notebook.magics import embedding
 from paladin_nb.notebook.magics.asking import (
     cell_task,
     filled,
@@ -127,8 +128,12 @@ _NAMES: dict[str, Any] = {"type": _comma_list, "action": "extend"}
     _FRESH,
     Option("--code", "write code in this cell's place, and run nothing"),
     Option("--cells N", "send the last N cells that ran, with their outputs", type=_cell_count),
+    Option("--records", "load the records that `%paladin records embed` packed into this cell"),
 )
 def ask(options: Namespace) -> None:
+    if options.records:
+        embedding.load(options)
+        return
     if options.code:
         write_code(agent_in_cell(options.name), options)
         return
