@@ -1,4 +1,4 @@
-"""Records as one line of text, for a notebook to carry. docs/records.md has the format."""
+"""Records as one line of text, for a notebook to carry. docs/record-format.md has the format."""
 
 import base64
 import io
