@@ -22,7 +22,7 @@ CELLS = [
     "%%paladin --cells 3\nIs {In[3]} equal to {Out[3]}? Leave `{In[3]}` and {{In[3]}}.",
     "%%paladin define tagger\nTag it.",
     "%%paladin map tagger sales --into tagged\nTag {eur}",
-    "print(total, tagged.answer.tolist())",
+    "print(total, tagged.output.tolist())",
 ]
 ID = "paladin--go--0123abcd/0123456789abcdef.0123abcd.json"
 
