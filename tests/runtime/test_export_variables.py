@@ -135,6 +135,10 @@ def test_a_statement_that_failed_with_no_effect_is_left_out(namespace, code):
         (["np.random.seed(1)", "np.random.rand()"], "n = np.random.rand()"),
         (["from collections import Counter", "c = Counter()", "c.subtract('a')"], "n = c['a']"),
         (["from math import *"], "n = tau"),
+        (
+            ["from statsmodels.formula.api import ols", "from numpy import log", "k = df.a**2"],
+            "n = ols('k ~ log(a)', df).fit().rsquared",
+        ),
     ],
     ids=str,
 )
@@ -151,6 +155,34 @@ def test_a_follow_up_has_the_earlier_code_that_it_needs_and_no_other(namespace, 
     assert source.startswith("# From an earlier question: Prepare.\n")
     assert "Unrelated" not in source
     assert "Warning" not in source
+
+
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        "fig, ax = plt.subplots()\nax.bar(['N', 'S'], [9, 1])",
+        "fig, axes = plt.subplots(1, 2)\naxes[0].bar(['N', 'S'], [9, 1])",
+        "fig, axes = plt.subplots(2, 2)\nfor ax in axes.flat:\n    ax.bar(['N', 'S'], [9, 1])",
+        "fig = plt.figure()\nax = fig.add_subplot()\ndf.head(2).a.plot.bar(ax=ax)",
+        "fig = plt.figure()\nplt.bar(['N', 'S'], [9, 1])",
+        "fig = plt.figure()\ndf.head(2).a.plot.bar()",
+        "ax = df.head(1).a.plot.bar()\nplt.bar([5], [1])\nfig = ax.figure",
+    ],
+)
+def test_a_follow_up_has_what_was_drawn_on_its_figure_and_no_other_chart(namespace, drawing):
+    ask(f"import matplotlib.pyplot as plt\n{drawing}")
+    ask("other, on = plt.subplots()\non.plot([1, 2])", question="Unrelated.")
+    source = pal.export(ask("n = len(fig.axes[0].patches)"))
+    fresh = run_fresh(source)
+    fresh["plt"].close("all")
+    assert fresh["n"] == namespace["n"] == 2
+    assert "Unrelated" not in source
+
+
+def test_a_setting_that_was_made_through_an_imported_function_is_kept(namespace):
+    ask("from decimal import Decimal, getcontext\ngetcontext().prec = 3")
+    source = pal.export(ask("n = str(Decimal(1) / 3)"))
+    assert "getcontext().prec = 3" in source
 
 
 def test_what_ran_after_a_run_is_no_part_of_its_export(namespace):

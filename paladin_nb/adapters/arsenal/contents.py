@@ -44,6 +44,14 @@ def is_users_code(value: Any) -> bool:
     return issubclass(type(value), type | FunctionType) and not _is_library(str(value.__module__))
 
 
+def package_of(value: Any) -> str:
+    """That of a module, or of a library's function or class."""
+    if type(value) is ModuleType:
+        return value.__name__.partition(".")[0]
+    is_code = issubclass(type(value), type | FunctionType | BuiltinFunctionType)
+    return _package(value) if is_code and not is_users_code(value) else ""
+
+
 def globals_of(value: Any, namespace: dict[str, Any]) -> Iterable[str]:
     """The variables that a function reads from this namespace."""
     is_its = type(value) is FunctionType and value.__globals__ is namespace
@@ -89,11 +97,12 @@ def _parts(value: Any, *, follows_code: bool) -> Iterator[Any]:
         yield from dict.values(value) if base is dict else base.__iter__(value)
     elif is_from(value, "numpy", "ndarray"):
         yield value.base
+        yield from value.flat if value.dtype == object else ()
     elif issubclass(kind, ModuleType | type | FunctionType):
         yield from _state(value)
         if follows_code and kind is FunctionType and is_users_code(value):
             yield from map(value.__globals__.get, _global_names(value.__code__))
-    elif is_users_code(kind) or _package(kind) in sys.stdlib_module_names:
+    elif not is_table(value):
         yield from gc.get_referents(value)
 
 

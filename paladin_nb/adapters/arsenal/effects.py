@@ -7,8 +7,9 @@ after. One that is too large or too opaque for a digest counts as changed.
 import ast
 import dis
 import re
+import sys
 from collections.abc import Iterable, Iterator
-from types import ModuleType, TracebackType
+from types import TracebackType
 from typing import Any
 
 from paladin_nb.adapters.arsenal.contents import (
@@ -17,6 +18,7 @@ from paladin_nb.adapters.arsenal.contents import (
     globals_of,
     is_data,
     is_users_code,
+    package_of,
     reached,
 )
 
@@ -34,6 +36,7 @@ _SAVING = re.compile(r"to_(csv|parquet|excel|json|pickle|sql)|write\w*|save\w*|d
 # These run text as code. The text of the next can only name variables.
 _RUNNING_TEXT = {"get_ipython", "exec", "eval", "globals", "locals", "vars"}
 _READING_TEXT = {"query", "sql", *_RUNNING_TEXT}
+_DRAWING_PACKAGES, _DRAWING_METHODS = {"matplotlib", "seaborn"}, {"plot", "hist", "boxplot"}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _ACTING_STEPS = ("CALL", "STORE", "DELETE", "FOR_ITER", "UNPACK", "LIST_EXTEND")
 _ABSENT = object()
@@ -48,7 +51,7 @@ class Effects:
         self._words = {n.attr for n in nodes if isinstance(n, ast.Attribute)}
         self._words |= {n.id for n in nodes if isinstance(n, ast.Name)}
         names = {*_free(statement, set()), *self._named_in_text()} - {"get_ipython"}
-        self._reached = self._reach(names)
+        self._reached = self._reach(names) | reached(self._figure_drawn_on(names))
         code = [value for value in self._reached.values() if is_users_code(value)]
         names |= {name for each in code for name in globals_of(each, namespace)}
         self.reads = {name for name in names if name in self._before}
@@ -73,10 +76,11 @@ class Effects:
         return bound, changed
 
     def _named_in_text(self) -> Iterator[str]:
-        if self._words & _READING_TEXT:
-            for node in self._nodes:
-                if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                    yield from re.findall(r"\w+", node.value)
+        """In code, a query or a model's formula."""
+        for node in self._nodes:
+            match node:
+                case ast.Constant(value=str(text)) if "~" in text or self._words & _READING_TEXT:
+                    yield from re.findall(r"\w+", text)
 
     def _reach(self, names: Iterable[str]) -> dict[int, Any]:
         found: dict[int, Any] = {}
@@ -85,8 +89,15 @@ class Effects:
         return found
 
     def _libraries(self, names: Iterable[str]) -> set[str]:
-        modules = (each for each in map(self._before.get, names) if type(each) is ModuleType)
-        return {f"<{module.__name__.partition('.')[0]} settings>" for module in modules}
+        packages = (package_of(self._before.get(name)) for name in names)
+        return {f"<{package} settings>" for package in packages if package}
+
+    def _figure_drawn_on(self, names: Iterable[str]) -> Any:
+        """pyplot's current figure, which a statement can draw on without naming it."""
+        pyplot = sys.modules.get("matplotlib.pyplot")
+        packages = {package_of(self._before.get(name)) for name in names}
+        is_drawing = packages & _DRAWING_PACKAGES or self._words & _DRAWING_METHODS
+        return pyplot.gcf() if is_drawing and pyplot and pyplot.get_fignums() else None
 
     def _draws(self) -> bool:
         return bool(self._words & {"random", "sample"}) and "default_rng" not in self._words
