@@ -26,6 +26,14 @@ from tests.support.kernel import Kernel
 pytestmark = pytest.mark.timeout(120)
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 class Patience:
     """True for a while. Loops end with it, so that code that was not stopped fails its test."""
 
