@@ -5,7 +5,6 @@ import inspect
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from types import CodeType
 from typing import Any
 
@@ -14,6 +13,8 @@ from paladin_nb.adapters.records.record import digest
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.adapters.sources import library_of
 from paladin_nb.core.agent import unbound
+
+_MOST_WRAPPERS = 20
 
 
 def body_of(tool: Any) -> str:
@@ -24,23 +25,29 @@ def body_of(tool: Any) -> str:
     found: dict[CodeType, None] = {}
     waiting = [tool]
     while waiting:
-        function = _function_of(waiting.pop())
-        if function and function.__code__ not in found:
-            found[function.__code__] = None
-            waiting += _named_by(function)
+        for function in _functions_of(waiting.pop()):
+            if function.__code__ not in found:
+                found[function.__code__] = None
+                waiting += _named_by(function)
     return digest(sorted(map(_meaning, found)))
 
 
-def _function_of(value: Any) -> Any:
-    """The function that a call of `value` runs, if the user wrote it."""
+def _functions_of(value: Any) -> Iterator[Any]:
+    """What a call of `value` runs that the user wrote: a function, and its decorators' wrappers."""
     with suppress(Exception):  # A proxy may raise when it is asked anything.
-        value = inspect.unwrap(unbound(inspect.unwrap(value)))
-        if not inspect.isroutine(value):
-            value = value.__init__ if inspect.isclass(value) else type(value).__call__
-        function = getattr(value, "__func__", value)
-        if inspect.isfunction(function) and not library_of(function.__module__):
-            return function
-    return None
+        for _ in range(_MOST_WRAPPERS):
+            function = value = unbound(value)
+            if not inspect.isroutine(value):
+                function = value.__init__ if inspect.isclass(value) else type(value).__call__
+            function = getattr(function, "__func__", function)
+            # Not by `__module__`, which a wrapper takes from what it wraps.
+            if inspect.isfunction(function) and not library_of(
+                function.__globals__.get("__name__")
+            ):
+                yield function
+            value = getattr(value, "__wrapped__", None) or getattr(function, "__wrapped__", None)
+            if value is None:
+                return
 
 
 def _named_by(function: Any) -> Iterator[Any]:
@@ -63,7 +70,6 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(inner)
 
 
-@lru_cache(maxsize=1024)
 def _meaning(code: CodeType) -> str:
     """From its source, which unlike its bytecode is the same in every version of Python."""
     with suppress(OSError, SyntaxError):

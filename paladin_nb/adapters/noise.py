@@ -23,6 +23,8 @@ _RANDOM_GENERATOR = re.compile(r"((?:Generator|RandomState)\(\w{1,20}\)) at 0x[0
 # What IPython's `%time` and `%timeit` print.
 _TIMING = re.compile(r"^(CPU times: |Wall time: |Compiler : |Parser   : )[^\n]*+", re.M)
 _TIMEIT = re.compile(r"^[^\n]{1,60} per loop \(mean \S++ std\. dev\. of [^\n]*+", re.M)
+# What scikit-learn's cross-validation and searches measure.
+_FIT_TIMES = re.compile(r"('(?:mean_|std_)?(?:fit|score)_time': )array\(\[[\d\s.,e+-]*+\]\)")
 # The head of a fitted model's summary, in statsmodels and the libraries that follow its layout.
 _SUMMARY = re.compile(
     r"(?:Dep\. Variable|Dependent Variable):|Summary of Regression Results", re.ASCII
@@ -37,8 +39,9 @@ _TQDM = re.compile(r"\[(?:\d\d?:){1,2}\d\d(?:<[\d:?]{1,12})?, +[\d.?]{1,12}\w{0,
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _INNER = rf"""(?:{_QUOTED}|[^()'"\n])*+"""
 _BRACKETED = rf"""\((?:{_QUOTED}|[^()'"\n]|\({_INNER}\))*+\)"""
-_ITEM = re.compile(rf"(?:{_QUOTED}|{_BRACKETED}|<[\w.]++: [^<>{{\n]{{1,200}}+>|[\w.+-]++)++")
-_SET = re.compile(rf"\{{({_ITEM.pattern}(?:, {_ITEM.pattern})++)\}}")
+_VALUE = rf"(?:{_QUOTED}|{_BRACKETED}|<[\w.]++: [^<>{{\n]{{1,200}}+>|[\w.+-]++)++"
+_ITEM = re.compile(rf"(?:^|, )({_VALUE})")
+_SET = re.compile(rf"\{{({_VALUE}(?:, {_VALUE})++)\}}")
 # Numbers hash alike in every process. Text, dates, enums, None and NaN do not.
 _HASHED_ANEW = re.compile(r"""['"<]|\b(?:None|nan|datetime)\b""")
 
@@ -55,9 +58,10 @@ _CLOCK = re.compile(
     r"(?:(\d{4})[-/](\d\d)[-/](\d\d)[ T]|^\W{0,2}(?:[A-Z]{1,8}\d{0,4}\W{1,3})?)"
     r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 )
+# A stopwatch gives a fraction. "Delivery took 93 min" is data.
 _DURATION = re.compile(
     r"\b(elapsed|remaining|took|(?:done|finished|completed) in)"
-    r"\W{1,9}+[\d.:]{1,30}+ ?(?:[mµn]?s|sec|seconds?|min)\b",
+    r"\W{1,9}+\d{1,9}+\.\d{1,20}+(?: ?(?:[mµn]?s|sec|seconds?)|min)\b",
     re.I,
 )
 
@@ -71,7 +75,8 @@ def without_addresses(text: str) -> str:
 
 
 def without_timings(text: str) -> str:
-    """Without what `%time` and `%timeit` measured."""
+    """Without what `%time`, `%timeit` and scikit-learn measured."""
+    text = _FIT_TIMES.sub(r"\1<time>", text) if "_time': " in text else text
     text = _TIMING.sub("<time>", text) if "CPU times: " in text else text
     return _TIMEIT.sub("<time>", text) if " per loop (" in text else text
 

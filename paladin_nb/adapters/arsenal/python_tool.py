@@ -34,9 +34,9 @@ from paladin_nb.adapters.arsenal.figures import (
     showing_figures,
     take_figure,
 )
+from paladin_nb.adapters.arsenal.fixed_order import keeping_order
 from paladin_nb.adapters.arsenal.indirect_prints import capturing_descriptors, capturing_threads
 from paladin_nb.adapters.arsenal.patches import shared, wrapping
-from paladin_nb.adapters.arsenal.row_order import keeping_order
 from paladin_nb.adapters.arsenal.toolbox import Tool
 from paladin_nb.adapters.variables import as_text, is_drawing, is_from, is_table
 from paladin_nb.core import prompts
@@ -215,6 +215,7 @@ class _Code:
         ):
             yield _compile(tree, self._flags)
 
+    @keeping_order()
     def _keep_value(self) -> None:
         """The last expression's value. Small models end on `x = ...`, so that is told as one."""
         match self._module.body:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
@@ -148,7 +149,10 @@ class RecordedCalls:
     ) -> tuple[ArmamentResult | None, bool]:
         """The refusal that stands, if there is one; and whether a person has just lifted one."""
         recorder = self._recorder
-        record = None if place.is_live else recorder.find(place.topic, wanted).get("refusal")
+        if place.is_live:
+            record = self._refusal_in_earlier_run(place, wanted)
+        else:
+            record = recorder.find(place.topic, wanted).get("refusal")
         if not (record or self._was_refused_in_version_1(place)):
             return None, False
         is_allowed, reason = False, ""
@@ -160,7 +164,15 @@ class RecordedCalls:
                 recorder.delete(place.topic, record)
             return None if is_allowed else masked(refused(call.call_id, reason)), is_allowed
         notify(f"This call to {call.tool_name} was refused when it was recorded, and stays so.")
-        return self._replayed(record, call.call_id) if record else refused(call.call_id, ""), False
+        if record and not place.is_live:
+            return self._replayed(record, call.call_id), False
+        return refused(call.call_id, ""), False
+
+    def _refusal_in_earlier_run(self, place: Place, wanted: Record) -> Record | None:
+        """Data that has changed is no reason to run the very call that was refused."""
+        refusals = (each for each in self._recorder.others(place.topic) if each.kind == "refusal")
+        same = itemgetter("tool", "arguments")
+        return next((each for each in refusals if same(each.match) == same(wanted.match)), None)
 
     def _was_refused_in_version_1(self, place: Place) -> bool:
         if place.reply is None or place.reply.format != 1:

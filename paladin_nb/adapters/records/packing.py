@@ -19,7 +19,7 @@ _LIMITS = f"{_MAX_MEGABYTES} MB unpacked, in {_MAX_FILES:,} files"
 # zlib's code for a gzip stream, which has a checksum and which any system can unpack.
 _GZIP = 31
 _START = re.compile(rb"paladin_records (\d{1,4})\n")
-_HEADING = re.compile(rf"({TOPIC.pattern}/{FILE.pattern}) (\d{{1,10}})\n".encode())
+_HEADING = re.compile(r"(([^/]++)/([^ ]++)) (\d{1,10})\n")
 _LONGEST_HEADING = 200
 
 
@@ -66,10 +66,12 @@ def unpack(text: str) -> Mapping[str, bytes]:
         )
     files: dict[str, bytes] = {}
     while line := plain.readline(_LONGEST_HEADING):
-        heading = _HEADING.fullmatch(line)
-        if heading is None or (id := heading[1].decode()) in files:
+        heading = _HEADING.fullmatch(line.decode(errors="replace"))
+        if not (heading and TOPIC.fullmatch(heading[2]) and FILE.fullmatch(heading[3])):
             raise _damaged()
-        size = int(heading[2])
+        if (id := heading[1]) in files:
+            raise _damaged()
+        size = int(heading[4])
         files[id] = plain.read(size)
         if len(files[id]) != size:
             raise _damaged()

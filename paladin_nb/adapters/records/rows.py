@@ -197,7 +197,7 @@ class RowStore:
         if not key:
             return [r for r in records if r.name not in skip and _may_be_in(topic, r)], faults
         found = [record for record in records if record.key == key]
-        return (found, []) if found else (self._tool_lists(key), faults)
+        return found or self._tool_lists(key), faults
 
     def id_of(self, topic: str, record: Record) -> str:
         return ""

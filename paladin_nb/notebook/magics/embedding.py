@@ -10,6 +10,7 @@ from paladin_nb.adapters.new_file import write_new
 from paladin_nb.adapters.records.notebooks import ids_in, ids_in_cell
 from paladin_nb.adapters.records.packing import pack, unpack, used_files
 from paladin_nb.core.errors import ConfigurationError, counted
+from paladin_nb.core.tools import shorten
 from paladin_nb.notebook.magics.parser import Command, Option
 from paladin_nb.notebook.replacement import code_lines
 from paladin_nb.notebook.workspace import notebook
@@ -53,8 +54,9 @@ def embed(options: Namespace) -> None:
         notebook().put_in_cell(_cell(text, notebook().cells.source))
         _report(len(used))
         return
-    source = Path(options.notebook).expanduser() if options.notebook else _this_notebook()
-    write_new(Path(options.to).expanduser(), _copy(source, _cell(text)))
+    copy = Path(options.to).expanduser()
+    source = Path(options.notebook).expanduser() if options.notebook else _this_notebook(copy)
+    write_new(copy, _copy(source, _cell(text)))
     say(f"Wrote {options.to}: {source.name} as saved, with {counted(len(used), 'record file')}.")
 
 
@@ -83,12 +85,13 @@ def _cell(packed: str, request: str = "") -> str:
     return "\n".join([" ".join(_MAGIC), *comments, _EXPLANATION, packed])
 
 
-def _this_notebook() -> Path:
+def _this_notebook(copy: Path) -> Path:
     """The one that the front end names, or else the only one in its folder that fits."""
     if (named := Path(notebook().notebook)).suffix == ".ipynb" and named.is_file():
         return named
     found = sorted(Path(notebook().start or "").glob("*.ipynb"))
     if len(found) > 1:
+        found = [each for each in found if each.resolve() != copy.resolve()]
         found = [each for each in found if (ids_in(each) or set()) & session.record_log.used]
     if len(found) != 1:
         raise ConfigurationError(
@@ -129,8 +132,9 @@ def _read(path: Path) -> Any:
         nbformat.validate(saved, relax_add_props=True)
     except OSError as error:
         raise ConfigurationError(f"{path} cannot be read: {error.strerror}.") from None
-    except (ValueError, TypeError, AttributeError, RecursionError, nbformat.ValidationError):
-        raise ConfigurationError(f"{path} cannot be read as a notebook.") from None
+    except Exception as error:  # nbformat has many ways to fail on what is no notebook.
+        cause = shorten(str(error).partition("\n")[0] or type(error).__name__, 200)
+        raise ConfigurationError(f"{path} cannot be read as a notebook: {cause}") from None
     return saved
 
 

@@ -125,7 +125,7 @@ def _warn_if_mixed(began: datetime, progress: MapProgress) -> bool:
     if is_mixed := 0 < old < len(times):
         mixed = (
             f"Old and new rows are mixed: {old:,} of {len(times):,} were recorded before a --fresh "
-            "run that did not reach them. Run the map with --fresh to finish that."
+            "run that did not replace them. Run the map with --fresh again."
         )
         progress.remark(Notice(0, mixed, warning=True))
     return is_mixed

@@ -58,6 +58,10 @@ NOISY = [
     "print({frozenset([a, b]) for a, b in zip(names, names[1:])})",
     'print({"it\'s, {odd}: " + n for n in names}, {*Colour})',
     "print({datetime.date(2020, 1, d + 1) for d in range(number, 20)})",
+    "print(pd.DataFrame({'k': 1, 'n': names[-5:]}).groupby('k').n.agg(set))",
+    "pd.DataFrame({'many': [set(names)], 'frozen': [frozenset(names[-3:])]})",
+    "from sklearn import dummy, model_selection as ms\n"
+    "print(ms.cross_validate(dummy.DummyRegressor(), [[0]] * 10, [*range(9), number]))",
     "print(frame.group_by('name').agg(pl.col('x').sum()))",
     "frame.lazy().group_by('name').len().sort('len').collect()",
     "for row in frame.group_by('name').sum().head(30).rows(): print(row)",
@@ -133,6 +137,8 @@ def test_noise_replays_under_another_seed_and_clock_and_the_data_still_counts(st
         ("np.zeros(v)", 5000, 5001),
         ("warnings.warn(v)", "3 rows dropped", "4 rows dropped"),
         ("warnings.warn(v)", "product A is deprecated", "product B is deprecated"),
+        ("warnings.warn(v)", "A delivery took 3 min", "A delivery took 93 min"),
+        ("warnings.warn(v)", "The race took 58 s", "The race took 59 s"),
         ("warnings.warn(v)", "Skipping line 3", "Skipping line 4"),
         ("_ = np.log(np.array([v])) * 0; None", 1.0, -1.0),
         (

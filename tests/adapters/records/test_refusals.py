@@ -51,6 +51,15 @@ def test_a_person_who_is_asked_may_change_their_mind_either_way(namespace):
     assert run(approve="ask", typed=["n, keep it"]) == run(replay="strict") == "Left it."
 
 
+def test_it_stays_refused_when_the_data_has_changed_and_the_model_asks_again(namespace):
+    look = call("python", code="n")
+    namespace["n"] = 1
+    run(look, WIPE, "Left it.", approve="ask", typed=["y", "n"])
+    namespace["n"] = 2
+    assert run(WIPE, "Left it again.") == run(replay="strict") == "Left it again."
+    assert "wiped" not in namespace
+
+
 def test_always_for_other_code_does_not_cover_it(namespace):
     run(call("python", code="1"), WIPE, "Left it.", approve="ask", typed=["y", "n"])
     assert run(approve="ask", typed=["a", "n"]) == "Left it."

@@ -67,12 +67,20 @@ def test_a_server_is_the_same_with_another_key_python_or_timeout(tmp_path, monke
 
 
 STOCK = '''
+import functools
 import paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm, call
 calls = []
 
-def spare():
-    return 2
+def scaled(function):
+    @functools.wraps(function)
+    def wrapper():
+        return function() * 1
+    return wrapper
+
+@scaled
+def spare(extra=0):
+    return 2 + extra
 
 class Shelf:
     def count(self):
@@ -100,7 +108,13 @@ def test_a_recorded_result_holds_for_as_long_as_its_function_s_code_does(tmp_pat
         assert answer(STOCK) == ["17", 1]
         restyled = STOCK.replace("return 5 +", "# Why\n\n    return (5)  +")
         assert answer(restyled.replace('"record"', "'record', timeout=9")) == ["17", 0]
-        for old, new, total in [("5 +", "6 +", "18"), ("n 2", "n 4", "19"), ("n 10", "n 20", "27")]:
+        for old, new, total in [
+            ("5 +", "6 +", "18"),
+            ("n 2", "n 4", "19"),
+            ("n 10", "n 20", "27"),
+            ("extra=0", "extra=3", "20"),
+            ("* 1", "* 3", "21"),
+        ]:
             kernel.run("%paladin replay strict")
             assert "the function's code changed" in answer(STOCK.replace(old, new))
             kernel.run("%paladin replay auto")

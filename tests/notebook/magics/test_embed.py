@@ -159,6 +159,7 @@ def test_the_notebook_is_the_one_that_the_front_end_names_or_the_only_one_that_f
         assert "a.ipynb as saved, with 2 record files" in copied(kernel)
         nbformat.write(saved, folder / "b.ipynb")
         assert "cannot tell which" in copied(kernel)
+        assert "b.ipynb exists" in kernel.run("%paladin records embed --to b.ipynb").error
     with author(folder, JPY_SESSION_NAME=folder / "b.ipynb") as kernel:
         run_and_save(kernel, folder / "b.ipynb", CELLS[:2])
         assert "b.ipynb as saved" in copied(kernel)
@@ -209,7 +210,7 @@ def test_no_copy_is_written_that_would_not_replay(made, tmp_path, change, cause)
 def test_a_file_that_is_no_notebook_is_named(made, tmp_path, text):
     (tmp_path / "a.ipynb").write_text(text)
     line = f"%paladin records embed {tmp_path}/a.ipynb --to {tmp_path}/b.ipynb"
-    assert made[0].run(line).error.endswith("a.ipynb cannot be read as a notebook.")
+    assert "a.ipynb cannot be read as a notebook: " in made[0].run(line).error
 
 
 @pytest.mark.parametrize(

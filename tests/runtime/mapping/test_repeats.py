@@ -91,6 +91,18 @@ def test_a_stopped_fresh_map_goes_on_and_until_then_says_that_rows_are_mixed(cap
     )
 
 
+def test_an_edited_row_is_named_though_an_older_recording_can_stand_in(capsys):
+    frame = texts("a")
+    outputs(answering(lambda text: "old", recorded=True), frame)
+    restart()
+    outputs(answering(lambda text: "new", recorded=True), frame, fresh=True)
+    for path in row_files():
+        path.write_text(path.read_text().replace('"new"', '"mine"'))
+    restart("strict")
+    assert outputs(model(), frame) == ["old"]
+    assert "was changed after it was written" in capsys.readouterr().err
+
+
 def test_a_row_that_fails_half_way_in_a_fresh_map_keeps_its_old_recording(capsys):
     def echo(text: str) -> str:
         return text

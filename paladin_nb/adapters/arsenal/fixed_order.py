@@ -1,4 +1,4 @@
-"""Has polars give rows in one order while a tool runs, where it would leave the order to chance.
+"""While a tool runs, fixes the orders that are left to chance: polars' rows, and sets in pandas.
 
 A record cannot just ignore the order of a table, since a sorted one says something by it.
 """
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial, wraps
 from inspect import signature
+from numbers import Number
 from typing import Any
 
 from paladin_nb.adapters.arsenal.capture import current_capture
@@ -29,10 +30,13 @@ _OPTIONS = {
 
 @contextmanager
 def keeping_order() -> Iterator[None]:
-    """If polars is loaded by now."""
+    """For the libraries that are loaded by now."""
     with ExitStack() as stack:
         if "polars" in sys.modules:
             stack.enter_context(shared(_wrapping_all, _wrapping_all))
+        # pandas prints a set's text with no quotes, and cuts it off, so it cannot be sorted later.
+        if hasattr(printing := sys.modules.get("pandas.io.formats.printing"), "_pprint_seq"):
+            stack.enter_context(wrapping(printing, "_pprint_seq", _printing_sets_sorted))
         yield
 
 
@@ -64,3 +68,16 @@ def _ordered(option: str, value: Any, method: Callable[..., Any]) -> Callable[..
         return method(*args, **options)
 
     return ordered
+
+
+def _printing_sets_sorted(as_text: Callable[..., str]) -> Callable[..., str]:
+    @wraps(as_text)
+    def in_order(items: Any, *args: Any, **options: Any) -> str:
+        is_set = type(items) in (set, frozenset) and current_capture()
+        # Numbers have the same order in every process.
+        if is_set and not all(isinstance(each, Number) and each == each for each in items):
+            ordered = sorted(items, key=repr)
+            items = type("Sorted", (type(items),), {"__iter__": lambda _: iter(ordered)})(items)
+        return as_text(items, *args, **options)
+
+    return in_order
