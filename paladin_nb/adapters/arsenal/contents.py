@@ -59,7 +59,11 @@ def globals_of(value: Any, namespace: dict[str, Any]) -> Iterable[str]:
 
 
 def reached(value: Any, namespace: dict[str, Any] | None = None) -> dict[int, Any]:
-    """The value and the nearest that it holds, by id. With `namespace`, what its code uses too."""
+    """The value and the nearest that it holds, by id.
+
+    With `namespace`, also what its code uses and what a library's object holds, such as the figure
+    of an axes.
+    """
     found: dict[int, Any] = {}
     waiting, room = deque([] if type(value) in ATOMS else [value]), _MOST_PARTS
     while waiting:
@@ -69,7 +73,7 @@ def reached(value: Any, namespace: dict[str, Any] | None = None) -> dict[int, An
             if not room:
                 continue
             with suppress(Exception):  # Another thread may be changing it.
-                parts = [*islice(_parts(each, follows_code=namespace is not None), room)]
+                parts = [*islice(_parts(each, is_deep=namespace is not None), room)]
                 room -= len(parts)
                 waiting += [part for part in parts if type(part) not in ATOMS]
     return found
@@ -89,7 +93,7 @@ def _has_cells(value: Any) -> bool:
     return is_table(value) or is_from(value, "numpy", "ndarray")
 
 
-def _parts(value: Any, *, follows_code: bool) -> Iterator[Any]:
+def _parts(value: Any, *, is_deep: bool) -> Iterator[Any]:
     kind = type(value)
     if issubclass(kind, _CONTAINERS):
         # Not by its own `__iter__`, which may do anything.
@@ -100,9 +104,9 @@ def _parts(value: Any, *, follows_code: bool) -> Iterator[Any]:
         yield from value.flat if value.dtype == object else ()
     elif issubclass(kind, ModuleType | type | FunctionType):
         yield from _state(value)
-        if follows_code and kind is FunctionType and is_users_code(value):
+        if is_deep and kind is FunctionType and is_users_code(value):
             yield from map(value.__globals__.get, _global_names(value.__code__))
-    elif not is_table(value):
+    elif (is_deep and not is_table(value)) or not _is_third_party(kind):
         yield from gc.get_referents(value)
 
 
@@ -125,6 +129,10 @@ def _global_names(code: CodeType) -> frozenset[str]:
 
 def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
+
+
+def _is_third_party(kind: type) -> bool:
+    return not (is_users_code(kind) or _package(kind) in sys.stdlib_module_names)
 
 
 def _is_library(module: str) -> bool:

@@ -51,7 +51,7 @@ class Effects:
         self._words = {n.attr for n in nodes if isinstance(n, ast.Attribute)}
         self._words |= {n.id for n in nodes if isinstance(n, ast.Name)}
         names = {*_free(statement, set()), *self._named_in_text()} - {"get_ipython"}
-        self._reached = self._reach(names) | reached(self._figure_drawn_on(names))
+        self._reached = self._reach(names) | reached(self._figure_drawn_on(names), namespace)
         code = [value for value in self._reached.values() if is_users_code(value)]
         names |= {name for each in code for name in globals_of(each, namespace)}
         self.reads = {name for name in names if name in self._before}
@@ -118,7 +118,10 @@ class Effects:
         # A name of the statement's own, such as a loop's, may stand for anything.
         if self._is_blind or written - self.reads:
             return {*self._reached}
-        opaque = (key for key, value in self._reached.items() if not is_data(value))
+        unread = (key for key, before in self._digests.items() if before is None)
+        opaque = (
+            key for key in unread if not all(map(is_data, reached(self._reached[key]).values()))
+        )
         return {*opaque, *self._reach(written)}
 
     def _acting(self, error: BaseException | None) -> list[ast.AST]:
