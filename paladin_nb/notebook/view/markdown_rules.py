@@ -25,7 +25,8 @@ _MOST_FORMULA_LINES = 100
 _dollar_block = math_block_dollar(allow_labels=False, allow_blank_lines=False)
 
 _PRODUCT = re.compile(r"(?<=[A-Za-z\d)])(?:\*(?=[A-Za-z\d(])|\*\*(?=\d))")
-_PATH = re.compile(r"(?=[^\s`]{0,200}?\\[^\W_])(?:\\[^\s`]|[^\s\\`*\]]){1,300}+")
+# The first look ahead only spares the second a long run of backslashes.
+_PATH = re.compile(r"(?![\W_]{202})(?=[^\s`]{0,200}\\[^\W_])(?:\\[^\s`]|[^\s\\`*\]]){1,300}+")
 # "42." alone is an answer, "2019. It…" a year, and ">5" a comparison.
 _NUMBER = re.compile(r"\d++[.)]\s*+$|\d{4}")
 _COMPARISON = re.compile(r">[\d=$]")
