@@ -22,12 +22,12 @@ def body_of(tool: Any) -> str:
 
     Nor do the values of variables, which are often a key or a count of calls.
     """
-    found: dict[CodeType, None] = {}
+    found: set[CodeType] = set()
     waiting = [tool]
     while waiting:
         for function in _functions_of(waiting.pop()):
             if function.__code__ not in found:
-                found[function.__code__] = None
+                found.add(function.__code__)
                 waiting += _named_by(function)
     return digest(sorted(map(_meaning, found)))
 

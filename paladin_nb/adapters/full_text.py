@@ -4,7 +4,7 @@ import re
 import sys
 from typing import Any
 
-from paladin_nb.adapters.variables import is_from, is_table
+from paladin_nb.adapters.variables import has_cells, is_from, is_table
 
 # A cell takes a character, and a space to part it from the next.
 SHORTEST_CELL = 2
@@ -32,7 +32,7 @@ def full_text(value: Any, limit: int, rows: int | None = None) -> str | None:
 
     With `rows`, a longer frame or series gives only that many, from its start and its end.
     """
-    if not (is_table(value) or is_from(value, "numpy", "ndarray")):
+    if not has_cells(value):
         return None
     cells = cell_count(value)
     if rows is not None and is_table(value) and len(value) > rows:

@@ -217,6 +217,11 @@ def is_table(value: Any) -> bool:
     return any(is_from(value, library, "DataFrame", "Series") for library in ("pandas", "polars"))
 
 
+def has_cells(value: Any) -> bool:
+    """Whether it is a table or a NumPy array."""
+    return is_table(value) or is_from(value, "numpy", "ndarray")
+
+
 def column_names(frame: Any) -> list[Any]:
     return list(frame.collect_schema() if is_from(frame, "polars", "LazyFrame") else frame.columns)
 

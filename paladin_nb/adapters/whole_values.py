@@ -17,7 +17,14 @@ from paladin_nb.adapters.full_text import (
     with_digits,
 )
 from paladin_nb.adapters.noise import with_sets_sorted, without_addresses
-from paladin_nb.adapters.variables import PANDAS_OPTIONS, as_text, is_frame, is_from, is_table
+from paladin_nb.adapters.variables import (
+    PANDAS_OPTIONS,
+    as_text,
+    has_cells,
+    is_frame,
+    is_from,
+    is_table,
+)
 
 MOST_CHARACTERS = 50_000
 _MOST_CELLS = MOST_CHARACTERS // SHORTEST_CELL
@@ -77,7 +84,7 @@ def _can_be_whole(value: Any) -> bool:
     is_pandas = is_from(value, "pandas", "Index") or is_from(
         value, "pandas.api.extensions", "ExtensionArray"
     )
-    return is_pandas or is_table(value) or is_from(value, "numpy", "ndarray")
+    return is_pandas or has_cells(value)
 
 
 def _is_summary(text: str) -> bool:

@@ -17,28 +17,30 @@ _RANDOM = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 _WORD = re.compile(r"[\w-]++")
 _REFERENCE = re.compile(r"(?<=#)[\w.:-]++")
 _PLOTLY_CALL = re.compile(r'Plotly\.newPlot\(\s*+"[^"]{0,200}+",\s*+')
+_MARKUP = {"text/html", "image/svg+xml"}
 _PICTURES = {"img", "image", "iframe", "video", "audio", "source", "object", "embed", "progress"}
 
 
-def chart_facts(data: dict[str, Any]) -> Any:
-    """All that a chart or other JSON holds, without its theme. None if the output has none."""
+def display_facts(data: dict[str, Any], text: str) -> Any:
+    """All that a chart or other JSON holds, without its theme. Else `text`, with any pictures.
+
+    The text of a chart has only the start of its data, and has that to the last digit.
+    """
     for kind, value in data.items():
-        if kind.endswith("json") and "widget" not in kind and isinstance(value, dict | list):
-            return _Chart(value, is_themed=kind != "application/json").facts
-    charts = _Markup(str(data.get("text/html", ""))).charts
-    return [_Chart(chart, is_themed=True).facts for chart in charts] or None
-
-
-def picture_facts(data: dict[str, Any]) -> list[str]:
-    """The content of each image in the output, and a digest of what its markup draws."""
-    facts = []
+        is_json = kind.endswith("json") and "widget" not in kind and isinstance(value, dict | list)
+        if is_json and (facts := _Chart(value, is_themed=kind != "application/json").facts):
+            return facts
+    markup = {kind: _Markup(str(data[kind])) for kind in data.keys() & _MARKUP}
+    if "text/html" in markup and (charts := markup["text/html"].charts):
+        return [_Chart(chart, is_themed=True).facts for chart in charts]
+    pictures = []
     for kind, value in sorted(data.items()):
-        if kind in ("text/html", "image/svg+xml"):
+        if kind in markup:
             # A script with no plain form only prepares the page, and is sent once in a kernel.
-            facts += _Markup(str(value)).pictures(with_scripts="text/plain" in data)
+            pictures += markup[kind].pictures(with_scripts="text/plain" in data)
         elif kind.startswith("image/"):
-            facts.append(encoded_content(value))
-    return facts
+            pictures.append(encoded_content(value))
+    return {"text": text, "pictures": pictures} if pictures else text
 
 
 def unpacked(value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.adapters.records.record import digest
 from paladin_nb.core.tools import Display
-from paladin_nb.notebook.display_facts import chart_facts, picture_facts, unpacked
+from paladin_nb.notebook.display_facts import display_facts, unpacked
 
 _MOST_ITEMS = 30
 # In a chart's JSON, these say how it looks and nothing of what it shows.
@@ -37,10 +37,7 @@ def display_of(
 
 def with_facts(display: Display, plotted: Any = None) -> Display:
     """The display with all that it shows. `plotted` is that of a matplotlib figure."""
-    # The text of a chart has only the start of its data, and has that to the last digit.
-    if not (facts := plotted or chart_facts(display.data)):
-        pictures = picture_facts(display.data)
-        facts = {"text": display.text, "pictures": pictures} if pictures else display.text
+    facts = plotted or display_facts(display.data, display.text)
     return display.model_copy(update={"facts": facts})
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from paladin_nb.adapters.variables import is_from, is_table
+from paladin_nb.adapters.variables import has_cells, is_from, is_table
 
 # The most cells that are copied of a value that the code names, and of any other table.
 _NAMED_CELLS, _OTHER_CELLS = 1_000_000, 10_000
@@ -62,8 +62,7 @@ class Watch:
         return facts
 
     def _watch(self, name: str, value: Any, cells: int) -> None:
-        is_data = is_table(value) or is_from(value, "numpy", "ndarray")
-        if (is_data or isinstance(value, _CONTAINERS)) and id(value) not in self._before:
+        if (has_cells(value) or isinstance(value, _CONTAINERS)) and id(value) not in self._before:
             with suppress(Exception):
                 step = max(math.ceil(math.prod(_shape(value)) / cells), 1)
                 self._before[id(value)] = name, value, _Look.of(value, step)

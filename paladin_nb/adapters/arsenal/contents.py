@@ -14,7 +14,8 @@ from itertools import islice
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from paladin_nb.adapters.variables import is_from, is_table
+from paladin_nb.adapters.sources import library_of
+from paladin_nb.adapters.variables import has_cells, is_from, is_table
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 _CONTAINERS = (list, tuple, set, frozenset, dict, deque)
@@ -25,7 +26,7 @@ _PICKLED = {*sys.stdlib_module_names, "numpy", "pandas", "polars", "sklearn"} - 
 
 def is_data(value: Any) -> bool:
     """Whether only a few well-known forms of code can change it."""
-    return type(value) in _CONTAINERS or _has_cells(value)
+    return type(value) in _CONTAINERS or has_cells(value)
 
 
 def can_change(value: Any) -> bool:
@@ -40,8 +41,8 @@ def can_change(value: Any) -> bool:
 def is_users_code(value: Any) -> bool:
     """Whether it is a function, class or module that is no part of an installed library."""
     if type(value) is ModuleType:
-        return not _is_library(value.__name__)
-    return issubclass(type(value), type | FunctionType) and not _is_library(str(value.__module__))
+        return not library_of(value.__name__)
+    return issubclass(type(value), type | FunctionType) and not library_of(str(value.__module__))
 
 
 def package_of(value: Any) -> str:
@@ -89,10 +90,6 @@ def digest(value: Any) -> bytes | None:
     return sink.hash.digest()
 
 
-def _has_cells(value: Any) -> bool:
-    return is_table(value) or is_from(value, "numpy", "ndarray")
-
-
 def _parts(value: Any, *, is_deep: bool) -> Iterator[Any]:
     kind = type(value)
     if issubclass(kind, _CONTAINERS):
@@ -106,7 +103,11 @@ def _parts(value: Any, *, is_deep: bool) -> Iterator[Any]:
         yield from _state(value)
         if is_deep and kind is FunctionType and is_users_code(value):
             yield from map(value.__globals__.get, _global_names(value.__code__))
-    elif (is_deep and not is_table(value)) or not _is_third_party(kind):
+    elif (
+        is_users_code(kind)
+        or _package(kind) in sys.stdlib_module_names
+        or (is_deep and not is_table(value))
+    ):
         yield from gc.get_referents(value)
 
 
@@ -131,16 +132,6 @@ def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-def _is_third_party(kind: type) -> bool:
-    return not (is_users_code(kind) or _package(kind) in sys.stdlib_module_names)
-
-
-def _is_library(module: str) -> bool:
-    package = module.partition(".")[0]
-    file = str(getattr(sys.modules.get(package), "__file__", ""))
-    return package != "__main__" and (package in sys.stdlib_module_names or "-packages" in file)
-
-
 class _Digest:
     def __init__(self) -> None:
         self.hash, self._size = hashlib.sha1(usedforsecurity=False), 0
@@ -158,7 +149,7 @@ class _Pickler(pickle.Pickler):
         if issubclass(kind, ModuleType | type | FunctionType):
             # By identity, since a cell's functions cannot be found by name. Never loaded.
             return NotImplemented if value is int else (int, (id(value),), _state(value))
-        if _has_cells(value) and math.prod(value.shape) > _MOST_CELLS:
+        if has_cells(value) and math.prod(value.shape) > _MOST_CELLS:
             raise OverflowError
         if not (_package(kind) in _PICKLED or is_users_code(kind)):
             raise TypeError

@@ -88,15 +88,16 @@ class Effects:
             found |= reached(self._before[name], self._namespace)
         return found
 
+    def _packages(self, names: Iterable[str]) -> set[str]:
+        return {package_of(self._before.get(name)) for name in names} - {""}
+
     def _libraries(self, names: Iterable[str]) -> set[str]:
-        packages = (package_of(self._before.get(name)) for name in names)
-        return {f"<{package} settings>" for package in packages if package}
+        return {f"<{package} settings>" for package in self._packages(names)}
 
     def _figure_drawn_on(self, names: Iterable[str]) -> Any:
         """pyplot's current figure, which a statement can draw on without naming it."""
         pyplot = sys.modules.get("matplotlib.pyplot")
-        packages = {package_of(self._before.get(name)) for name in names}
-        is_drawing = packages & _DRAWING_PACKAGES or self._words & _DRAWING_METHODS
+        is_drawing = self._packages(names) & _DRAWING_PACKAGES or self._words & _DRAWING_METHODS
         return pyplot.gcf() if is_drawing and pyplot and pyplot.get_fignums() else None
 
     def _draws(self) -> bool:
