@@ -31,6 +31,7 @@ from paladin_nb.adapters.llm.engine.weights import (
 
 __all__ = [
     "CANDIDATES",
+    "SMOLLM3",
     "Hub",
     "Source",
     "Weights",
@@ -49,10 +50,27 @@ __all__ = [
 
 COMMIT = "a" * 40
 WIDTH, HEADS = 64, 2
+_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_STEPS = [{"type": "Split", "pattern": {"Regex": _WORDS}}, {"type": "ByteLevel"}]
+# What `write_model` needs to write a SmolLM3.
+SMOLLM3 = {
+    "model_type": "smollm3",
+    "num_key_value_heads": HEADS,
+    "rope_theta": 5e6,
+    "no_rope_layers": [1],
+    "use_sliding_window": False,
+    "tokenizer": {"pre_tokenizer": {"type": "Sequence", "pretokenizers": _STEPS}},
+}
 
 
-def write_model(folder, **overrides):
-    """Fills `folder` as transformers would for a Llama of one layer, and returns the tensors."""
+def write_model(folder, tokenizer=(), **overrides):
+    """Fills `folder` as transformers would for a Llama of one layer, and returns the tensors.
+
+    `tokenizer` is laid over tokenizer.json, and `overrides` over config.json.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     config = {
         "model_type": "llama",
@@ -68,11 +86,15 @@ def write_model(folder, **overrides):
         "added_tokens": [{"id": 0, "content": "<end>", "special": True}],
         "pre_tokenizer": {"type": "ByteLevel"},
         "model": {"vocab": {"<end>": 0, "a": 1, "b": 2, "ab": 3}, "merges": ["a b"]},
-    }
+    } | dict(tokenizer)
     (folder / "config.json").write_text(json.dumps(config | overrides))
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     shapes = {"model.embed_tokens.weight": (4, WIDTH), "model.norm.weight": (WIDTH,)}
     shapes |= {f"model.layers.0.self_attn.{part}_proj.weight": (WIDTH, WIDTH) for part in "qkvo"}
+    for part in ("gate", "up", "down"):
+        shapes[f"model.layers.0.mlp.{part}_proj.weight"] = (WIDTH, WIDTH)
+    for part in ("input", "post_attention"):
+        shapes[f"model.layers.0.{part}_layernorm.weight"] = (WIDTH,)
     random = np.random.default_rng(0)
     tensors = {
         name: random.normal(size=shape).astype(ml_dtypes.bfloat16) for name, shape in shapes.items()

@@ -17,7 +17,16 @@ from safetensors import safe_open
 from paladin_nb.core.errors import ModelUnavailable
 
 # llama.cpp has each way of splitting text built in, and knows it by a name.
-_SPLITTERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
+_LLAMA_3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_SPLITTERS = {
+    ("Digits", "ByteLevel"): "smollm",
+    ("ByteLevel",): "gpt-2",
+    (_LLAMA_3_WORDS, "ByteLevel"): "smaug-bpe",
+}
+_ARCHITECTURES = ("llama", "smollm3")
 # Smaller models lose too much at four bits, and are fast enough at eight.
 _FOUR_BITS_FROM = 1_000_000_000
 # Quantizing a few rows at a time keeps the whole conversion within a few hundred megabytes.
@@ -29,7 +38,7 @@ def convert(folder: Path, target: Path, name: str, report: Callable[[int, int], 
     config = read_config(folder, name)
     tensors = list(_tensors(folder, name, config))
     large = sum(math.prod(shape) for *_, shape in tensors) >= _FOUR_BITS_FROM
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     try:
         _add_architecture(writer, name, config)
         _add_vocabulary(writer, folder, name, config)
@@ -51,8 +60,9 @@ def convert(folder: Path, target: Path, name: str, report: Callable[[int, int], 
 def read_config(folder: Path, name: str) -> dict[str, Any]:
     """The model's config.json. Raises `ModelUnavailable` unless the model can be converted."""
     config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
-    if (kind := config.get("model_type")) != "llama":
-        raise _refusal(f"{name} has the architecture {kind!r}, and only 'llama' is converted.")
+    if (kind := config.get("model_type")) not in _ARCHITECTURES:
+        known = " and ".join(map(repr, _ARCHITECTURES))
+        raise _refusal(f"{name} has the architecture {kind!r}, and only {known} are converted.")
     for option in ("rope_scaling", "attention_bias", "mlp_bias", "quantization_config"):
         if config.get(option):
             raise _refusal(f"{name} uses {option}, which is not converted.")
@@ -140,7 +150,10 @@ def _add_vocabulary(
 
 def _splitter(tokenizer: dict[str, Any], name: str) -> str:
     splitter = tokenizer.get("pre_tokenizer") or {}
-    steps = tuple(step.get("type") for step in splitter.get("pretokenizers", [splitter]))
+    steps = tuple(
+        step.get("pattern", {}).get("Regex") or step.get("type")
+        for step in splitter.get("pretokenizers", [splitter])
+    )
     if steps not in _SPLITTERS:
         raise _refusal(f"{name} has a kind of tokenizer that is not converted.")
     return _SPLITTERS[steps]

@@ -15,6 +15,7 @@ from tests.support.kernel import REPOSITORY
 from tests.support.llm import agent, said
 from tests.support.weights import (
     CANDIDATES,
+    SMOLLM3,
     Hub,
     Source,
     choose_files,
@@ -89,6 +90,14 @@ def test_conversion_keeps_the_values_and_interleaves_each_head_of_the_queries(tm
     assert np.allclose(written["blk.0.attn_v.weight"], values.astype("f"), atol=0.02)
     rows = written["blk.0.attn_q.weight"][[0, 1, 2, 3, 32, 33]]
     assert np.allclose(rows, queries[[0, 16, 1, 17, 32, 48]].astype("f"), atol=0.02)
+
+
+def test_smollm3_is_converted_with_its_own_architecture_and_way_of_splitting_text(tmp_path):
+    write_model(tmp_path / "tiny", **SMOLLM3)
+    fields = gguf.GGUFReader(as_gguf(tmp_path / "tiny", tmp_path / "tiny.gguf")).fields
+    assert fields["general.architecture"].contents() == "smollm3"
+    assert fields["smollm3.rope.freq_base"].contents() == 5e6
+    assert fields["tokenizer.ggml.pre"].contents() == "smaug-bpe"
 
 
 async def test_a_download_states_its_size_shows_progress_and_then_needs_no_network(hub, tmp_path):
