@@ -12,10 +12,12 @@ import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
 
+import paladin_nb as pal
 from paladin_nb.adapters.llm.engine import (
     download,
     engine as engine_module,
     process,
+    server,
     weights as weights_module,
 )
 from paladin_nb.adapters.llm.engine.convert import convert
@@ -28,6 +30,7 @@ from paladin_nb.adapters.llm.engine.weights import (
     parse_source,
     weights_for,
 )
+from tests.support.llm import agent, said
 
 __all__ = [
     "CANDIDATES",
@@ -43,6 +46,8 @@ __all__ = [
     "engines",
     "parse_source",
     "process",
+    "reported",
+    "server",
     "weights_for",
     "weights_module",
     "write_model",
@@ -101,6 +106,22 @@ def write_model(folder, tokenizer=(), **overrides):
     }
     save_file(tensors, folder / "model.safetensors")
     return tensors
+
+
+async def reported(work):
+    """Awaits `work` inside a run, and gives its result and the run's notices and progress."""
+    results = []
+
+    class Working:
+        model_id = "working"
+
+        async def stream(self, request):
+            results.append(await work)
+            yield pal.Reply(said("Ready"))
+
+    events = pal.PaladinExecutionService(Working()).events(agent(None), "Go.")
+    reports = [each async for each in events if hasattr(each, "warning") or hasattr(each, "done")]
+    return results[0], reports
 
 
 class Hub(ThreadingHTTPServer):

@@ -15,7 +15,7 @@ from paladin_nb.adapters.llm.engine.weights import Weights, weights_for
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.secrets import guard
-from paladin_nb.core.context import clock_stopped, report_progress
+from paladin_nb.core.context import clock_stopped, notify, report_progress
 from paladin_nb.core.errors import LlmError, ModelUnavailable
 
 # An idle engine stays beside a new one only while their weights are this small a share of memory.
@@ -39,7 +39,7 @@ class Engine:
         self.examples_slot = Limiter(1)
         self.address, self.calls_tools, self.is_primed = "", False, False
         self._key = guard(secrets.token_urlsafe(32))
-        settings = {
+        self._settings = {
             "weights": weights.path,
             "key": self._key,
             "context": self.context,
@@ -47,16 +47,33 @@ class Engine:
             "threads": thread_count(),
             "prefixes": weights.folder,
         }
-        self.child = Child([str(Path(__file__).with_name("server.py"))], settings, _SHORT_SPIN)
+        self.child = self._server(cpu_only=False)
+
+    def _server(self, *, cpu_only: bool) -> Child:
+        script = str(Path(__file__).with_name("server.py"))
+        return Child([script], self._settings | {"cpu_only": cpu_only}, _SHORT_SPIN)
+
+    async def _heard(self) -> dict[str, Any]:
+        """All that the server says until it has an address or ends."""
+        heard: dict[str, Any] = {}
+        while "address" not in heard and (message := await self.child.receive()):
+            heard |= message
+        return heard
 
     async def started(self) -> None:
         """Waits until the server answers. Raises `ModelUnavailable` if it ends instead."""
-        if not (message := await self.child.receive()):
+        heard = await self._heard()
+        if "address" not in heard and not heard.get("on_cpu"):
+            cause, self.child = self.child.last_words(), self._server(cpu_only=True)
+            if "address" in (heard := await self._heard()):
+                failure = f"{self.weights.name} could not start on the GPU ({cause})"
+                notify(f"{failure}, so it runs on the CPU, which is slower.", warning=True)
+        if "address" not in heard:
             raise ModelUnavailable(
                 f"The engine could not load {self.weights.name} ({self.child.last_words()}). "
                 "Check that memory is free, or name another model."
             )
-        self.address = message["address"]
+        self.address = heard["address"]
         template = (await self.call("/props")).get("chat_template_caps", {})
         self.calls_tools = bool(template.get("supports_tools"))
 

@@ -12,7 +12,7 @@ import pytest
 
 import paladin_nb as pal
 from tests.support.kernel import REPOSITORY
-from tests.support.llm import agent, said
+from tests.support.llm import agent
 from tests.support.weights import (
     CANDIDATES,
     SMOLLM3,
@@ -22,6 +22,7 @@ from tests.support.weights import (
     convert,
     download,
     parse_source,
+    reported,
     weights_for,
     weights_module,
     write_model,
@@ -56,22 +57,6 @@ def hub(tmp_path, monkeypatch):
         server.shutdown()
 
 
-async def watched(model):
-    """The weights, and the notices and progress of a run whose model prepares them."""
-    prepared = []
-
-    class Preparing:
-        model_id = "preparing"
-
-        async def stream(self, request):
-            prepared.append(await weights_for(model))
-            yield pal.Reply(said("Ready"))
-
-    events = pal.PaladinExecutionService(Preparing()).events(agent(None), "Go.")
-    reports = [each async for each in events if hasattr(each, "warning") or hasattr(each, "done")]
-    return prepared[0], reports
-
-
 async def run_with(model):
     await pal.arun(agent(f"local:{model}"), "Go.")
 
@@ -102,7 +87,7 @@ def test_smollm3_is_converted_with_its_own_architecture_and_way_of_splitting_tex
 
 async def test_a_download_states_its_size_shows_progress_and_then_needs_no_network(hub, tmp_path):
     (tmp_path / "tiny/model.onnx").write_text("another format")
-    weights, events = await watched("maker/tiny")
+    weights, events = await reported(weights_for("maker/tiny"))
     size = (tmp_path / "tiny/model.safetensors").stat().st_size
     assert any(hasattr(each, "text") and " MB) once" in each.text for each in events)
     assert any(hasattr(each, "done") and each.done == each.total == size for each in events)
@@ -185,7 +170,7 @@ async def test_bare_local_takes_the_best_that_can_be_had_and_remembers_it(
 ):
     monkeypatch.setattr(weights_module, "memory_limit", lambda: 16e9)
     hub.repos[LARGE] = hub.repos[SMALL] = tmp_path / "tiny"
-    weights, events = await watched("")
+    weights, events = await reported(weights_for(""))
     assert weights.name == "SmolLM2-1.7B-Instruct"
     assert QWEN in hub.requests[0][1]
     assert weights.name in events[-1].text
