@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,14 @@ _SPLITTERS = {
     ("ByteLevel",): "gpt-2",
     (_LLAMA_3_WORDS, "ByteLevel"): "smaug-bpe",
 }
-_ARCHITECTURES = ("llama", "smollm3")
+_SIZES = ("num_hidden_layers", "num_attention_heads", "hidden_size", "intermediate_size")
+_KEYS = (*_SIZES, "vocab_size", "max_position_embeddings", "rms_norm_eps")
+# The keys that each architecture's config.json must have. SmolLM3's defaults are not Llama's.
+_ARCHITECTURES = {"llama": _KEYS, "smollm3": (*_KEYS, "num_key_value_heads", "rope_theta")}
+# llama.cpp leaves RoPE out of every fourth layer of a SmolLM3, and no key in a file changes that.
+_NO_ROPE_INTERVAL = 4
+_INDEX = "model.safetensors.index.json"
+SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", _INDEX)
 # Smaller models lose too much at four bits, and are fast enough at eight.
 _FOUR_BITS_FROM = 1_000_000_000
 # Quantizing a few rows at a time keeps the whole conversion within a few hundred megabytes.
@@ -35,7 +42,7 @@ _ROWS_AT_ONCE = 512
 
 def convert(folder: Path, target: Path, name: str, report: Callable[[int, int], None]) -> None:
     """Writes `target`, and calls `report` with the tensors done and their total."""
-    config = read_config(folder, name)
+    config = _config(folder, name)
     tensors = list(_tensors(folder, name, config))
     large = sum(math.prod(shape) for *_, shape in tensors) >= _FOUR_BITS_FROM
     writer = gguf.GGUFWriter(target, config["model_type"])
@@ -57,31 +64,83 @@ def convert(folder: Path, target: Path, name: str, report: Callable[[int, int], 
         writer.close()
 
 
-def read_config(folder: Path, name: str) -> dict[str, Any]:
-    """The model's config.json. Raises `ModelUnavailable` unless the model can be converted."""
-    config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
+def check(folder: Path, name: str) -> None:
+    """Raises `ModelUnavailable` if the `SETTINGS` files show that `convert` would refuse."""
+    config = _config(folder, name)
+    _splitter(_tokenizer(folder, name), name)
+    if (folder / _INDEX).exists():
+        _gguf_names(_read(folder / _INDEX, name).get("weight_map", ()), name, config)
+
+
+def _read(file: Path, name: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        raise _refusal(f"{name} has no readable {file.name}.") from None
+
+
+def _config(folder: Path, name: str) -> dict[str, Any]:
+    config = _read(folder / "config.json", name)
+    config |= config.get("rope_parameters") or {}  # Where transformers 5 keeps rope_theta.
     if (kind := config.get("model_type")) not in _ARCHITECTURES:
         known = " and ".join(map(repr, _ARCHITECTURES))
         raise _refusal(f"{name} has the architecture {kind!r}, and only {known} are converted.")
-    for option in ("rope_scaling", "attention_bias", "mlp_bias", "quantization_config"):
-        if config.get(option):
-            raise _refusal(f"{name} uses {option}, which is not converted.")
+    if missing := [key for key in _ARCHITECTURES[kind] if config.get(key) is None]:
+        raise _refusal(f"The config.json of {name} lacks {', '.join(missing)}.")
+    if option := next(_not_reproduced(config), None):
+        raise _refusal(f"{name} uses {option}, which is not converted.")
     return config
+
+
+def _not_reproduced(config: dict[str, Any]) -> Iterator[str]:
+    """The settings that the converted model would fail on, or silently ignore."""
+    options = ("rope_scaling", "attention_bias", "mlp_bias", "quantization_config")
+    yield from filter(config.get, options)
+    for key, usual in (("rope_type", "default"), ("hidden_act", "silu")):
+        if config.get(key, usual) != usual:
+            yield f"the {key} {config[key]!r}"
+    if config["model_type"] != "smollm3":
+        return
+    has_window = config.get("use_sliding_window") and config.get("sliding_window")
+    if has_window or "sliding_attention" in (config.get("layer_types") or ()):
+        yield "a sliding window"
+    layers = range(1, config["num_hidden_layers"] + 1)
+    interval = config.get("no_rope_layer_interval") or _NO_ROPE_INTERVAL
+    # Despite its name, the list is true for the layers that have RoPE.
+    has_rope = config.get("no_rope_layers") or [layer % interval for layer in layers]
+    if any(bool(n % _NO_ROPE_INTERVAL) != bool(r) for n, r in zip(layers, has_rope, strict=False)):
+        yield "a pattern of layers without RoPE other than every fourth"
+
+
+def _tokenizer(folder: Path, name: str) -> dict[str, Any]:
+    tokenizer = _read(folder / "tokenizer.json", name)
+    model = tokenizer.get("model") or {}
+    if model.get("type", "BPE") != "BPE" or not model.get("merges"):  # Old files name no type.
+        raise _refusal(f"{name} has a tokenizer that is not BPE, and only BPE is converted.")
+    return tokenizer
 
 
 def _tensors(
     folder: Path, name: str, config: dict[str, Any]
 ) -> Iterator[tuple[Path, str, str, list[int]]]:
     """Each tensor's file, its key there, its name in GGUF and its shape."""
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for file in sorted(folder.glob("model*.safetensors")):
         with safe_open(file, "np") as weights:
-            for key in weights.keys():  # noqa: SIM118  (not a dict)
-                if key.endswith("rotary_emb.inv_freq"):
-                    continue
-                if not (tensor := names.get_name(key, try_suffixes=(".weight",))):
-                    raise _refusal(f"{name} has the unknown tensor {key}.")
+            for key, tensor in _gguf_names(weights.keys(), name, config).items():
                 yield file, key, tensor, weights.get_slice(key).get_shape()
+
+
+def _gguf_names(keys: Iterable[str], name: str, config: dict[str, Any]) -> dict[str, str]:
+    """The name in GGUF of each tensor that is kept."""
+    known = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    names = {}
+    for key in keys:
+        if key.endswith("rotary_emb.inv_freq"):
+            continue
+        if not (tensor := known.get_name(key, try_suffixes=(".weight",))):
+            raise _refusal(f"{name} has the unknown tensor {key}.")
+        names[key] = tensor
+    return names
 
 
 def _load(file: Path, key: str) -> NDArray[Any]:
@@ -127,7 +186,7 @@ def _add_architecture(writer: gguf.GGUFWriter, name: str, config: dict[str, Any]
     writer.add_key_length(_head_size(config))
     writer.add_value_length(_head_size(config))
     writer.add_rope_dimension_count(_head_size(config))
-    writer.add_rope_freq_base((config.get("rope_parameters") or config).get("rope_theta", 10_000))
+    writer.add_rope_freq_base(config.get("rope_theta", 10_000))
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_vocab_size(config["vocab_size"])
 
@@ -135,8 +194,7 @@ def _add_architecture(writer: gguf.GGUFWriter, name: str, config: dict[str, Any]
 def _add_vocabulary(
     writer: gguf.GGUFWriter, folder: Path, name: str, config: dict[str, Any]
 ) -> None:
-    """Raises `ModelUnavailable` for a tokenizer that llama.cpp would not reproduce."""
-    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    tokenizer = _tokenizer(folder, name)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(_splitter(tokenizer, name))
     added = {token["id"]: token for token in tokenizer["added_tokens"]}

@@ -24,7 +24,7 @@ import huggingface_hub
 from huggingface_hub import errors
 from huggingface_hub.utils.tqdm import tqdm
 
-from paladin_nb.adapters.llm.engine.convert import convert, read_config
+from paladin_nb.adapters.llm.engine.convert import SETTINGS, check, convert
 from paladin_nb.adapters.llm.engine.server import end_with
 from paladin_nb.adapters.llm.engine.weights import (
     NotToBeHad,
@@ -37,7 +37,6 @@ from paladin_nb.adapters.llm.engine.weights import (
 )
 from paladin_nb.core.errors import ModelUnavailable
 
-_SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _PREFERRED = ("q4_k_m", "q4_0", "q8_0")
 _TIMEOUT = 30
 # The most that a converted file takes, as a share of its 16-bit source.
@@ -90,7 +89,7 @@ def _download(source: Source, folder: Path) -> Path:
     if not is_gguf:
         for name in repository.settings:
             repository.download(name, target, lambda count: None)
-        read_config(target, source.name)
+        check(target, source.name)
     sizes = {name: repository.size(name) for name in repository.weights}
     total = sum(sizes.values())
     missing = sum(size for name, size in sizes.items() if not (target / name).exists())
@@ -157,7 +156,7 @@ class _Repository:
             )
         names = [each.rfilename for each in info.siblings or ()]
         self._revision = info.sha
-        self.settings = [name for name in _SETTINGS if name in names]
+        self.settings = [name for name in SETTINGS if name in names]
         self.weights = choose_files(source, names)
 
     def size(self, name: str) -> int:

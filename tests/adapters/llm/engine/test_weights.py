@@ -1,5 +1,6 @@
 import asyncio
 import errno
+import json
 import subprocess
 import sys
 import threading
@@ -31,6 +32,7 @@ from tests.support.weights import (
 pytestmark = pytest.mark.slow
 
 QWEN, LARGE, SMALL = (each.source.repo for each in CANDIDATES)
+INDEX = "model.safetensors.index.json"
 PREPARE = """
 import asyncio, sys
 from tests.support.weights import weights_for
@@ -182,11 +184,58 @@ async def test_bare_local_takes_the_best_that_can_be_had_and_remembers_it(
     assert (await weights_for("")).name == "SmolLM2-360M-Instruct"
 
 
-async def test_an_unsupported_architecture_is_refused_before_its_weights_are_fetched(hub, tmp_path):
-    write_model(tmp_path / "tiny", model_type="mamba")
-    with pytest.raises(pal.ModelUnavailable, match=r"architecture 'mamba'.*GGUF"):
-        await run_with("maker/tiny")
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"model_type": "mamba"}, "architecture 'mamba'"),
+        ({"vocab_size": None, "rms_norm_eps": None}, "lacks vocab_size, rms_norm_eps"),
+        ({"rope_scaling": {"factor": 2}}, "uses rope_scaling"),
+        ({"rope_parameters": {"rope_type": "yarn"}}, "uses the rope_type 'yarn'"),
+        ({"hidden_act": "gelu"}, "uses the hidden_act 'gelu'"),
+        ({"tokenizer": {"pre_tokenizer": {"type": "Metaspace"}}}, "a kind of tokenizer"),
+        ({"tokenizer": {"model": {"type": "Unigram", "vocab": []}}}, "not BPE"),
+        (SMOLLM3 | {"rope_theta": None}, "lacks rope_theta"),
+        (SMOLLM3 | {"no_rope_layers": [0]}, "layers without RoPE"),
+        (SMOLLM3 | {"no_rope_layers": None, "no_rope_layer_interval": 1}, "layers without RoPE"),
+        (SMOLLM3 | {"use_sliding_window": True, "sliding_window": 64}, "a sliding window"),
+        (SMOLLM3 | {"layer_types": ["sliding_attention"]}, "a sliding window"),
+    ],
+)
+async def test_settings_that_cannot_be_converted_are_refused_before_the_weights_are_fetched(
+    settings, cause, hub, tmp_path
+):
+    write_model(tmp_path / "tiny", **settings)
+    with pytest.raises(pal.ModelUnavailable, match=f"{cause}.*Name a GGUF"):
+        await weights_for("maker/tiny")
     assert "model.safetensors" not in hub.downloads()
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "cause"),
+    [
+        ("tokenizer.json", None, "no readable tokenizer.json"),
+        ("config.json", "<html>", "no readable config.json"),
+        (INDEX, '{"weight_map": {"vision.weight": ""}}', "unknown tensor vision.weight"),
+    ],
+)
+async def test_a_missing_file_or_an_unknown_tensor_is_refused_before_the_weights_are_fetched(
+    file, text, cause, hub, tmp_path
+):
+    (tmp_path / "tiny" / file).unlink(missing_ok=True)
+    if text:
+        (tmp_path / "tiny" / file).write_text(text)
+    with pytest.raises(pal.ModelUnavailable, match=f"{cause}.*Name a GGUF"):
+        await weights_for("maker/tiny")
+    assert "model.safetensors" not in hub.downloads()
+
+
+async def test_a_smollm3_with_an_index_and_no_rope_in_every_fourth_layer_is_accepted(hub, tmp_path):
+    layers = {"num_hidden_layers": 8, "no_rope_layers": [1, 1, 1, 0] * 2}
+    tensors = write_model(tmp_path / "tiny", **SMOLLM3 | layers)
+    index = {"weight_map": dict.fromkeys(tensors, "model.safetensors")}
+    (tmp_path / "tiny" / INDEX).write_text(json.dumps(index))
+    assert (await weights_for("maker/tiny")).bytes_per_token == 8 * 256
+    assert INDEX in hub.downloads()
 
 
 @pytest.mark.parametrize(
