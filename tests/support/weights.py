@@ -34,6 +34,7 @@ from tests.support.llm import agent, said
 
 __all__ = [
     "CANDIDATES",
+    "COMMIT",
     "SMOLLM3",
     "Hub",
     "Source",
@@ -125,12 +126,16 @@ async def reported(work):
 
 
 class Hub(ThreadingHTTPServer):
-    """`repos` maps a name to a folder. While `flowing` is clear, weights stop half way."""
+    """`repos` maps a name to a folder. While `flowing` is clear, weights stop half way.
+
+    `faults` maps a part of a path to a status, or to "cut" to hang up half way through a body, or
+    to "vast" to claim a size that no disk holds.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.repos, self.requests = {}, []
+        self.repos, self.faults, self.requests = {}, {}, []
         self.flowing, self.half_sent = threading.Event(), threading.Event()
         self.flowing.set()
 
@@ -146,6 +151,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         hub.requests.append((self.command, self.path))
+        fault = next((fault for part, fault in hub.faults.items() if part in self.path), None)
+        if isinstance(fault, int):
+            return self.send_error(fault)
         parts = self.path.partition("?")[0].removeprefix("/api/models").split("/")
         if not (folder := hub.repos.get(repo := "/".join(parts[1:3]))):
             return self.send_error(404)
@@ -154,13 +162,13 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.dumps({"id": repo, "sha": COMMIT, "siblings": siblings}).encode()
         else:
             body = (folder / parts[-1]).read_bytes()
-        return self._send(body, is_weights=parts[-1].endswith((".safetensors", ".gguf")))
+        return self._send(body, fault, is_weights=parts[-1].endswith((".safetensors", ".gguf")))
 
     do_HEAD = do_GET
 
-    def _send(self, body, is_weights):
+    def _send(self, body, fault, is_weights):
         self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Length", str(10**18 if fault == "vast" else len(body)))
         self.send_header("ETag", hashlib.sha1(body).hexdigest())
         self.send_header("X-Repo-Commit", COMMIT)
         self.end_headers()
@@ -169,7 +177,8 @@ class _Handler(BaseHTTPRequestHandler):
             if is_weights:
                 self.server.half_sent.set()
                 self.server.flowing.wait()
-            self.wfile.write(body[len(body) // 2 :])
+            if fault != "cut":
+                self.wfile.write(body[len(body) // 2 :])
 
     def log_message(self, *args):
         pass

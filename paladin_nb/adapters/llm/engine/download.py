@@ -27,6 +27,7 @@ from huggingface_hub.utils.tqdm import tqdm
 from paladin_nb.adapters.llm.engine.convert import SETTINGS, check, convert
 from paladin_nb.adapters.llm.engine.server import end_with
 from paladin_nb.adapters.llm.engine.weights import (
+    NoRoom,
     NotToBeHad,
     Source,
     Weights,
@@ -50,7 +51,7 @@ def main() -> None:
     try:
         prepare(source)
     except Exception as error:
-        _say(error=explain(error, source), try_another=isinstance(error, NotToBeHad))
+        _say(error=explain(error, source), kind=type(error).__name__)
 
 
 def prepare(source: Source) -> None:
@@ -74,9 +75,12 @@ def explain(error: Exception, source: Source) -> str:
         return str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"The disk that holds {cache_folder()} is full. Free some space and try again."
-    reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
     fix = f"Check the model's files, and that {cache_folder()} can be written to."
-    return f"{source.name} could not be prepared ({reason}). {fix}"
+    return f"{source.name} could not be prepared ({_reason(error)}). {fix}"
+
+
+def _reason(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]
 
 
 def _download(source: Source, folder: Path) -> Path:
@@ -93,7 +97,7 @@ def _download(source: Source, folder: Path) -> Path:
     sizes = {name: repository.size(name) for name in repository.weights}
     total = sum(sizes.values())
     missing = sum(size for name, size in sizes.items() if not (target / name).exists())
-    _require_space(folder, missing + (0 if is_gguf else total * _CONVERTED_SHARE))
+    _require_space(folder, source.name, missing + (0 if is_gguf else total * _CONVERTED_SHARE))
     label, done = f"Downloading {source.name} ({_size(total)})", 0
     _say(notice=f"{label} once, into {cache_folder()}.")
 
@@ -114,7 +118,7 @@ def _converted(origin: Path, folder: Path, name: str) -> Path:
         )
     draft = folder / "model.partial"
     draft.unlink(missing_ok=True)
-    _require_space(folder, size * _CONVERTED_SHARE)
+    _require_space(folder, name, size * _CONVERTED_SHARE)
     try:
         convert(origin, draft, name, lambda *step: _say(progress=[f"Converting {name}", *step]))
         with draft.open("r+b") as written:
@@ -175,7 +179,7 @@ class _Repository:
             def display(self, *args: Any, **options: Any) -> None:
                 report(int(self.n))
 
-        with _explained(self._repo):
+        with _explained(self._repo, midway=True):
             file = huggingface_hub.hf_hub_download(
                 self._repo, name, revision=self._revision, local_dir=folder, tqdm_class=Bar
             )
@@ -202,27 +206,37 @@ def choose_files(source: Source, names: list[str]) -> list[str]:
 
 
 @contextmanager
-def _explained(repo: str) -> Iterator[None]:
+def _explained(repo: str, *, midway: bool = False) -> Iterator[None]:
     try:
         yield
-    except errors.HfHubHTTPError as error:
-        status = error.response.status_code
-        fix = "Check the name; a private or gated model needs HF_TOKEN."
-        raise NotToBeHad(
-            f"The hub did not give out {repo} (HTTP {status}). "
-            f"{fix if status in (401, 403, 404) else 'Try again later.'}"
-        ) from None
-    except (httpx2.HTTPError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError):
-        raise NotToBeHad(
-            f"{repo} is not in the cache, and the hub cannot be reached. "
+    # Xet, the hub's own protocol for large files, raises the built-in errors.
+    except (httpx2.HTTPError, errors.LocalEntryNotFoundError, ConnectionError, TimeoutError) as e:
+        cause = (e.__cause__ or e) if isinstance(e, errors.LocalEntryNotFoundError) else e
+        if isinstance(cause, errors.HfHubHTTPError):
+            raise _not_given(repo, cause) from None
+        if midway:
+            raise ModelUnavailable(
+                f"The download of {repo} broke off ({_reason(cause)}). "
+                "Check the network and try again."
+            ) from None
+        raise ModelUnavailable(
+            f"{repo} is not in the cache, and the hub cannot be reached ({_reason(cause)}). "
             "Check the network and HF_HUB_OFFLINE, or name a file with local:PATH."
         ) from None
 
 
-def _require_space(folder: Path, needed: float) -> None:
+def _not_given(repo: str, error: errors.HfHubHTTPError) -> ModelUnavailable:
+    status = error.response.status_code
+    cause = f"The hub did not give out {repo} (HTTP {status})."
+    if status in (401, 403, 404) and not isinstance(error, errors.EgressLimitError):
+        return NotToBeHad(f"{cause} Check the name; a private or gated model needs HF_TOKEN.")
+    return ModelUnavailable(f"{cause} Try again later.")
+
+
+def _require_space(folder: Path, name: str, needed: float) -> None:
     if (free := shutil.disk_usage(folder).free) < needed:
-        raise ModelUnavailable(
-            f"The model needs {_size(needed)} in {cache_folder()}, and {_size(free)} is "
+        raise NoRoom(
+            f"{name} needs {_size(needed)} in {cache_folder()}, and {_size(free)} is "
             "free. Free some space, or name a smaller model."
         )
 

@@ -10,6 +10,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import platformdirs
@@ -19,7 +20,7 @@ from paladin_nb.core.context import notify, report_progress
 from paladin_nb.core.errors import ModelUnavailable
 
 _VERSION = 1
-_MANIFEST = "weights.json"
+_MANIFEST, _CHOICE = "weights.json", "choice.json"
 # The package may have been imported from a folder that a new interpreter does not search.
 _DOWNLOAD = (
     "-c",
@@ -58,7 +59,11 @@ class Weights:
 
 
 class NotToBeHad(ModelUnavailable):
-    """The hub does not give out this model, or cannot be reached. Bare `local` tries the next."""
+    """The hub refuses this model, and would again."""
+
+
+class NoRoom(ModelUnavailable):
+    """The disk has too little free space for this model."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +78,12 @@ def _smollm(size: str, revision: str) -> Source:
     return Source(f"HuggingFaceTB/SmolLM2-{size}-Instruct", revision=revision)
 
 
+_SMOLLM3 = Source("HuggingFaceTB/SmolLM3-3B", revision="fcdab600285a1a9288ed2b08a38e2499bb9cca79")
+# The best model is first. Forms of one model share its name and memory, the smaller download first.
 CANDIDATES = (
     _Candidate(Source("unsloth/Qwen3-4B-Instruct-2507-GGUF"), 7e9),
+    _Candidate(Source("ggml-org/SmolLM3-3B-GGUF"), 5.5e9),
+    _Candidate(_SMOLLM3, 5.5e9),
     _Candidate(_smollm("1.7B", "31b70e2e869a7173562077fd711b654946d38674"), 3.5e9),
     _Candidate(_smollm("360M", "a10cc1512eabd3dde888204e902eca88bddb4951"), 1.5e9),
 )
@@ -88,11 +97,13 @@ async def weights_for(model: str) -> Weights:
     """`model` is what follows `local:`, or nothing for the best model that this machine can run."""
     if model:
         return await _prepared(await asyncio.to_thread(parse_source, model))
-    *better, last = await asyncio.to_thread(_candidates)
-    for source in better:
-        with suppress(NotToBeHad):
-            return await _chosen(source)
-    return await _chosen(last)
+    sources = await asyncio.to_thread(_fitting)
+    weights = await _kept(sources) or await _chosen(sources)
+    notify(
+        f"Using {weights.name}, a small model that runs on this machine. "
+        "For better answers, name a hosted one: %paladin model openai:ID"
+    )
+    return weights
 
 
 def parse_source(model: str) -> Source:
@@ -110,22 +121,58 @@ def parse_source(model: str) -> Source:
     return next((each for each in _PINNED if each.repo == model), source)
 
 
-def _candidates() -> list[Source]:
-    """The models that fit, best first; but only the last choice, if that is still at hand."""
-    memory, remembered = memory_limit(), _remembered_choice()
-    fitting = [each.source for each in CANDIDATES if each.memory <= memory]
-    fitting = fitting or [CANDIDATES[-1].source]
-    return [each for each in fitting if each.repo == remembered and cached(each)] or fitting
+def _fitting() -> list[Source]:
+    """The models that fit the memory, best first. Of one model's forms, a cached one is first."""
+    memory = memory_limit()
+    fitting = [each for each in CANDIDATES if each.memory <= memory] or [CANDIDATES[-1]]
+    fitting.sort(key=lambda each: (-each.memory, not cached(each.source)))
+    return [each.source for each in fitting]
 
 
-async def _chosen(source: Source) -> Weights:
-    weights = await _prepared(source)
-    await asyncio.to_thread(_remember_choice, source.repo)
-    notify(
-        f"Using {weights.name}, a small model that runs on this machine. "
-        "For better answers, name a hosted one: %paladin model openai:ID"
-    )
+def _better_than(source: Source, sources: list[Source]) -> list[str]:
+    names = dict.fromkeys(each.name for each in sources)
+    return list(takewhile(lambda name: name != source.name, names))
+
+
+async def _kept(sources: list[Source]) -> Weights | None:
+    """The last choice, while it fits and is cached. A better model is mentioned once."""
+    repo, passed_over = await asyncio.to_thread(_remembered)
+    source = next((each for each in sources if each.repo == repo), None)
+    if not source or not (weights := await asyncio.to_thread(cached, source)):
+        return None
+    news = [name for name in _better_than(source, sources) if name not in passed_over]
+    if len(news) > 0 and await asyncio.to_thread(_remember, repo, passed_over + news):
+        notify(
+            f"This machine can run a better model than {source.name}: {' or '.join(news)}. "
+            f"To switch, delete {cache_folder() / _CHOICE} and restart the kernel."
+        )
     return weights
+
+
+async def _chosen(sources: list[Source]) -> Weights:
+    """The best model that can be had. It is remembered only if the hub refused each better one."""
+    refusals: list[NotToBeHad] = []
+    setbacks: list[ModelUnavailable] = []
+    may_download = True
+    for source in sources:
+        if not may_download and not await asyncio.to_thread(cached, source):
+            continue
+        try:
+            weights = await _prepared(source)
+        except NotToBeHad as error:
+            refusals.append(error)
+        except ModelUnavailable as error:
+            setbacks.append(error)
+            # A smaller model may fit the disk, but a passing fault is no reason to fetch one.
+            may_download = isinstance(error, NoRoom)
+        else:
+            if setbacks:
+                keep = f"To keep to it: %paladin model local:{source.repo}"
+                notify(f"{setbacks[0]} {source.name} stands in for now. {keep}", warning=True)
+            else:
+                await asyncio.to_thread(_remember, source.repo, _better_than(source, sources))
+            return weights
+    raise (setbacks or refusals)[-1]
 
 
 async def _prepared(source: Source) -> Weights:
@@ -150,7 +197,8 @@ async def _prepared(source: Source) -> Weights:
 async def _follow(child: Child) -> None:
     while message := await child.receive():
         if "error" in message:
-            raise (NotToBeHad if message["try_another"] else ModelUnavailable)(message["error"])
+            kinds = {kind.__name__: kind for kind in (NotToBeHad, NoRoom)}
+            raise kinds.get(message["kind"], ModelUnavailable)(message["error"])
         if "notice" in message:
             notify(message["notice"])
         else:
@@ -188,16 +236,21 @@ def write_manifest(source: Source, weights: Weights) -> None:
     _write(folder / _MANIFEST, json.dumps(manifest, indent=1))
 
 
-def _remembered_choice() -> str:
-    """The repository that bare `local` took last time, or nothing."""
+def _remembered() -> tuple[str, list[str]]:
+    """The repository that bare `local` took, and the better models that need no mention."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return str(json.loads((cache_folder() / "choice.json").read_bytes())["repo"])
-    return ""
+        choice = json.loads((cache_folder() / _CHOICE).read_bytes())
+        return str(choice["repo"]), list(choice.get("passed_over", ()))
+    return "", []
 
 
-def _remember_choice(repo: str) -> None:
-    with suppress(OSError):  # A read-only cache still serves its models.
-        _write(cache_folder() / "choice.json", json.dumps({"version": _VERSION, "repo": repo}))
+def _remember(repo: str, passed_over: list[str]) -> bool:
+    """Whether it was written. A read-only cache still serves its models."""
+    choice = {"version": _VERSION, "repo": repo, "passed_over": passed_over}
+    with suppress(OSError):
+        _write(cache_folder() / _CHOICE, json.dumps(choice))
+        return True
+    return False
 
 
 def _stamp(source: Source) -> list[list[int]]:

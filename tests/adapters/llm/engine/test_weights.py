@@ -1,6 +1,7 @@
 import asyncio
 import errno
 import json
+import socket
 import subprocess
 import sys
 import threading
@@ -16,6 +17,7 @@ from tests.support.kernel import REPOSITORY
 from tests.support.llm import agent
 from tests.support.weights import (
     CANDIDATES,
+    COMMIT,
     SMOLLM3,
     Hub,
     Source,
@@ -31,7 +33,7 @@ from tests.support.weights import (
 
 pytestmark = pytest.mark.slow
 
-QWEN, LARGE, SMALL = (each.source.repo for each in CANDIDATES)
+QWEN, SMOL3_GGUF, SMOL3, LARGE, SMALL = (each.source.repo for each in CANDIDATES)
 INDEX = "model.safetensors.index.json"
 PREPARE = """
 import asyncio, sys
@@ -57,6 +59,23 @@ def hub(tmp_path, monkeypatch):
         yield server
         server.flowing.set()
         server.shutdown()
+
+
+@pytest.fixture
+def memory(monkeypatch):
+    return lambda count: monkeypatch.setattr(weights_module, "memory_limit", lambda: count)
+
+
+@pytest.fixture
+def choice():
+    return weights_module.cache_folder() / "choice.json"
+
+
+async def bare_local():
+    """The name of the model that is taken, and the notices but those that each choice gives."""
+    weights, events = await reported(weights_for(""))
+    texts = [each.text for each in events if hasattr(each, "text")]
+    return weights.name, [text for text in texts if not text.startswith(("Using", "Downloading"))]
 
 
 async def run_with(model):
@@ -167,21 +186,118 @@ def test_a_model_is_prepared_again_when_its_source_or_its_file_changes(tmp_path)
     assert weights_module.cached(source) is None
 
 
-async def test_bare_local_takes_the_best_that_can_be_had_and_remembers_it(
-    hub, tmp_path, monkeypatch
+async def test_bare_local_passes_over_refusals_in_silence_and_remembers_what_it_took(
+    hub, tmp_path, memory
 ):
-    monkeypatch.setattr(weights_module, "memory_limit", lambda: 16e9)
-    hub.repos[LARGE] = hub.repos[SMALL] = tmp_path / "tiny"
+    memory(16e9)
+    hub.repos[LARGE] = hub.repos[SMALL] = hub.repos[SMOL3] = tmp_path / "tiny"
+    hub.faults = {QWEN: 401, f"{SMOL3}/resolve": 403}
     weights, events = await reported(weights_for(""))
     assert weights.name == "SmolLM2-1.7B-Instruct"
-    assert QWEN in hub.requests[0][1]
+    asked = [path for _, path in hub.requests if path.startswith("/api/")]
+    assert all(
+        repo in path for repo, path in zip((QWEN, SMOL3_GGUF, SMOL3, LARGE), asked, strict=True)
+    )
+    assert not any(getattr(each, "warning", False) for each in events)
     assert weights.name in events[-1].text
     assert "%paladin model openai:ID" in events[-1].text
     hub.requests.clear()
-    assert await weights_for("") == weights
+    assert await bare_local() == (weights.name, [])
     assert hub.requests == []
-    monkeypatch.setattr(weights_module, "memory_limit", lambda: 2 * 2**30)
-    assert (await weights_for("")).name == "SmolLM2-360M-Instruct"
+    memory(2 * 2**30)
+    assert await bare_local() == ("SmolLM2-360M-Instruct", [])
+
+
+async def test_smollm3_is_taken_as_a_gguf_file_if_the_hub_gives_one(hub, tmp_path, memory):
+    memory(5.5e9)
+    as_gguf(tmp_path / "tiny", tmp_path / "quants/SmolLM3-Q4_K_M.gguf")
+    (tmp_path / "quants/SmolLM3-Q8_0.gguf").write_text("not this one")
+    hub.repos = {SMOL3_GGUF: tmp_path / "quants", SMOL3: tmp_path / "tiny"}
+    assert await bare_local() == ("SmolLM3-3B", [])
+    assert hub.downloads() == ["SmolLM3-Q4_K_M.gguf"]
+
+
+async def test_smollm3_is_converted_from_one_revision_by_either_name_and_fetched_once(
+    hub, tmp_path, memory, choice
+):
+    memory(5.5e9)
+    hub.repos[SMOL3], hub.faults[SMOL3_GGUF] = tmp_path / "tiny", 403
+    assert await bare_local() == ("SmolLM3-3B", [])
+    assert any("fcdab600285a1a9288ed2b08a38e2499bb9cca79" in path for _, path in hub.requests)
+    hub.requests.clear()
+    choice.unlink()
+    assert await weights_for("HuggingFaceTB/SmolLM3-3B") == await weights_for("")
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("part", "fault", "cause"),
+    [
+        (LARGE, 429, r"\(HTTP 429\). Try again later"),
+        (f"{LARGE}/resolve/{COMMIT}/model", 503, r"\(HTTP 503\). Try again later"),
+        (f"{LARGE}/resolve/{COMMIT}/model", "cut", r"broke off \(RemoteProtocolError"),
+    ],
+)
+async def test_a_passing_fault_is_the_error_and_no_smaller_model_is_fetched(
+    part, fault, cause, hub, tmp_path, memory, choice
+):
+    memory(4e9)
+    hub.repos[LARGE] = hub.repos[SMALL] = tmp_path / "tiny"
+    hub.faults[part] = fault
+    with pytest.raises(pal.ModelUnavailable, match=f"{LARGE}.*{cause}"):
+        await weights_for("")
+    assert not any(SMALL in path for _, path in hub.requests)
+    assert not choice.exists()
+
+
+async def test_with_the_network_down_a_cached_model_stands_in_until_it_is_back(
+    hub, tmp_path, memory, monkeypatch
+):
+    memory(4e9)
+    hub.repos[LARGE] = hub.repos[SMALL] = tmp_path / "tiny"
+    await weights_for(SMALL)
+    with socket.socket() as closed, monkeypatch.context() as down:
+        closed.bind(("127.0.0.1", 0))
+        down.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        name, (notice,) = await bare_local()
+    assert name == "SmolLM2-360M-Instruct"
+    assert f"{LARGE} is not in the cache, and the hub cannot be reached (Connect" in notice
+    assert notice.endswith(f"stands in for now. To keep to it: %paladin model local:{SMALL}")
+    assert await bare_local() == ("SmolLM2-1.7B-Instruct", [])
+
+
+async def test_a_smaller_model_stands_in_while_the_disk_has_no_room_for_a_better_one(
+    hub, tmp_path, memory
+):
+    memory(4e9)
+    hub.repos[LARGE] = hub.repos[SMALL] = tmp_path / "tiny"
+    hub.faults = {f"{repo}/resolve/{COMMIT}/model": "vast" for repo in (LARGE, SMALL)}
+    with pytest.raises(pal.ModelUnavailable, match=r"360M-Instruct needs .* Free some space"):
+        await weights_for("")
+    hub.faults.popitem()
+    name, (notice,) = await bare_local()
+    assert name == "SmolLM2-360M-Instruct"
+    assert notice.startswith("SmolLM2-1.7B-Instruct needs")
+    hub.faults.clear()
+    assert await bare_local() == ("SmolLM2-1.7B-Instruct", [])
+
+
+async def test_a_remembered_model_is_kept_and_each_better_one_is_mentioned_once(
+    hub, tmp_path, memory, choice
+):
+    hub.repos[LARGE] = hub.repos[SMOL3] = tmp_path / "tiny"
+    kept = (await weights_for(LARGE)).name
+    choice.write_text(json.dumps({"version": 1, "repo": LARGE}))  # As the first release wrote it.
+    hub.requests.clear()
+    switch = f"To switch, delete {choice} and restart the kernel."
+    for count, better in [(6e9, "SmolLM3-3B"), (8e9, "Qwen3-4B-Instruct-2507")]:
+        memory(count)
+        notice = f"This machine can run a better model than {kept}: {better}. {switch}"
+        assert await bare_local() == (kept, [notice])
+        assert await bare_local() == (kept, [])
+    assert hub.requests == []
+    choice.unlink()
+    assert await bare_local() == ("SmolLM3-3B", [])
 
 
 @pytest.mark.parametrize(
