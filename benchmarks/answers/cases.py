@@ -4,8 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from benchmarks.answers.own_questions import own_cases
+
 LEVELS = ("easy", "medium", "hard")
 CALLS = ("simple_python", "multiple", "parallel", "irrelevance")
+CONVERSATIONS = ("everyday", "wiki", "own")
 Case = dict[str, Any]
 
 
@@ -14,6 +17,18 @@ def read_lines(file: Path) -> list[Case]:
 
 
 def cases_of(data: Path, suite: str) -> list[Case]:
+    if suite == "own":
+        return own_cases()
+    if suite == "everyday":
+        return read_lines(data / "everyday/questions.jsonl")
+    if suite == "wiki":
+        return [
+            {
+                "id": c["id"],
+                "turns": [{"task": f"In `df`, {c['question']}", "values": c["answers"]}],
+            }
+            for c in read_lines(data / "wiki/questions.jsonl")
+        ]
     if suite in CALLS:
         return read_lines(data / "bfcl" / f"{suite}.jsonl")
     return [case for case in read_lines(data / "dabench/questions.jsonl") if case["level"] == suite]
