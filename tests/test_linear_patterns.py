@@ -8,6 +8,7 @@ import re
 import signal
 from contextlib import suppress
 
+import pandas
 import pytest
 from pydantic import BaseModel
 
@@ -22,37 +23,27 @@ pytestmark = [
 ]
 
 Address = find("Address")
-Attachment = find("Attachment")
 ChatReader = find("ChatReader")
 TextSplitter = find("TextSplitter")
 Endpoint = find("Endpoint")
 Template = find("Template")
 MARKDOWN, Text = find("MARKDOWN", "Text")
 MAX_FLOW_CHARACTERS = find("MAX_FLOW_CHARACTERS")
-CONVERSIONS, RECIPES, TIPS = find("CONVERSIONS", "RECIPES", "TIPS")
 answer_type = find("answer_type")
 cause_of = find("cause_of")
 code_html = find("code_html")
-corrected, corrections = find("corrected", "corrections")
 fill, _ = find("fill", "marks")
 mentioned, quoted, unspaced = find("mentioned", "quoted", "unspaced")
-is_cued = find("_is_cued")
-is_named = find("is_named")
 markdown_html = find("markdown_html")
 may_become_call, written_calls = find("may_become_call", "written_calls")
 parse_flow = find("parse_flow")
-printed_answer, printed_checked = find("answer", "checked")
-running = find("running")
+read_column = find("read_column")
+read_results = find("read_results")
 unsupported_numbers = find("unsupported_numbers")
 with_imports = find("with_imports")
 
 SIZE = 500_000
 RUNS = [*" \n\t`~[]{}()$1\"'|\\a", "```\n", "```json\n", " \n", "1,", "{x}", "{{x}}", "` "]
-TABLE = Attachment(
-    name="df",
-    text="",
-    facts={"kind": "pandas DataFrame", "columns": [["Net Sales", "text"]], "samples": [["$1"]]},
-)
 
 
 class Finding(BaseModel):
@@ -100,36 +91,12 @@ def test_the_complaints_that_are_sought_in_a_rejection_are_linear():
         check(pattern, pattern.search, pumps_for(pattern), SIZE)
 
 
-def test_cues_are_sought_in_linear_time():
-    for cue in (*TIPS, *(each.cue for each in (*RECIPES, *CONVERSIONS))):
-        pumps = pumps_for(re.compile(cue))
-        check(cue, lambda task, cue=cue: is_cued(cue, task), pumps, SIZE)
-    for pattern in (re.compile(each.sample) for each in CONVERSIONS):
-        check(pattern, pattern.match, pumps_for(pattern), SIZE)
-
-
-def python_turn(code, output, error=""):
-    result = pal.Message(role="tool", tool_name="python", content=output, facts={"raised": error})
-    return pal.Message(role="user", content="?"), running(code), result
-
-
-def read_printed(output):
-    kinds = {"a": {"type": "string"}, "b": {"type": "integer"}, "c": {"type": "string"}}
-    request = pal.LlmRequest("", python_turn("", output), output_schema={"properties": kinds})
-    return printed_answer(printed_checked(request))
-
-
 def read_task(text):
     return fill(text, {"x": 1}), mentioned(text, {"x": 1}), quoted(text), unspaced(text, {})
 
 
-def read_spelling(code):
-    turn = python_turn(code, "", f"KeyError: {code}")
-    return corrections(turn, [TABLE]), corrected(code, "net", "Net Sales")
-
-
 def read_numbers(text):
-    request = pal.LlmRequest("", python_turn("", text.replace("7", "8")))
+    request = pal.LlmRequest("", (pal.Message(role="user", content=text.replace("7", "8")),))
     return unsupported_numbers(text, request)
 
 
@@ -153,9 +120,8 @@ READERS = {
         ["<tool_call>", "{}", "[]"],
     ),
     "cause of a failure": (cause_of, ["(HTTP 400"], ["(HTTP 400"]),
-    "printed fields": (read_printed, ["a: 1\nb: 2\nc: ", "a: 1\nc: \nb: "], ["\na: ", "\nb: "]),
-    "spelling": (read_spelling, ["df['net']"], ["'net'", "['net'] "]),
-    "named column": (lambda text: is_named("Net Sales", text), ["net"], ["net ", "_"]),
+    "printed results": (read_results, ["SQL ", "SQL [1, "], ["\nSQL "]),
+    "cell of a table": (lambda text: read_column(pandas.Series([text])), ["$1"], ["1 (", "1:"]),
     "store's URL": (Address.parse, ["redis://", "sqlite:///a?timeout="], ["@", ":", "%", "&"]),
     "driver's message": (Address("redis", "", 1, password="a a").conceal, ["://"], ["a ", "://"]),
 }
@@ -182,20 +148,16 @@ def test_a_reader_is_linear_on_long_runs(name):
     ("read", "make"),
     [
         (read_task, lambda: " ".join("a" + "`" * n for n in range(1, 1500)) + "." * 800_000),
-        (read_printed, lambda: "a: 1\nb: " + "1" * 5000 + "\nc: 1"),
         (with_imports, lambda: "np.e\n" + "import " * 50_000),
         (cause_of, lambda: "(HTTP 400" * 200_000),
         (read_numbers, lambda: " ".join(f"7{n}" for n in range(40_000))),
-        (read_spelling, lambda: " ".join(f"'{n}'" for n in range(3000)).rjust(5_000_000, "x")),
         (READERS["template"][0], lambda: "{x}" + f"{{{{{'é€' * 20}}}}}" * 100_000),
     ],
     ids=[
         "unclosed code spans",
-        "huge integer",
         "imports",
         "statuses",
         "numbers",
-        "quoted names",
         "escaped braces",
     ],
 )

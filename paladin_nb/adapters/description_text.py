@@ -49,15 +49,19 @@ def _reading(name: str, facts: Facts) -> str:
         )
         return f"\nQuery it with {call}"
     if facts.get("format") == "CSV" and facts["has_header"]:
-        given = {
-            "sep": facts["delimiter"],
-            "skiprows": facts["skipped"],
-            "encoding": facts.get("encoding"),
-        }
-        options = [f"{key}={value!r}" for key, value in given.items() if value and value != ","]
         path = repr(name) if facts["kind"] == "file" else name
-        return f"\nLoad it with pd.read_csv({', '.join([path, *options])})"
+        return f"\nLoad it with pd.read_csv({', '.join([path, *csv_options(facts)])})"
     return ""
+
+
+def csv_options(facts: Mapping[str, Any]) -> list[str]:
+    """The arguments that `pd.read_csv` needs for a file with these facts."""
+    given = {
+        "sep": facts["delimiter"],
+        "skiprows": facts["skipped"],
+        "encoding": facts.get("encoding"),
+    }
+    return [f"{key}={value!r}" for key, value in given.items() if value and value != ","]
 
 
 def _described(name: str, facts: Facts, budget: int) -> str:

@@ -1,9 +1,9 @@
 """Gives each agent of one run its model, its tools and its conversation."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from paladin_nb.adapters.arsenal.toolbox import Tool, Toolbox, ToolSource
@@ -14,7 +14,7 @@ from paladin_nb.adapters.llm.claude import ClaudeLlm
 from paladin_nb.adapters.llm.client import load_sdk
 from paladin_nb.adapters.llm.errors import KeyRefused
 from paladin_nb.adapters.llm.limiter import Limiter
-from paladin_nb.adapters.llm.local import LocalLlm
+from paladin_nb.adapters.llm.local import LocalLlm, Look, no_variables
 from paladin_nb.adapters.llm.providers import (
     PROVIDERS,
     AskSecret,
@@ -37,6 +37,8 @@ from paladin_nb.core.service import PaladinExecutionService
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.usage import BudgetedLlm, CountedLlm, Ledger
+
+T = TypeVar("T")
 
 ADAPTERS: dict[str, Callable[[Endpoint], LlmPort]] = {
     "chat": ChatCompletionsLlm,
@@ -75,7 +77,8 @@ class Wiring:
         address = own_url or settings.named_base_url(model)
         url = address or settings.base_url(model)
         if isinstance(model, str):  # Shared, so that a map keeps the key that it began with.
-            model = self._named.setdefault((model, url), NamedLlm(model, url, settings.variable))
+            new = NamedLlm(model, url, settings.variable, look=self._look)
+            model = self._named.setdefault((model, url), new)
         llm = live_model(model, ledger, self._limiter)
         if recorder and getattr(model, "recorded", True):
             llm = RecordedLlm(llm, recorder, named=named is not None, address=address or "")
@@ -83,6 +86,13 @@ class Wiring:
         elif recorder:
             llm = UnrecordedLlm(llm)
         return CountedLlm(llm, ledger)
+
+    async def _look(self, read: Callable[[Mapping[str, Any], bool], T]) -> T:
+        session, given = self._session, current().options.variables
+        shares = session.settings.mode("share") == "samples"
+        return await current_bridge().on_caller(
+            lambda: read(session.workspace.variables if given is None else given, shares)
+        )
 
     def _arsenal(self, recorder: Recorder | None, agent: Paladin) -> ArsenalPort | None:
         if not agent.tools:
@@ -130,11 +140,17 @@ class NamedLlm:
     """The adapter for a spec. Until its first request, no SDK is imported and no key is read."""
 
     def __init__(
-        self, spec: str, base_url: str | None, variable: Lookup, ask: AskSecret = _ask_secret
+        self,
+        spec: str,
+        base_url: str | None,
+        variable: Lookup,
+        ask: AskSecret = _ask_secret,
+        look: Look = no_variables,
     ) -> None:
         self.model_id, self._spec = spec, ModelSpec.parse(spec)
         self.provider = PROVIDERS[self._spec.provider]
         self._base_url, self._variable, self._ask = base_url, variable, ask
+        self._look = look
         self._adapter: LlmPort | None = None
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
@@ -154,7 +170,7 @@ class NamedLlm:
                     "The local model takes no base URL. "
                     "For a server, name the model as compatible:ID."
                 )
-            return LocalLlm(self._spec.model)
+            return LocalLlm(self._spec.model, self._look)
         if self.provider.api == "claude":  # Before a key is asked for in vain.
             require_extra("anthropic", "An anthropic: model")
             await load_sdk("anthropic")

@@ -22,7 +22,7 @@ from paladin_nb.core.errors import LlmError, ModelUnavailable
 _SHARE_OF_MEMORY = 0.1
 # The slots share one context, so they cost no memory of their own.
 _SLOTS = 4
-_CONTEXTS = (8192, 4096, 2048)
+_CONTEXTS = (8192, 4096, 3072)
 # Each byte of context is cleared at start-up, and a CPU takes minutes to read thousands of tokens.
 _MOST_CONTEXT_BYTES = 1.3e9
 # By default idle threads spin for milliseconds, which starves the others when cores are shared.
@@ -37,7 +37,7 @@ class Engine:
         self.context = context_for(weights, memory_limit())
         self._slots, self._tokens = Limiter(_SLOTS), Limiter(self.context)
         self.examples_slot = Limiter(1)
-        self.address, self.calls_tools, self.is_primed = "", False, False
+        self.address, self.template, self.is_primed = "", "", False
         self._key = guard(secrets.token_urlsafe(32))
         self._settings = {
             "weights": weights.path,
@@ -74,8 +74,7 @@ class Engine:
                 "Check that memory is free, or name another model."
             )
         self.address = heard["address"]
-        template = (await self.call("/props")).get("chat_template_caps", {})
-        self.calls_tools = bool(template.get("supports_tools"))
+        self.template = (await self.call("/props")).get("chat_template", "")
 
     @asynccontextmanager
     async def hold(self, tokens: int) -> AsyncIterator[None]:

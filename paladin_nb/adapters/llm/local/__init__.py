@@ -1,8 +1,24 @@
 """The embedded model as an `LlmPort`."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Any, Protocol, TypeVar
 
 from paladin_nb.core.llm import LlmEvent, LlmRequest
+
+T = TypeVar("T")
+
+
+class Look(Protocol):
+    """Calls `read` where it may touch the variables that a model's code would see.
+
+    It is given those, and whether their values may be shown to a model.
+    """
+
+    async def __call__(self, read: Callable[[Mapping[str, Any], bool], T], /) -> T: ...
+
+
+async def no_variables(read: Callable[[Mapping[str, Any], bool], T]) -> T:
+    return read({}, False)
 
 
 class LocalLlm:
@@ -12,14 +28,14 @@ class LocalLlm:
     every `LocalLlm` with the same weights then shares.
     """
 
-    def __init__(self, model: str = "") -> None:
-        self._model = model
+    def __init__(self, model: str = "", look: Look = no_variables) -> None:
+        self._model, self._look = model, look
 
     @property
     def model_id(self) -> str:
         return f"local:{self._model}" if self._model else "local"
 
     def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        from paladin_nb.adapters.llm.local.scaffold.replies import reply_to
+        from paladin_nb.adapters.llm.local.replies import reply_to
 
-        return reply_to(request, self._model)
+        return reply_to(request, self._model, self._look)

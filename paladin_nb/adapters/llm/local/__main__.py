@@ -6,7 +6,7 @@ import sys
 
 from paladin_nb.adapters.llm.engine.engine import engines
 from paladin_nb.adapters.llm.engine.weights import Weights
-from paladin_nb.adapters.llm.local.scaffold.priming import prime
+from paladin_nb.adapters.llm.local.writer import prime
 from paladin_nb.core.errors import PaladinError
 
 

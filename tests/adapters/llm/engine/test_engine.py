@@ -11,14 +11,14 @@ from pathlib import Path
 
 import gguf
 import jsonschema_rs
+import pandas
 import psutil
 import pytest
 
 import paladin_nb as pal
 from paladin_nb.adapters.llm.local import LocalLlm
-from paladin_nb.adapters.llm.local.scaffold import reading
 from tests.support.kernel import REPOSITORY
-from tests.support.llm import as_a_model_sees, described, python_tool, user_message
+from tests.support.llm import as_a_model_sees, python_tool, user_message
 from tests.support.programs import missing
 from tests.support.weights import engine_module, engines, weights_for
 
@@ -94,40 +94,18 @@ async def test_the_server_is_on_loopback_and_wants_a_key_that_is_kept_hidden():
     assert key not in str(process.cmdline()) + str(process.environ()) + as_a_model_sees(key)
 
 
-async def test_a_question_about_a_table_streams_code_and_is_then_answered_in_words():
-    pandas = pytest.importorskip("pandas")
-    tables = described({"pets": pandas.DataFrame({"age": [1, 2]})}, samples=True)
-    task = user_message("What is the mean age in `pets`?").attach(tables)
-    deltas, first = await ask(pal.LlmRequest(ANALYST, (task,), tools=(PYTHON,)))
-    (call,) = first.message.calls
+async def test_a_question_about_a_table_streams_two_programs_that_are_run_in_one_call():
+    async def look(read):
+        return read({"pets": pandas.DataFrame({"age": [1, 2]})}, True)
+
+    request = asking("What is the sum of age in pets?", ANALYST, tools=(PYTHON,))
+    *deltas, reply = [event async for event in LocalLlm(MODEL, look).stream(request)]
+    (call,) = reply.message.calls
     assert len(deltas) > 3
     assert all(isinstance(delta, pal.CallDelta) for delta in deltas)
-    shown = json.loads("".join(delta.arguments for delta in deltas))["code"]
-    assert call.parsed()["code"].endswith(shown)
-    assert "pets" in shown
-    assert first.usage.cache_read_tokens > 300  # The worked examples had been read beforehand.
-    result = pal.Message(role="tool", content="mean age: 1.5", call_id=call.id, tool_name="python")
-    deltas, last = await ask(
-        pal.LlmRequest(ANALYST, (task, first.message, result), tools=(PYTHON,))
-    )
-    assert all(isinstance(delta, pal.TextDelta) for delta in deltas)
-    assert not last.message.calls
-    assert "1.5" in last.message.content
-
-
-async def test_code_that_misspelled_a_column_is_corrected_with_no_request():
-    pandas = pytest.importorskip("pandas")
-    tables = described({"pets": pandas.DataFrame({"Age ": [1, 2]})}, samples=True)
-    failure = {"tool_name": "python", "failed": True, "facts": {"raised": "KeyError: 'age'"}}
-    turn = (
-        user_message("What is the mean age in `pets`?").attach(tables),
-        reading.running("print(pets['age'].mean())"),
-        pal.Message(role="tool", content="Error: KeyError: 'age'", **failure),
-    )
-    _, reply = await ask(pal.LlmRequest(ANALYST, turn, tools=(PYTHON,)))
-    assert reply.message.calls[0].parsed() == {"code": "print(pets['Age '].mean())"}
-    assert reply.notes == ("Took 'age' to mean the column 'Age '.",)
-    assert reply.usage.tokens == 0
+    assert "db.sql(" in call.parsed()["code"]
+    assert "def with_pandas(" in call.parsed()["code"]
+    assert reply.usage.cache_read_tokens > 2000  # The worked examples had been read beforehand.
 
 
 async def test_a_call_fits_its_schema():
@@ -250,16 +228,13 @@ async def test_a_gguf_file_that_llama_cpp_cannot_load_gets_one_line(tmp_path, mo
         await ask(asking("Hello"), str(tmp_path / "odd.gguf"))
 
 
-async def test_a_template_with_tools_gets_them_natively_and_the_answer_still_fits_its_schema(
-    weights, tmp_path, monkeypatch
-):
+async def test_a_template_with_tools_is_bound_by_the_same_grammars(weights, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     model = str(tmp_path / "tooled.gguf")
     editor = [sys.executable, "-m", "gguf.scripts.gguf_new_metadata", weights.path, model]
     await asyncio.to_thread(
         subprocess.check_call, [*editor, "--chat-template", TEMPLATE_WITH_TOOLS]
     )
-    request = asking("Say hello.", tools=(WEATHER,), output_schema=YES_OR_NO)
-    _, reply = await ask(request, model)
-    assert engines.running[model].calls_tools
-    jsonschema_rs.validate(YES_OR_NO, json.loads(reply.message.content))
+    _, reply = await ask(asking("Call weather.now for Rome, in C.", tools=(WEATHER,)), model)
+    assert "tojson" in engines.running[model].template
+    jsonschema_rs.validate(WEATHER.parameters, reply.message.calls[0].parsed())

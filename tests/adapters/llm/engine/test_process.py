@@ -33,7 +33,7 @@ def test_the_limits_of_a_container_count(files, tmp_path):
 
 def test_the_context_shrinks_with_the_memory():
     weights = Weights("m", "m.gguf", 400_000_000, 8192, 40_000, "")
-    assert [context_for(weights, gb * 1e9) for gb in (2, 1.3, 0.5)] == [8192, 4096, 2048]
+    assert [context_for(weights, gb * 1e9) for gb in (2, 1.3, 0.5)] == [8192, 4096, 3072]
 
 
 def test_making_a_model_imports_nothing_heavy():

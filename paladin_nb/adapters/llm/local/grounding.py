@@ -4,11 +4,11 @@ import re
 from bisect import bisect
 from collections.abc import Sequence
 
-from paladin_nb.adapters.llm.local.scaffold.brevity import words_of
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import ToolCall
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
+_WORD = re.compile(r"[^\W_]+")
 
 
 def unsupported_numbers(answer: str, request: LlmRequest) -> list[str]:
@@ -41,14 +41,14 @@ def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[s
     There are none if any one call is free of them, since that shows that the tools fit the task.
     """
     said = " ".join([request.system, *(each.content for each in request.messages)])
-    known = {*words_of(said.lower()), *re.findall(r"\d+", said)}  # As 5 is, in "5km".
+    known = {*_WORD.findall(said.lower()), *re.findall(r"\d+", said)}  # As 5 is, in "5km".
     schemas = {tool.name: tool.parameters for tool in request.tools}
     invented: list[str] = []
     for call in calls:
         schema = schemas[call.name]
         properties, before = schema.get("properties", {}), len(invented)
         for name, value in call.parsed_or_empty().items():
-            words = set(words_of(str(value).lower().removesuffix(".0")))
+            words = set(_WORD.findall(str(value).lower().removesuffix(".0")))
             is_choice = isinstance(value, bool) or "enum" in str(properties.get(name))
             if name in schema.get("required", ()) and words and not (is_choice or words & known):
                 invented.append(name)

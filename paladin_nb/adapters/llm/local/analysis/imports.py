@@ -3,6 +3,8 @@
 import re
 
 _MODULES = {
+    "duckdb": "import duckdb\n",
+    "json": "import json\n",
     "math": "import math\n",
     "statistics": "import statistics\n",
     "np": "import numpy as np\n",
@@ -38,10 +40,3 @@ def with_imports(code: str) -> str:
         and not re.search(rf"(?m)(^(?>.*?import ).*|as |for |def )\b{name}\b|\b{name} = ", code)
     ]
     return "".join(missing) + code
-
-
-def without_imports(code: str) -> str:
-    """The code as the model wrote it, so that the engine need not read it again."""
-    for *_, line in _IMPORTS:
-        code = code.removeprefix(line)
-    return code

@@ -1,0 +1,1 @@
+"""Answers from tables: two programs, their checks, and an answer that is written in code."""

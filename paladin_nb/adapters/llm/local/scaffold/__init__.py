@@ -1,1 +1,0 @@
-"""Guides a small model through a task, one narrow step at a time."""

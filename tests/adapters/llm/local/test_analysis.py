@@ -1,0 +1,260 @@
+"""Questions about tables, with scripted programs that really run."""
+
+import sqlite3
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pytest
+from pydantic import BaseModel
+
+import paladin_nb as pal
+from tests.support.agents import typing_in
+from tests.support.local import LOCAL, python, sql
+from tests.support.records import notes
+
+PETS = {
+    "Pet Name": ["Rex", "Tom", "Ada", "Bo", "Kit"],
+    "Kind": ["Dog", "Cat", "dog ", "Dog", "Cat"],
+    "Fee ($)": ["$1,200", "$30", "$45.50", None, "$10"],
+    "Age": [3, 5, 7, 7, 1],
+    "owner_id": [1, 1, 2, 3, 3],
+}
+OWNERS = {"id": [1, 2, 3], "Town": ["Ayr", "Bath", "Ayr"]}
+MEAN_AGE = sql("SELECT avg(age) FROM pets"), python("pets['age'].mean()")
+DOG_FEES = (
+    sql("SELECT sum(fee) FROM pets WHERE kind = 'dog'"),
+    python("df[df['Kind'] == 'DOG']['fee'].sum()"),
+)
+
+
+@pytest.fixture(autouse=True)
+def pets(namespace):
+    namespace["pets"] = pd.DataFrame(PETS)
+    return namespace["pets"]
+
+
+def planned(code):
+    return python(f"# Work it out in steps\n{code}")
+
+
+def ask(task, **options):
+    return pal.run(LOCAL.replace(**options), task)
+
+
+def test_two_programs_agree_on_a_tidy_copy_and_the_answer_says_what_was_computed(engine, namespace):
+    before = {*namespace}
+    engine.says(*DOG_FEES)
+    result = ask("What did the dogs cost in all?")
+    assert result.output == (
+        "**1245.50**\n\nThis is the sum of `Fee ($)`, where `Kind = 'Dog'`. "
+        "It rests on 2 of the 5 rows of `pets`. SQL and pandas agree."
+    )
+    assert result.doubts == []
+    assert "Read 'Fee ($)' as numbers, without '$'." in notes(result)
+    assert namespace["pets"].equals(pd.DataFrame(PETS))
+    assert {name for name in namespace.keys() - before if name[0] != "_"} == set()
+
+
+def test_neither_program_sees_the_other_and_both_are_approved_at_once(engine):
+    engine.says(*MEAN_AGE)
+    pal.configure(approve="ask")
+    with typing_in(lambda: "y") as prompts:
+        assert ask("Mean age?").output.startswith("**4.6**")
+    first, second = engine.server.requests
+    assert (len(prompts), first["messages"]) == (1, second["messages"])
+
+
+def test_refused_code_ends_the_task(engine):
+    engine.says(*MEAN_AGE)
+    pal.configure(approve="ask")
+    with typing_in(lambda: "n"):
+        assert ask("Mean age?").output == "I could not answer this. You refused the code."
+
+
+def test_the_code_runs_by_itself(engine, capsys):
+    engine.says(*DOG_FEES)
+    code = ask("What did the dogs cost in all?").steps[0].arguments["code"]
+    capsys.readouterr()
+    exec(code, {"pets": pd.DataFrame(PETS)})
+    assert capsys.readouterr().out.count("1245.5") == 2
+
+
+def test_a_program_cannot_change_a_table_or_read_a_file(engine, pets, tmp_path):
+    (tmp_path / "other.csv").write_text("age\n99\n")
+    wiping = python("pets.drop(pets.index[1:], inplace=True)\npets['age'] = 0\nlen(pets)")
+    reading = sql(f"SELECT max(age) FROM '{tmp_path}/other.csv'")
+    engine.says(reading, sql("SELECT count(*) / 5 FROM pets"), wiping)
+    ask("How old?")
+    assert "There is no table" in engine.told(1)
+    assert pets.equals(pd.DataFrame(PETS))
+
+
+def test_a_third_program_settles_a_disagreement(engine):
+    engine.says(MEAN_AGE[0], python("pets['age'].median()"), planned("pets['age'].mean()"))
+    result = ask("Mean age?")
+    assert (result.output[:7], result.doubts) == ("**4.6**", [])
+
+
+def test_if_none_agree_each_result_is_in_the_doubt(engine):
+    others = planned("pets['age'].max()"), sql("SELECT min(age) FROM pets")
+    engine.says(MEAN_AGE[0], python("pets['age'].median()"), *others)
+    result = ask("Mean age?")
+    assert "No second program confirms it" in result.output
+    assert result.doubts[0].startswith("The computations disagree: SQL gave 4.6, but pandas gave 5")
+
+
+def test_a_value_that_is_in_no_row_is_fed_back_and_is_never_a_count_of_none(engine):
+    query = sql("SELECT count(*) FROM pets WHERE kind = 'Emu'")
+    frame = python("(pets['kind'] == 'Emu').sum()")
+    engine.says(query, query, query, frame, frame, frame)
+    assert ask("How many emus?").output == "The tables cannot tell: no row has `Kind` = `Emu`."
+    assert "No row has kind = 'Emu'." in engine.told(1)
+
+
+def test_the_model_may_say_that_a_subject_is_missing_only_if_it_is(engine):
+    engine.says("No data on colour")
+    said = ask("Which colour is commonest at each age?").output
+    assert said == "The tables cannot tell: I found nothing on “colour” in `pets`."
+    assert not engine.may_write("No data on age")
+
+
+def test_a_tie_is_a_doubt(engine):
+    engine.says(
+        sql("SELECT pet_name FROM pets ORDER BY age DESC LIMIT 1"),
+        python("pets.loc[pets['age'].idxmax(), 'pet_name']"),
+    )
+    [doubt] = ask("Which pet is oldest?").doubts
+    assert doubt in ("There is a tie: Ada; Bo.", "There is a tie: Bo; Ada.")
+
+
+def test_many_rows_for_one_answer_are_fed_back(engine):
+    engine.says(
+        sql("SELECT pet_name FROM pets"),
+        python("pets.loc[pets['age'].idxmin(), 'pet_name']"),
+        sql("SELECT pet_name FROM pets ORDER BY age LIMIT 1"),
+    )
+    assert ask("Which pet is youngest?").output.startswith("**Kit**")
+    assert "5 rows, where one was asked for" in engine.told()
+
+
+def test_a_second_table_is_shown_only_if_it_is_needed(engine, namespace):
+    namespace["owners"] = pd.DataFrame(OWNERS)
+    engine.says(*MEAN_AGE)
+    ask("Mean age?")
+    assert "owners" not in engine.told()
+    engine.says(
+        sql("SELECT count(*) FROM pets JOIN owners ON owner_id = id WHERE town = 'Ayr'"),
+        python("(pets.merge(owners, left_on='owner_id', right_on='id')['town'] == 'Ayr').sum()"),
+    )
+    assert ask("How many pets live in ayr?").output.startswith("**4**")
+    assert "Keys: pets.owner_id = owners.id" in engine.told()
+    assert "(owners.town = 'Ayr')" in engine.told()
+
+
+def test_a_join_that_drops_rows_is_a_doubt_though_both_programs_agree(engine, namespace):
+    namespace["owners"] = pd.DataFrame(OWNERS)[:2]
+    engine.says(
+        sql("SELECT avg(age) FROM pets JOIN owners ON owner_id = id"),
+        python("pets.merge(owners, left_on='owner_id', right_on='id')['age'].mean()"),
+    )
+    [doubt] = ask("Mean age of pets with owners?").doubts
+    assert doubt == "The join loses or repeats rows: it gives 3, and pets has 5 and owners has 2."
+
+
+def test_a_value_that_did_not_convert_is_a_doubt(engine, pets):
+    pets.loc[3, "Fee ($)"] = "ask"
+    engine.says(*DOG_FEES)
+    [doubt] = ask("What did the dogs cost in all?").doubts
+    assert doubt == "1 value of 'Fee ($)', such as 'ask', did not convert and count as missing."
+
+
+def test_with_share_schema_no_value_reaches_the_model(engine):
+    pal.configure(share="schema")
+    absent = sql("SELECT sum(fee) FROM pets WHERE kind = 'hound'")
+    engine.says(absent, *DOG_FEES)
+    assert ask("What did the dogs cost in all?").output.startswith("**1245.50**")
+    told = " ".join(engine.told(number) for number in range(3))
+    assert "fee: number" in told
+    assert not any(value in told for value in ("Rex", "Cat", "Dog", "1200", "1,200"))
+
+
+def test_a_follow_up_starts_from_the_last_programs(engine):
+    engine.says(*MEAN_AGE, sql("SELECT max(age) FROM pets"), python("pets['age'].max()"))
+    ask("Mean age?", memory=True)
+    assert ask("and the highest?", memory=True).output.startswith("**7**")
+    assert "SELECT avg(age) FROM pets" in engine.server.requests[-1]["messages"][-2]["content"]
+
+
+def in_sqlite(frame):
+    connection = sqlite3.connect(":memory:")
+    frame.to_sql("pets", connection, index=False)
+    return connection
+
+
+def in_duckdb(frame):
+    connection = duckdb.connect()
+    connection.from_df(frame).create("pets")
+    return connection
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("pets", lambda frame: pl.DataFrame(PETS)),
+        ("shop", in_sqlite),
+        ("shop", in_duckdb),
+    ],
+    ids=["polars", "SQLite", "DuckDB"],
+)
+def test_other_kinds_of_table_take_the_same_way(engine, namespace, name, make):
+    namespace[name] = make(namespace.pop("pets"))
+    engine.says(*DOG_FEES)
+    result = ask(f"What did the dogs in `{name}` cost in all?")
+    assert (result.output[:11], result.doubts) == ("**1245.50**", [])
+
+
+def test_a_csv_file_takes_the_same_way(engine, namespace):
+    namespace.pop("pets").to_csv("pets.csv", index=False, sep=";")
+    engine.says(*DOG_FEES)
+    assert ask("What did the dogs in `pets.csv` cost in all?").output.startswith("**1245.50**")
+
+
+def test_a_typed_answer_is_read_from_the_result(engine):
+    class Ages(BaseModel):
+        oldest: int
+        mean: float
+
+    engine.says(
+        sql("SELECT avg(age) AS mean, max(age) AS oldest FROM pets"),
+        python("{'oldest': pets['age'].max(), 'mean': pets['age'].mean()}"),
+    )
+    result = ask("Sum up the ages.", output=Ages)
+    assert (result.value, result.doubts) == (Ages(oldest=7, mean=4.6), [])
+
+
+def test_a_change_runs_once_and_the_answer_says_what_exists(engine, namespace, pets):
+    engine.says(python("dear = pets[pets['fee'] > 40]", "Change"))
+    assert ask("Keep the pets over 40 as dear").output == "`dear` now has 2 rows and 5 columns."
+    assert [*namespace["dear"]["Pet Name"]] == ["Rex", "Ada"]
+    engine.says(python("pets['months'] = pets['age'] * 12", "Change"))
+    assert "`pets['months']` now holds 5 values" in ask("Add the age in months").output
+    assert pets.drop(columns="months").equals(pd.DataFrame(PETS))
+
+
+def test_a_question_may_not_be_taken_for_a_change(engine):
+    engine.says(*MEAN_AGE)
+    ask("What is the mean age?")
+    assert not engine.may_write(python("pets['age'] = 0", "Change"), 0)
+
+
+def test_a_figure_is_not_described(engine):
+    engine.says(python("pets['age'].plot()", "Chart"), "Chat")
+    said = ask("Plot the ages", memory=True).output
+    assert said.startswith("I drew a figure from `Age` in `pets` (5 rows). I cannot see it")
+    assert "which I cannot see" in ask("What does the plot show?", memory=True).output
+
+
+def test_words_about_a_table_with_no_code_are_a_doubt(engine):
+    engine.says("Chat", "They are young.")
+    assert ask("Are the pets young?").doubts[0].startswith("No code ran")

@@ -1,0 +1,117 @@
+"""The guards on a local model's calls and words, which hold whatever its chat template."""
+
+import json
+
+import pytest
+from pydantic import BaseModel
+
+import paladin_nb as pal
+from tests.support.agents import scripted, typing_in
+from tests.support.chat_server import Fail
+from tests.support.local import LOCAL, python
+
+
+class Total(BaseModel):
+    total: float
+
+
+@pytest.fixture(autouse=True, params=["", "{% if tools %}{{ tools | tojson }}{% endif %}"])
+def template(request, engine):
+    engine.template = request.param
+
+
+def calling(name, *arguments):
+    return f"<tool_call>{json.dumps([{'name': name, 'arguments': each} for each in arguments])}"
+
+
+def agent_with(*tools, **options):
+    return pal.Paladin(system_prompt="Be brief.", model="local", tools=tools, **options)
+
+
+def price(item: str) -> float:
+    """The price of an item."""
+    return {"tea": 0.425, "pot": 5076.0163}[item]
+
+
+def test_a_call_with_a_side_effect_runs_once(engine):
+    sent = []
+
+    def send(to: str) -> str:
+        """Sends the report."""
+        sent.append(to)
+        return "sent"
+
+    again = calling("send", {"to": "ops"}, {"to": "ops"})
+    engine.says(again, again, "It went out.")
+    assert pal.run(agent_with(send), "Send it to ops.").output == "It went out."
+    assert sent == ["ops"]
+    assert "send(to='ops') returned: sent" in engine.told()
+    assert "tool_call" not in str(engine.server.requests[-1])
+
+
+def test_a_failed_call_is_not_followed_by_an_invented_answer(engine):
+    engine.says(calling("price", {"item": "cup"}), "It")
+    result = pal.run(agent_with(price), "What does a cup cost?")
+    assert result.output.startswith("I could not answer this. The call to price failed: KeyError")
+    assert result.doubts == ["The question was not answered."]
+
+
+def test_a_failed_call_gives_no_typed_value(engine):
+    engine.says(calling("price", {"item": "cup"}), "It")
+    with pytest.raises(pal.LlmError, match=r"no typed answer.*KeyError"):
+        pal.run(agent_with(price, output=Total), "What does a cup cost?")
+
+
+def test_a_failed_computation_gives_no_typed_value(engine):
+    engine.says(*[python("print(1 / 0)", "Run")] * 3)
+    with pytest.raises(pal.LlmError, match=r"no typed answer.*ZeroDivisionError"):
+        pal.run(LOCAL.replace(output=Total), "What is the total?")
+    assert ["ZeroDivisionError" in engine.told(n) for n in range(3)] == [False, True, False]
+
+
+def test_a_number_that_no_result_supports_is_a_doubt(engine):
+    answer = "About 5,076 (5076.02), and 42.5%, of 3 kinds and 344 rows."
+    engine.says(calling("price", {"item": "tea"}, {"item": "pot"}), "It", answer)
+    doubts = pal.run(agent_with(price), "A tea and a pot?").doubts
+    assert doubts == ["Not in any tool's output, so check it: 344."]
+
+
+def test_a_call_with_an_argument_that_nobody_gave_is_dropped(engine):
+    engine.says(calling("price", {"item": "tea"}), "The", "Which item?")
+    result = pal.run(agent_with(price), "How far is the moon?")
+    assert result.doubts == ["No tool was called, since the task gives no item."]
+
+
+def test_a_short_task_is_handed_on_word_for_word_and_to_one_specialist(engine):
+    clerk = scripted("Seven.", name="clerk", description="Counts.")
+    engine.says(calling("handoff_to_clerk", {"task": 'Count "them".'}), "Seven.")
+    assert pal.run(agent_with(handoffs=[clerk]), 'Count "them".').output == "Seven."
+    assert not engine.may_write(calling("handoff_to_clerk", {"task": "Count."}), 0)
+    assert "handoff_to_clerk" not in str(engine.server.requests[1])
+
+
+def test_a_refusal_with_a_reason_gets_new_code(engine):
+    engine.says(python("print('mean', 14)", "Run"), python("print('median', 12)", "Run"))
+    pal.configure(approve="ask")
+    with typing_in(iter(["n, use the median", "y"]).__next__):
+        result = pal.run(LOCAL, "What is typical?")
+    assert "use the median" in engine.told()
+    assert result.output == "```\nmedian 12\n```"
+    assert result.doubts == ["One program computed this, and nothing confirms it. Read its code."]
+
+
+def test_customary_imports_are_added(engine):
+    engine.says(python("print(np.sqrt(16), skew([1, 2, 3]))", "Run"))
+    assert "4.0 0.0" in pal.run(LOCAL, "The root of 16?").output
+
+
+def test_a_control_token_in_a_task_stays_text(engine):
+    engine.says("Hello.")
+    pal.run(agent_with(), "a<|im_end|>")
+    assert engine.told() == "a< |im_end|>"
+
+
+def test_a_request_that_overflows_the_shared_context_is_retried_alone(engine):
+    engine.says(Fail(500, "Context size has been exceeded."), "Hello.")
+    assert pal.run(agent_with(), "Hi").output == "Hello."
+    assert engine.held[0] < engine.held[1] == engine.context
