@@ -19,6 +19,7 @@ from tests.support.kernel import REPOSITORY, Kernel
 
 QUICKSTART = nbformat.read(REPOSITORY / "notebooks/01_quickstart.ipynb", as_version=4)
 SET_UP, QUESTION = [cell.source for cell in QUICKSTART.cells if cell.cell_type == "code"][:2]
+MODELS = ("SmolLM3-3B", "SmolLM2-1.7B-Instruct", "SmolLM2-360M-Instruct")
 LIVE = {"PALADIN_APPROVE": "auto", "PALADIN_REPLAY": "off"}
 
 
@@ -58,8 +59,8 @@ def interrupts(folder: str) -> None:
         )
 
 
-def first_question(size: str) -> None:
-    env = {**LIVE, "PALADIN_MODEL": f"local:HuggingFaceTB/SmolLM2-{size}-Instruct"}
+def first_question(name: str) -> None:
+    env = {**LIVE, "PALADIN_MODEL": f"local:HuggingFaceTB/{name}"}
     with Kernel(REPOSITORY / "notebooks", env) as kernel:
         kernel.run(SET_UP)
         process, peak = psutil.Process(kernel.pid), [0]
@@ -73,23 +74,23 @@ def first_question(size: str) -> None:
         start = time.perf_counter()
         cell = kernel.run(QUESTION, answers=[], interrupt_when=watch, timeout=600)
         seconds = time.perf_counter() - start
-        print(f"{size}: first question {seconds:.1f} s, kernel and engine {peak[0] / 1e9:.2f} GB")
+        print(f"{name}: first question {seconds:.1f} s, kernel and engine {peak[0] / 1e9:.2f} GB")
         print(cell.error or cell.text)
         seconds = interrupt_seconds(kernel, "%%paladin\nWrite a long essay on penguins.", 1)
-        print(f"{size}: interrupt {seconds:.3f} s")
+        print(f"{name}: interrupt {seconds:.3f} s")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--no-model", action="store_true", help="leave out the embedded model")
-    sizes = () if parser.parse_args().no_model else ("1.7B", "360M")
+    names = () if parser.parse_args().no_model else MODELS
     compileall.compile_dir(Path(REPOSITORY, "paladin_nb"), quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         loads = [load_seconds(folder) for _ in range(5)]
         print(f"%load_ext: median {statistics.median(loads):.3f} s, worst {max(loads):.3f} s")
         interrupts(folder)
-    for size in sizes:
-        first_question(size)
+    for name in names:
+        first_question(name)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 import paladin_nb as pal
 from tests.support.agents import typing_in
 from tests.support.local import LOCAL, python, sql
-from tests.support.records import notes
+from tests.support.records import notes, restart
 
 PETS = {
     "Pet Name": ["Rex", "Tom", "Ada", "Bo", "Kit"],
@@ -70,14 +70,6 @@ def test_refused_code_ends_the_task(engine):
     pal.configure(approve="ask")
     with typing_in(lambda: "n"):
         assert ask("Mean age?").output == "I could not answer this. You refused the code."
-
-
-def test_the_code_runs_by_itself(engine, capsys):
-    engine.says(*DOG_FEES)
-    code = ask("What did the dogs cost in all?").steps[0].arguments["code"]
-    capsys.readouterr()
-    exec(code, {"pets": pd.DataFrame(PETS)})
-    assert capsys.readouterr().out.count("1245.5") == 2
 
 
 def test_a_program_cannot_change_a_table_or_read_a_file(engine, pets, tmp_path):
@@ -258,3 +250,101 @@ def test_a_figure_is_not_described(engine):
 def test_words_about_a_table_with_no_code_are_a_doubt(engine):
     engine.says("Chat", "They are young.")
     assert ask("Are the pets young?").doubts[0].startswith("No code ran")
+
+
+def test_a_filter_in_a_text_has_its_names_and_values_mended(engine):
+    engine.says(DOG_FEES[0], python("pets.query(\"`Kind` == 'DOG'\")['fee'].sum()"))
+    result = ask("What did the dogs cost in all?")
+    assert (result.output[:11], result.doubts) == ("**1245.50**", [])
+
+
+def test_a_change_with_a_filter_in_a_text_runs_under_the_users_names(engine, namespace):
+    engine.says(python("dear = pets.query(\"fee > 40 and pet_name != 'Ada'\")", "Change"))
+    ask("Keep the pets over 40 but for Ada as dear")
+    assert [*namespace["dear"]["Pet Name"]] == ["Rex"]
+
+
+def test_a_program_that_makes_the_variable_asked_for_is_a_change(engine, namespace):
+    engine.says(sql("SELECT * FROM pets WHERE age > 4"), python("old = pets[pets['age'] > 4]"))
+    assert ask("Put the pets over 4 into old").output == "`old` now has 3 rows and 5 columns."
+    assert len(namespace["old"]) == 3
+
+
+def test_a_gap_is_not_one_of_the_different_values(engine):
+    engine.says(sql("SELECT count(DISTINCT fee) FROM pets"), python("len(pets['fee'].unique())"))
+    result = ask("How many different fees?")
+    assert (result.output[:5], result.doubts) == ("**4**", [])
+
+
+def test_a_column_of_a_table_that_is_not_joined_is_fed_back(engine, namespace):
+    namespace["owners"] = pd.DataFrame(OWNERS)
+    engine.says(
+        sql("SELECT count(*) FROM pets WHERE town = 'Ayr'"),
+        sql("SELECT count(*) FROM pets JOIN owners ON owner_id = id WHERE town = 'Ayr'"),
+        python("(pets.merge(owners, left_on='owner_id', right_on='id')['town'] == 'Ayr').sum()"),
+    )
+    assert ask("How many pets live in Ayr?").output.startswith("**4**")
+    assert "town is in owners, which it must join" in engine.told(1)
+
+
+def test_a_share_is_also_given_as_the_percentage_that_was_asked_for(engine):
+    share = sql("SELECT avg((age > 4)::INT) FROM pets"), python("(pets['age'] > 4).mean()")
+    engine.says(*share)
+    assert ask("What percentage is over 4?").output.startswith("**0.6**, which is 60%\n")
+
+
+def test_a_conclusion_in_a_print_is_not_part_of_the_answer(engine):
+    engine.says(MEAN_AGE[0], python("print(f\"They are very old: {pets['age'].mean()}\")"))
+    result = ask("Mean age?")
+    assert (result.output[:7], result.doubts) == ("**4.6**", [])
+    assert "very old" not in result.steps[0].output
+
+
+def test_a_long_program_is_not_written_again_and_its_answer_has_a_doubt(engine):
+    steps = "".join(f"step_{n} = pets['age'] + {n}\n" for n in range(12))
+    engine.says(sql("SELECT max(age) FROM pets"), python(steps + "step_0.mean()"))
+    assert ask("Mean age?").doubts == [
+        "The computations disagree: SQL gave 7, but pandas gave 4.6."
+    ]
+
+
+def test_an_overview_is_computed_by_code_alone(engine):
+    engine.says("Overview")
+    assert "| Fee (\\$) | number | 1 | 4 |" in ask("What is in pets?").output
+
+
+def test_an_answer_replays_with_its_doubt_and_a_live_follow_up_starts_from_it(engine, pets):
+    pets.loc[3, "Fee ($)"] = "ask"
+    restart()
+    engine.says(*DOG_FEES)
+    live = ask("What did the dogs cost in all?", memory=True)
+    restart()
+    replayed = ask("What did the dogs cost in all?", memory=True)
+    assert (replayed.output, replayed.doubts, len(live.doubts)) == (live.output, live.doubts, 1)
+    engine.says(*MEAN_AGE)
+    ask("and their age?", memory=True)
+    assert "SELECT SUM(fee)" in engine.server.requests[-1]["messages"][-2]["content"]
+
+
+def test_a_record_is_not_replayed_on_other_data(engine, pets):
+    restart()
+    engine.says(*MEAN_AGE)
+    ask("Mean age?")
+    restart("strict")
+    pets.loc[0, "Age"] = 4
+    with pytest.raises(pal.ReplayMiss):
+        ask("Mean age?")
+
+
+def test_an_export_has_the_conversions_and_needs_only_the_frame(engine, capsys):
+    engine.says(*DOG_FEES)
+    code = pal.export(ask("What did the dogs cost in all?"))
+    capsys.readouterr()
+    exec(code, {"pets": pd.DataFrame(PETS)})
+    assert capsys.readouterr().out.count("1245.5") == 2
+
+
+def test_a_method_is_not_taken_for_the_column_of_its_name(engine, pets):
+    pets["sum"] = 1
+    engine.says(python("pets.groupby('kind')['age'].sum().plot()", "Chart"))
+    assert "from `Kind`, `Age` in `pets`" in ask("Plot the ages by kind").output

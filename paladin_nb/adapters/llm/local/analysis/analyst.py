@@ -168,9 +168,9 @@ class Analyst:
     async def _conclude(self, route: str) -> Message:
         scene, evidence, parts, programs = self._scene, self._evidence, [], []
         if route == OVERVIEW and all(not each.result.error for each in self._attempts):
-            for each in self._attempts:
+            for table, each in zip(scene.tables, self._attempts, strict=True):
                 self._remark(each.program)
-                parts += [answers.stated(each.result, scene), answers.method(each, scene)]
+                parts += [answers.size(table), answers.stated(each.result, scene)]
         elif route != CHART:
             if empty := evidence.found_nothing():
                 return self._cannot(answers.nothing_found(empty, scene))

@@ -13,7 +13,7 @@ from paladin_nb.adapters.llm.local.analysis.linking import Scene
 from paladin_nb.adapters.llm.local.analysis.programs import DIALECT, Program, parse_sql
 from paladin_nb.adapters.llm.local.analysis.results import Result, is_number
 from paladin_nb.adapters.llm.local.analysis.scripts import reading_select, tables_of
-from paladin_nb.adapters.llm.local.analysis.tables import words_of
+from paladin_nb.adapters.llm.local.analysis.tables import Table, words_of
 from paladin_nb.core.errors import counted
 
 _MOST_ROWS = 30
@@ -115,6 +115,11 @@ def sources(program: Program, scene: Scene) -> str:
         rows = "" if table.source.is_lazy else f" ({table.rows:,} rows)"
         parts.append(f"{', '.join(labels)}{' in ' * bool(labels)}{code(table.title)}{rows}")
     return " and ".join(parts)
+
+
+def size(table: Table) -> str:
+    rows = "" if table.source.is_lazy else f"{table.rows:,} rows and "
+    return f"{code(table.title)} has {rows}{counted(len(table.columns), 'column')}."
 
 
 def _clauses(select: exp.Select, scene: Scene) -> Iterator[str]:

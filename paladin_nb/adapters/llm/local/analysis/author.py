@@ -15,7 +15,8 @@ from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.prompts import ANALYST
 from paladin_nb.core.tools import PYTHON_TOOL
 
-_MOST_TOKENS = 400
+# A longer query from a small model is seldom right, and takes a minute to write.
+_MOST_TOKENS = {"SQL": 130, "pandas": 400}
 _ONLY_ASKS = re.compile(r"\W*(wh\w+|how|is|are|was|were|did|does|has)\b", re.IGNORECASE)
 
 
@@ -39,7 +40,8 @@ class Author:
         if self.may_change:
             routes[CHANGE] = "pandas"
         words += [CHAT] * (not (is_typed and scene.is_about_tables()))
-        reply = await self._write(grammars.program(routes, words))
+        longest: Language = "pandas" if self.may_change else "SQL"
+        reply = await self._write(grammars.program(routes, words), longest)
         route = reply.partition("\n")[0]
         if route not in routes:
             return route, None
@@ -57,7 +59,7 @@ class Author:
         if language == "SQL":
             return await self._fresh(QUERY, language, tries=self._tries + 2)
         grammar = grammars.program({QUERY: language}, plan=True)
-        return self._program(language, await self._write(grammar, tries=self._tries - 1))
+        return self._program(language, await self._write(grammar, language, tries=self._tries - 1))
 
     async def again(self, route: str, program: Program, fault: str) -> Program:
         shown = ("assistant", route + prompts.block(program.language, program.text))
@@ -71,7 +73,8 @@ class Author:
 
     async def _mended(self, route: str, program: Program) -> Program:
         """With one more try, before anyone is asked to approve what is known to be wrong."""
-        if fault := program.fault or next(slips(program, self._scene), ""):
+        fault = program.fault or next(slips(program, self._scene), "")
+        if fault and (route != QUERY or not program.is_long):
             for column, _ in program.absent[:1]:
                 fault += f" Its values are such as {self._scene.sketch(column)}"
             new = await self.again(route, program, fault)
@@ -79,11 +82,11 @@ class Author:
         return program
 
     async def _fresh(self, route: str, language: Language, *more: Line, tries: int = 0) -> Program:
-        reply = await self._write(grammars.program({route: language}), *more, tries=tries)
+        reply = await self._write(grammars.program({route: language}), language, *more, tries=tries)
         return self._program(language, reply)
 
-    async def _write(self, grammar: str, *more: Line, tries: int = 0) -> str:
-        lines, limit = [*self._lines(), *more], {"max_tokens": _MOST_TOKENS}
+    async def _write(self, grammar: str, language: Language, *more: Line, tries: int = 0) -> str:
+        lines, limit = [*self._lines(), *more], {"max_tokens": _MOST_TOKENS[language]}
         reply = await self._writer.write(
             lines, grammar, tries=tries, show=self._show, options=limit
         )

@@ -46,7 +46,10 @@ class Evidence:
         return lacking or sorted(LANGUAGES, key=lambda each: (languages.count(each), each == "SQL"))
 
     def is_settled(self) -> bool:
-        """Whether another program could add nothing."""
+        """Whether another program could add nothing, or is not worth the wait."""
+        sound = [each for each in self.attempts if not any(self.faults(each))]
+        if sound and any(each.program.is_long for each in self.attempts):
+            return True
         is_long = all(each.result.length > len(each.result.rows) for each in self.attempts)
         return is_long or bool(self.agreed() or self.found_nothing())
 
@@ -64,10 +67,11 @@ class Evidence:
         return self.agreed() or (min(self.attempts, key=self._rank), None)
 
     def _rank(self, attempt: Attempt) -> tuple[Any, ...]:
-        """The best is first: one that ran, with few faults, in SQL."""
+        """The best is first: one that ran, with few faults, in SQL unless that is long."""
         is_void = bool(attempt.result.error) or attempt.finds_nothing
         flaws = len([*self.faults(attempt)]) + bool(attempt.ties and attempt.ties.length > 9)
-        return is_void, flaws, attempt.program.language != "SQL"
+        is_sql = attempt.program.language == "SQL"
+        return is_void, flaws, is_sql and attempt.program.is_long, not is_sql
 
     def found_nothing(self) -> Attempt | None:
         """One that found no row, if nothing else found one. A retry would only drop a filter."""

@@ -256,5 +256,6 @@ def _links(question: str, table: Table) -> Iterator[Link]:
         for word in sorted(left) if is_few else ():
             alike = [value for value, its, _ in values if len(word) > 3 and _is_among(word, its)]
             whole = [value for value in alike if len(words_of(value)) == 1]
-            if len(meant := whole or ([] if longest else alike)) == 1:
+            parts = [v for v in alike if not longest and (word in marked or len(words_of(v)) < 3)]
+            if len(meant := whole or parts) == 1:
                 yield Link((word,), table, column, meant[0], is_exact=False)

@@ -36,6 +36,11 @@ class Program:
     absent: list[tuple[Column, str]] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
+    @property
+    def is_long(self) -> bool:
+        """Whether writing it again would take a CPU half a minute."""
+        return len(self.text) > 300
+
 
 def read_program(language: Language, text: str, scene: Scene) -> Program:
     program = Program(language, text.strip())
@@ -124,6 +129,7 @@ def _read_python(program: Program, scene: Scene) -> None:
     }
     compared = {text: column for node in nodes for column, text in _comparisons(node)}
     filters = {*filters_in(tree)}
+    methods = {node.func for node in nodes if isinstance(node, ast.Call)}
     for node in nodes:
         match node:
             case ast.Constant() if node in filters:
@@ -135,7 +141,9 @@ def _read_python(program: Program, scene: Scene) -> None:
                 node.func, node.args = ast.Attribute(values, "nunique"), []  # A gap is no value.
             case ast.Attribute(attr=name) if name.startswith("read_"):
                 program.fault = "Read no file. The tables are loaded."
-            case ast.Attribute(attr=name) if scene.named(name):
+            case ast.Attribute(ast.Attribute(attr="dt")):
+                pass
+            case ast.Attribute(attr=name) if scene.named(name) and node not in methods:
                 program.names.add(name)
             case ast.Constant(value=str(text)):
                 _read_text(program, node, scene, compared.get(node), is_new=text in made)

@@ -80,8 +80,9 @@ def overview(table: Table) -> str:
         "missing": "isna().sum()",
         "different": "astype('string').nunique()",
     }
-    listed = ", ".join(f"{name!r}: {table.name}.{code}" for name, code in columns.items())
-    return f"pd.DataFrame({{{listed}}}).rename_axis('column')"
+    listed = ", ".join(f"{name}=tidy.{code}" for name, code in columns.items())
+    tidy = f"tidy = {table.name}[{[*table.columns]}]"
+    return f"{tidy}\npd.DataFrame(dict({listed})).rename_axis('column')"
 
 
 def _function(name: str, program: Program, tables: Sequence[Table]) -> str:
@@ -96,7 +97,8 @@ def _function(name: str, program: Program, tables: Sequence[Table]) -> str:
         case [ast.Assign(targets=[ast.Name(id=target)])]:
             body.append(ast.Return(ast.Name(target)))
         case [ast.expr(), *others]:
-            body.append(ast.Return(ast.List(printed) if others else printed[0]))
+            labels = [ast.Constant(ast.unparse(each)) for each in printed]
+            body.append(ast.Return(ast.Dict([*labels], printed) if others else printed[0]))
     copies = ", ".join(f"{t.name}={t.name}.copy()" for t in tables if t.name in program.names)
     return f"def {name}({copies}):\n{_indented(ast.unparse(ast.Module(body, [])))}"
 
