@@ -348,3 +348,40 @@ def test_a_method_is_not_taken_for_the_column_of_its_name(engine, pets):
     pets["sum"] = 1
     engine.says(python("pets.groupby('kind')['age'].sum().plot()", "Chart"))
     assert "from `Kind`, `Age` in `pets`" in ask("Plot the ages by kind").output
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "top = pets['fee'].max()\npets.query('fee == top')['age']",
+        "fee = pets['fee'].max()\npets.query('fee == @fee')['age']",
+        "pets.query('fee == pets.fee.max() and pet_name.str.count(\"@\") == 0')['age']",
+    ],
+)
+def test_a_filter_in_a_text_may_use_a_variable(engine, program):
+    engine.says(sql("SELECT age FROM pets ORDER BY fee DESC LIMIT 1"), python(program))
+    result = ask("How old is the dearest?")
+    assert (result.output[:5], result.doubts) == ("**3**", [])
+
+
+def test_a_join_that_gives_no_row_is_not_reported_as_a_value_that_no_row_has(engine, namespace):
+    namespace["owners"] = pd.DataFrame(OWNERS)
+    query = "SELECT avg(age) FROM pets JOIN owners ON owner_id = id{} WHERE town = 'Ayr'"
+    joined = "pets.merge(owners, left_on='owner_id', right_on='id')"
+    engine.says(
+        sql(query.format(" + 9")),
+        python(f"{joined}.query(\"town == 'Ayr'\")['weight'].mean()"),
+        sql(query.format("")),
+        python(f"{joined}.query(\"town == 'Ayr'\")['age'].mean()"),
+    )
+    assert ask("Mean age in Ayr?").output.startswith("**4**")
+    assert "The join loses or repeats rows: it gives 0" in engine.told(2)
+
+
+@pytest.mark.parametrize(("column", "doubts"), [("age", 0), ("weight", 1)])
+def test_that_no_row_matches_is_in_doubt_unless_both_programs_find_so(engine, column, doubts):
+    frame = python(f"pets.query('age > 9')['{column}'].mean()")
+    engine.says(sql("SELECT avg(age) FROM pets WHERE age > 9"), frame)
+    result = ask("Mean age of those over 9?")
+    assert result.output == "The tables cannot tell: no row has `Age > 9`."
+    assert len(result.doubts) == doubts

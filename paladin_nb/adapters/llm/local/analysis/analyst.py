@@ -173,6 +173,7 @@ class Analyst:
                 parts += [answers.size(table), answers.stated(each.result, scene)]
         elif route != CHART:
             if empty := evidence.found_nothing():
+                self._remark(empty.program, *evidence.doubts_of_nothing(empty))
                 return self._cannot(answers.nothing_found(empty, scene))
             best, other = evidence.best()
             if best.result.error or best.finds_nothing:

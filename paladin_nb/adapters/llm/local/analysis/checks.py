@@ -40,6 +40,7 @@ def faults(attempt: Attempt, scene: Scene) -> Iterator[str]:
     """Each is told to the model once, and is a doubt if it stays. None holds a table's values."""
     program, result = attempt.program, attempt.result
     yield from slips(program, scene)
+    yield from join_faults(attempt, scene)
     if error := program.fault or result.error:
         yield f"The {program.language} program failed: {error.splitlines()[0]}"
     elif result.is_empty:
@@ -48,7 +49,6 @@ def faults(attempt: Attempt, scene: Scene) -> Iterator[str]:
         yield f"The result has {result.length:,} rows, where one was asked for."
     elif result.length > 1 and len(result.header) == 1 and _AGGREGATE.match(str(result.header[0])):
         yield "The result does not say which row is which."
-    yield from join_faults(attempt, scene)
 
 
 def join_faults(attempt: Attempt, scene: Scene) -> Iterator[str]:

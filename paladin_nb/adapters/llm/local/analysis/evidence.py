@@ -75,10 +75,16 @@ class Evidence:
 
     def found_nothing(self) -> Attempt | None:
         """One that found no row, if nothing else found one. A retry would only drop a filter."""
-        ran = [each for each in self.attempts if not each.result.error]
+        ran, scene = [each for each in self.attempts if not each.result.error], self.scene
         is_void = all(each.finds_nothing or each.result.cells == [0] for each in ran)
-        empty = [each for each in ran if each.finds_nothing and is_void]
+        empty = [e for e in ran if e.finds_nothing and is_void and not any(join_faults(e, scene))]
         return next((e for e in empty if e.program.language == "SQL" or e.program.absent), None)
+
+    def doubts_of_nothing(self, empty: Attempt) -> Iterator[str]:
+        """That a value is in no row is known. That no row fits a query is only its word."""
+        languages = {each.program.language for each in self.attempts if not each.result.error}
+        if len(languages) == 1 and not empty.program.absent:
+            yield f"Only {empty.program.language} gave a result, so nothing confirms it."
 
     def doubts(self) -> Iterator[str]:
         best, other = self.best()
@@ -94,6 +100,7 @@ class Evidence:
         if best.result.length > len(best.result.rows):
             yield "The result is too long to compare with a second computation."
         elif len({each.program.language for each in ran}) > 1:
-            yield f"The computations disagree: {', but '.join(dict.fromkeys(said))}."
+            first, *others = dict.fromkeys(said)
+            yield f"The computations disagree: {first}, but {', and '.join(others)}."
         else:
             yield f"Only {best.program.language} gave a result, so nothing confirms it."

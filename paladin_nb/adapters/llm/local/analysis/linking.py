@@ -83,7 +83,8 @@ class Scene:
         """It does not depend on the question, unless a table is wide, so it is read only once."""
         parts = [self._described(table) for table in self.tables]
         pairs = permutations(self.tables, 2)
-        keys = [f"{a.name}.{x} = {b.name}.{y}" for a, b in pairs for x, y in _keys(a, b)]
+        ways = ([f"{a.name}.{x} = {b.name}.{y}" for x, y in _keys(a, b)] for a, b in pairs)
+        keys = [" or ".join(each) for each in ways if each]
         return mask("\n".join([*parts, *[f"Keys: {', '.join(keys)}"] * bool(keys)]))
 
     def hints(self) -> str:

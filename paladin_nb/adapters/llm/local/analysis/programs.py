@@ -18,6 +18,8 @@ LANGUAGES: tuple[Language, ...] = ("SQL", "pandas")
 DIALECT = "duckdb"
 # Of the examples, and what any table is called in the code that a model has learned from.
 _STAND_INS = {"loans", "readers", "df", "data"}
+# In place of the "@" in a filter, which Python cannot parse.
+_AT = "_variable_"
 _ORDERING = (exp.Min, exp.Max, exp.Ordered, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 
 
@@ -133,7 +135,7 @@ def _read_python(program: Program, scene: Scene) -> None:
     for node in nodes:
         match node:
             case ast.Constant() if node in filters:
-                _read_filter(program, node, scene)
+                _read_filter(program, node, scene, bound)
             case ast.Name(id=name) if table := _table(name, scene, name not in bound):
                 node.id = table
                 program.names.add(table)
@@ -171,23 +173,33 @@ def filters_in(tree: ast.AST) -> Iterator[ast.Constant]:
                 yield text
 
 
-def _read_filter(program: Program, node: ast.Constant, scene: Scene) -> None:
+def _read_filter(program: Program, node: ast.Constant, scene: Scene, bound: set[str]) -> None:
+    """A variable needs an "@" there, which the model forgets."""
+    signs = {"`": "", "@": _AT}
+    code = re.sub(r"""'[^']*'|"[^"]*"|[`@]""", lambda s: signs.get(s[0], s[0]), str(node.value))
     try:
-        tree = ast.parse(re.sub("[`@]", "", str(node.value)).strip())
+        tree = ast.parse(code.strip())
     except (SyntaxError, ValueError):
         program.fault = f"{node.value!r} is not a valid filter."
         return
     for part in ast.walk(tree):
-        if isinstance(part, ast.Name) and (name := _column(part.id, scene)):
-            part.id = name
-            program.names.add(name)
         for column, text in _comparisons(part):
             if isinstance(text, ast.Constant) and isinstance(text.value, str):
                 text.value = _value(program, _column(column, scene), text.value, scene)
-        if isinstance(part, ast.Constant):
-            program.texts.add(str(part.value))
-    if "@" not in str(node.value):
-        node.value = ast.unparse(tree)
+        match part:
+            case ast.Name(name) if column := _column(name, scene):
+                part.id = column
+                program.names.add(column)
+            case ast.Name(name) if table := _table(name.removeprefix(_AT), scene, False):
+                part.id = f"@{table}"
+                program.names.add(table)
+            case ast.Name(name) if name.startswith(_AT) or name in bound:
+                part.id = f"@{name.removeprefix(_AT)}"
+            case ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(name)) if scene.named(name):
+                program.names.add(name)
+            case ast.Constant(value):
+                program.texts.add(str(value))
+    node.value = ast.unparse(tree)
 
 
 def _comparisons(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
