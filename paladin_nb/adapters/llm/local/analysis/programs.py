@@ -195,8 +195,8 @@ def _read_filter(program: Program, node: ast.Constant, scene: Scene, bound: set[
                 program.names.add(table)
             case ast.Name(name) if name.startswith(_AT) or name in bound:
                 part.id = f"@{name.removeprefix(_AT)}"
-            case ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(name)) if scene.named(name):
-                program.names.add(name)
+            case ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))):
+                program.names.update(each.name for each in scene.named(name))
             case ast.Constant(value):
                 program.texts.add(str(value))
     node.value = ast.unparse(tree)
