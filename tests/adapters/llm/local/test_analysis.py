@@ -106,9 +106,10 @@ def test_a_value_that_is_in_no_row_is_fed_back_and_is_never_a_count_of_none(engi
 
 def test_the_model_may_say_that_a_subject_is_missing_only_if_it_is(engine):
     engine.says("No data on colour")
-    said = ask("Which colour is commonest at each age?").output
+    said = ask("Which colour is most often missing at each age?").output
     assert said == "The tables cannot tell: I found nothing on “colour” in `pets`."
     assert not engine.may_write("No data on age")
+    assert not engine.may_write("No data on missing")
 
 
 def test_a_tie_is_a_doubt(engine):
@@ -385,3 +386,25 @@ def test_that_no_row_matches_is_in_doubt_unless_both_programs_find_so(engine, co
     result = ask("Mean age of those over 9?")
     assert result.output == "The tables cannot tell: no row has `Age > 9`."
     assert len(result.doubts) == doubts
+
+
+def test_a_column_may_be_called_by_the_users_own_name_anywhere(engine):
+    engine.says(
+        sql("SELECT count('Fee ($)') FROM pets"),
+        python("pets['Fee ($)'] = pets['Fee ($)'] * 2\npets['Fee ($)'].count()"),
+    )
+    result = ask("How many have a 'Fee ($)', whatever their Age?")
+    assert (result.output[:5], result.doubts) == ("**4**", [])
+    assert engine.told().endswith("How many have a fee, whatever their Age?")
+
+
+def test_after_two_failures_the_one_result_is_given_with_a_doubt(engine):
+    engine.says(MEAN_AGE[0], python("pets['years'].mean()"), python("pets['span'].mean()"))
+    assert ask("Mean age?").doubts == ["Only SQL gave a result, so nothing confirms it."]
+
+
+def test_of_results_that_disagree_the_one_that_came_twice_is_given(engine):
+    others = planned("pets['age'].sum() / 5"), sql("SELECT min(age) FROM pets")
+    engine.says(sql("SELECT max(age) FROM pets"), MEAN_AGE[1], *others)
+    result = ask("Mean age?")
+    assert (result.output[:7], len(result.doubts)) == ("**4.6**", 1)

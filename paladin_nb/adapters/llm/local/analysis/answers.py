@@ -28,7 +28,7 @@ _MEASURES = {
     exp.Median: "the median of",
     exp.Min: "the lowest",
     exp.Max: "the highest",
-    exp.Stddev: "the standard deviation of",
+    exp.Stddev: "the sample standard deviation of",
     exp.Count: "the count of",
 }
 

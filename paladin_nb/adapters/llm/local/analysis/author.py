@@ -18,6 +18,8 @@ from paladin_nb.core.tools import PYTHON_TOOL
 # A longer query from a small model is seldom right, and takes a minute to write.
 _MOST_TOKENS = {"SQL": 130, "pandas": 400}
 _ONLY_ASKS = re.compile(r"\W*(wh\w+|how|is|are|was|were|did|does|has)\b", re.IGNORECASE)
+# No table lacks data on these.
+_OF_ANY_TABLE = re.compile("(missing|empty|blank|null|nan|gap|duplicate|row|column|value|table)s?")
 
 
 class Author:
@@ -33,7 +35,8 @@ class Author:
         """The route that the model takes, and the first program of one that has programs."""
         scene, is_typed = self._scene, bool(self._request.output_schema)
         routes: dict[str, Language] = {QUERY: "SQL"}
-        words = [f"{prompts.MISSING} {word}" for word in scene.unexplained()]
+        subjects = [word for word in scene.unexplained() if not _OF_ANY_TABLE.fullmatch(word)]
+        words = [f"{prompts.MISSING} {word}" for word in subjects]
         if not is_typed:
             routes |= {BOTH: "SQL", CHART: "pandas"}
             words.append(OVERVIEW)
@@ -103,7 +106,7 @@ class Author:
         own = "" if request.system == ANALYST else f"{request.system}\n"
         tables = prompts.NEW_TABLES.format(tables=scene.description()) + own
         others = [each for each in request.turn if each.tool_name != PYTHON_TOOL]
-        task = "\n".join([*calls.outcomes(others), scene.question])
+        task = "\n".join([*calls.outcomes(others), scene.wording()])
         task += f"\n({hints})" if (hints := scene.hints()) else ""
         if schema := request.output_schema:
             task += prompts.FIELDS.format(fields=", ".join(schema.get("properties", ())))

@@ -15,6 +15,7 @@ from paladin_nb.adapters.llm.local.analysis.checks import (
 )
 from paladin_nb.adapters.llm.local.analysis.linking import Scene
 from paladin_nb.adapters.llm.local.analysis.programs import LANGUAGES, Language
+from paladin_nb.adapters.llm.local.analysis.results import agree
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,9 @@ class Evidence:
     def is_settled(self) -> bool:
         """Whether another program could add nothing, or is not worth the wait."""
         sound = [each for each in self.attempts if not any(self.faults(each))]
-        if sound and any(each.program.is_long for each in self.attempts):
+        errors = sum(bool(each.result.error) for each in self.attempts)
+        has_failed = errors > 1 and len({each.program.language for each in sound}) == 1
+        if sound and (has_failed or any(each.program.is_long for each in self.attempts)):
             return True
         is_long = all(each.result.length > len(each.result.rows) for each in self.attempts)
         return is_long or bool(self.agreed() or self.found_nothing())
@@ -64,7 +67,13 @@ class Evidence:
         return min(pairs, key=lambda pair: self._rank(pair[0]), default=None)
 
     def best(self) -> tuple[Attempt, Attempt | None]:
-        return self.agreed() or (min(self.attempts, key=self._rank), None)
+        return self.agreed() or (min(self.attempts, key=self._rank_alone), None)
+
+    def _rank_alone(self, attempt: Attempt) -> tuple[Any, ...]:
+        """Among equals, a result that came twice in one language is the likelier."""
+        is_void, flaws, *rest = self._rank(attempt)
+        repeats = sum(agree(attempt.result, each.result) for each in self.attempts)
+        return is_void, flaws, -max(repeats, 1), *rest
 
     def _rank(self, attempt: Attempt) -> tuple[Any, ...]:
         """The best is first: one that ran, with few faults, in SQL unless that is long."""

@@ -87,6 +87,15 @@ class Scene:
         keys = [" or ".join(each) for each in ways if each]
         return mask("\n".join([*parts, *[f"Keys: {', '.join(keys)}"] * bool(keys)]))
 
+    def wording(self) -> str:
+        """The question with each column by its plain name, since the model copies what it reads."""
+        columns = (each for table in self.tables for each in table.columns.values())
+        names = {c.label: c.name for c in columns if str(c.label).lower() != c.name.rstrip("_")}
+        labels = [each for each in names if isinstance(each, str) and re.search("[A-Za-z]", each)]
+        anyone = "|".join(map(re.escape, sorted(labels, key=len, reverse=True))) or "(?!)"
+        pattern = rf"""(?<!\w)(['"`]?)({anyone})\1(?!\w)"""
+        return re.sub(pattern, lambda found: names[found[2]], self.question)
+
     def hints(self) -> str:
         """The values that the question names, as the tables spell them."""
         found = [

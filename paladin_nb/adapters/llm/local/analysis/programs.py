@@ -69,6 +69,7 @@ def _read_sql(program: Program, scene: Scene) -> None:
         program.fault = "That is not one valid query."
         return
     before = tree.copy()
+    _unquote_columns(tree, scene)
     if isinstance(tree, exp.Select) and tree.find(exp.Column) and not tree.find(exp.From):
         tree.from_(scene.tables[0].name, copy=False)
     own = {each.alias for each in tree.find_all(exp.Alias, exp.CTE, exp.Subquery, exp.Table)}
@@ -91,6 +92,13 @@ def _read_sql(program: Program, scene: Scene) -> None:
     _check_sql_values(program, tree, scene)
     if tree != before:
         program.text = tree.sql(DIALECT)
+
+
+def _unquote_columns(tree: exp.Query, scene: Scene) -> None:
+    """In single quotes a name is a text, of which `count` finds one in every row."""
+    for text in [node.this for node in tree.find_all(exp.AggFunc, exp.Cast, exp.Is)]:
+        if isinstance(text, exp.Literal) and (name := _labelled(text.name, scene)):
+            text.replace(exp.column(name))
 
 
 def _check_sql_values(program: Program, tree: exp.Query, scene: Scene) -> None:
@@ -158,7 +166,7 @@ def _read_text(
     text = str(node.value)
     if beside is not None:
         node.value = _value(program, _column(beside, scene), text, scene)
-    elif name := _column(text, scene, is_loose=False) if not is_new or scene.named(text) else "":
+    elif name := _labelled(text, scene) or ("" if is_new else _column(text, scene)):
         node.value = name
         program.names.add(name)
         return
@@ -223,6 +231,12 @@ def _table(name: str, scene: Scene, may_stand_in: bool = True) -> str:
         if name in (table.name, table.title):
             return table.name
     return scene.tables[0].name if may_stand_in and name in _STAND_INS else ""
+
+
+def _labelled(text: str, scene: Scene) -> str:
+    """The column that has just this name, for the model or for the user."""
+    columns = (each for table in scene.tables for each in table.columns.values())
+    return next((each.name for each in columns if text in (each.name, each.label)), "")
 
 
 def _column(name: str, scene: Scene, *, is_loose: bool = False) -> str:
