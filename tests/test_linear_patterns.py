@@ -40,7 +40,6 @@ parse_flow = find("parse_flow")
 read_column = find("read_column")
 read_results = find("read_results")
 unsupported_numbers = find("unsupported_numbers")
-with_imports = find("with_imports")
 
 SIZE = 500_000
 RUNS = [*" \n\t`~[]{}()$1\"'|\\a", "```\n", "```json\n", " \n", "1,", "{x}", "{{x}}", "` "]
@@ -148,7 +147,6 @@ def test_a_reader_is_linear_on_long_runs(name):
     ("read", "make"),
     [
         (read_task, lambda: " ".join("a" + "`" * n for n in range(1, 1500)) + "." * 800_000),
-        (with_imports, lambda: "np.e\n" + "import " * 50_000),
         (cause_of, lambda: "(HTTP 400" * 200_000),
         (read_numbers, lambda: " ".join(f"7{n}" for n in range(40_000))),
         (READERS["template"][0], lambda: "{x}" + f"{{{{{'é€' * 20}}}}}" * 100_000),

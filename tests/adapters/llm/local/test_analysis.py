@@ -408,3 +408,54 @@ def test_of_results_that_disagree_the_one_that_came_twice_is_given(engine):
     engine.says(sql("SELECT max(age) FROM pets"), MEAN_AGE[1], *others)
     result = ask("Mean age?")
     assert (result.output[:7], len(result.doubts)) == ("**4.6**", 1)
+
+
+class Spread(BaseModel):
+    top_age: float
+    mean_age: float
+
+
+@pytest.mark.parametrize(
+    "query", ["SELECT mean(age), max(age) FROM pets", "SELECT avg(age), max(age) AS top FROM pets"]
+)
+def test_a_field_is_found_by_a_word_of_its_own_and_not_by_its_place(engine, query):
+    engine.says(sql(query), python("[pets['age'].mean(), pets['age'].max()]"))
+    result = ask("Sum up the ages.", output=Spread)
+    assert (result.value, result.doubts) == (Spread(top_age=7, mean_age=4.6), [])
+
+
+def test_fields_that_the_result_does_not_name_are_a_doubt(engine):
+    engine.says(
+        sql("SELECT avg(age), max(age) FROM pets"),
+        python("[pets['age'].mean(), pets['age'].max()]"),
+        '{"top_age": 7, "mean_age": 4.6}',
+    )
+    doubts = ask("Sum up the ages.", output=Spread).doubts
+    assert "The model, not the code, put the result into the output type." in doubts
+
+
+@pytest.mark.parametrize("output", [None, Spread])
+def test_a_program_that_gives_half_of_the_answer_does_not_confirm_it(engine, output):
+    both = sql("SELECT avg(age) AS mean_age, min(age) AS top_age FROM pets")
+    again = planned("pets['age'].sum() / 5")
+    more = [python("pets.age.mean()"), again] if output else [again, both, again]
+    engine.says(both, MEAN_AGE[1], *more)
+    assert "disagree" in ask("Mean and highest age?", output=output).doubts[0]
+
+
+def test_the_s_of_a_possessive_is_not_a_value(engine, pets):
+    pets["Size"] = ["S", "M", "S", "L", "S"]
+    engine.says(*MEAN_AGE)
+    assert ask("What is a pet's mean age?").doubts == []
+
+
+def test_an_import_in_one_program_does_not_stand_for_the_others(engine):
+    engine.says(MEAN_AGE[0], python("import pandas as pd\npd.Series(pets['age']).mean()"))
+    assert ask("Mean age?").doubts == []
+
+
+def test_an_import_never_replaces_a_variable(engine, namespace):
+    namespace["stats"] = stats = namespace.pop("pets")
+    engine.says(python("old = stats[stats['age'] > np.mean(stats.age)]", "Change"))
+    assert ask("Keep the older ones as old").output == "`old` now has 3 rows and 5 columns."
+    assert namespace["stats"] is stats

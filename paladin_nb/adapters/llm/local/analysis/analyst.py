@@ -10,6 +10,8 @@ from paladin_nb.adapters.llm.local.analysis import answers, changes
 from paladin_nb.adapters.llm.local.analysis.author import Author
 from paladin_nb.adapters.llm.local.analysis.checks import Attempt, slips
 from paladin_nb.adapters.llm.local.analysis.evidence import Evidence
+from paladin_nb.adapters.llm.local.analysis.fields import typed
+from paladin_nb.adapters.llm.local.analysis.imports import own_names
 from paladin_nb.adapters.llm.local.analysis.linking import Scene, scene_for
 from paladin_nb.adapters.llm.local.analysis.one_program import run_once, running
 from paladin_nb.adapters.llm.local.analysis.programs import Program, read_program
@@ -40,12 +42,12 @@ async def analyse(writer: Writer, request: LlmRequest, look: Look) -> Message:
     question = "\n".join([request.turn[0].own_text, *filter(None, reasons)])
     scene = await look(lambda *given: _scene(request, question, *given)) if all(steps) else None
     if scene is None:
-        return await run_once(writer, request, question)
+        return await run_once(writer, request, question, look)
     rounds: list[Round] = []
     for step, result in zip(filter(None, steps), results, strict=True):
         is_refused = calls.facts_of(result).get("raised") == REFUSED
         rounds = [] if is_refused else [*rounds, (step, result)]
-    return await Analyst(writer, request, scene, rounds).next()
+    return await Analyst(writer, request, scene, rounds, look).next()
 
 
 def _scene(
@@ -69,9 +71,10 @@ class Analyst:
     """`rounds` are the calls so far, each with its result."""
 
     def __init__(
-        self, writer: Writer, request: LlmRequest, scene: Scene, rounds: Sequence[Round]
+        self, writer: Writer, request: LlmRequest, scene: Scene, rounds: Sequence[Round], look: Look
     ) -> None:
         self._writer, self._request, self._scene, self._rounds = writer, request, scene, rounds
+        self._look = look
         self._author = Author(writer, request, scene, len(rounds))
         self._author.doubts += rounds[-1][0].doubts if rounds else ()
         self._attempts = [each for step, result in rounds for each in step.attempts(result, scene)]
@@ -148,8 +151,8 @@ class Analyst:
         if program.fault:
             return self._give_up(program.fault)
         if not all(each.source.is_pandas for each in changes.writes_to(program, self._scene)):
-            return await run_once(self._writer, self._request, self._scene.question)
-        code = changes.change_script(program, self._scene)
+            return await run_once(self._writer, self._request, self._scene.question, self._look)
+        code = changes.change_script(program, self._scene, await self._look(own_names))
         return self._step(CHANGE, {"pandas": program}).on(running(self._writer, code))
 
     async def _after_change(self, step: Step, result: Message) -> Message:
@@ -201,7 +204,7 @@ class Analyst:
         return step.on(self._writer.say("\n\n".join(parts)))
 
     async def _typed(self, best: Attempt, said: str) -> Message:
-        if text := answers.typed(best.result, self._request.output_schema or {}, self._scene):
+        if text := typed(best.result, self._request.output_schema or {}, self._scene):
             return self._writer.say(text)
         self._writer.doubts.append("The model, not the code, put the result into the output type.")
         task, *_, call, result = self._request.turn

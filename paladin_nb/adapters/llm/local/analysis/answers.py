@@ -1,11 +1,9 @@
 """Writes the answer from the result, so that its numbers are the computed ones."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import jsonschema_rs
 from sqlglot import exp
 
 from paladin_nb.adapters.llm.local.analysis.checks import Attempt
@@ -13,7 +11,7 @@ from paladin_nb.adapters.llm.local.analysis.linking import Scene
 from paladin_nb.adapters.llm.local.analysis.programs import DIALECT, Program, parse_sql
 from paladin_nb.adapters.llm.local.analysis.results import Result, is_number
 from paladin_nb.adapters.llm.local.analysis.scripts import reading_select, tables_of
-from paladin_nb.adapters.llm.local.analysis.tables import Table, words_of
+from paladin_nb.adapters.llm.local.analysis.tables import Table
 from paladin_nb.core.errors import counted
 
 _MOST_ROWS = 30
@@ -66,24 +64,17 @@ def _text(cell: Any, scene: Scene) -> str:
     if isinstance(cell, bool):
         return "Yes" if cell else "No"
     if not is_number(cell):
-        return "(missing)" if cell is None else " ".join(_label(str(cell), scene).split())
+        return "(missing)" if cell is None else " ".join(scene.label(str(cell)).split())
     commas = "," * (abs(cell) >= _COMMAS_FROM)
     if isinstance(cell, int):
         return f"{cell:{commas}}"
     return f"{cell:{commas}.2f}" if abs(cell) >= 1000 else f"{cell:.6g}"
 
 
-def _label(name: str, scene: Scene) -> str:
-    """The user's name for a column."""
-    return next((str(column.label) for column in scene.named(name)), name)
-
-
 def _heading(name: Any, scene: Scene) -> str:
     if not isinstance(name, str) or name == "index":
         return ""
-    return re.sub(r"\w+", lambda word: _label(word[0], scene), name).replace(
-        "count_star()", "count"
-    )
+    return re.sub(r"\w+", lambda word: scene.label(word[0]), name).replace("count_star()", "count")
 
 
 def _escaped(text: str) -> str:
@@ -162,7 +153,7 @@ def _phrase(node: Any, scene: Scene) -> str:
 
 def _sql(node: Any, scene: Scene) -> str:
     def labelled(part: Any) -> Any:
-        return exp.var(_label(part.name, scene)) if isinstance(part, exp.Column) else part
+        return exp.var(scene.label(part.name)) if isinstance(part, exp.Column) else part
 
     return code(node.transform(labelled).sql(DIALECT, normalize_functions="lower"))
 
@@ -194,31 +185,3 @@ def remarks(program: Program, scene: Scene) -> tuple[list[str], list[str]]:
                     f"{count} of {column.label!r}{example} did not convert and count as missing."
                 )
     return notes, doubts
-
-
-def typed(result: Result, schema: Mapping[str, Any], scene: Scene) -> str:
-    """The result as JSON that fits the schema, or nothing if it has another shape."""
-    fields = schema.get("properties", {})
-    names = ["".join(words_of(each)) for each in result.header]
-    places = [names.index(n) if (n := "".join(words_of(f))) in names else -1 for f in fields]
-    if -1 in places and len(names) != len(fields):
-        return ""
-    value = {}
-    for place, (name, field) in zip(
-        range(len(fields)) if -1 in places else places, fields.items(), strict=True
-    ):
-        cells = [
-            _label(r[place], scene) if isinstance(r[place], str) else r[place] for r in result.rows
-        ]
-        value[name] = _as_field(cells[0] if len(cells) == 1 else cells, field)
-    is_valid = result.length == len(result.rows) and jsonschema_rs.is_valid(dict(schema), value)
-    return json.dumps(value, ensure_ascii=False) if is_valid else ""
-
-
-def _as_field(value: Any, field: Any) -> Any:
-    kind = field.get("type") if isinstance(field, dict) else None
-    if kind == "string" and value is not None:
-        return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    if kind == "boolean":
-        return {"yes": True, "true": True, "no": False, "false": False}.get(str(value).lower())
-    return [value] if kind == "array" and not isinstance(value, list) else value

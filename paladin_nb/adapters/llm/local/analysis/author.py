@@ -19,7 +19,9 @@ from paladin_nb.core.tools import PYTHON_TOOL
 _MOST_TOKENS = {"SQL": 130, "pandas": 400}
 _ONLY_ASKS = re.compile(r"\W*(wh\w+|how|is|are|was|were|did|does|has)\b", re.IGNORECASE)
 # No table lacks data on these.
-_OF_ANY_TABLE = re.compile("(missing|empty|blank|null|nan|gap|duplicate|row|column|value|table)s?")
+_OF_ANY_TABLE = re.compile(
+    "(missing|empty|blank|null|nan|gap|duplicate|outlier|row|column|value|table)s?"
+)
 
 
 class Author:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from paladin_nb.adapters.llm.local.analysis.answers import code
@@ -15,7 +15,7 @@ from paladin_nb.adapters.llm.local.analysis.tables import Table, literal
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|\.?\w+""")
 
 
-def change_script(program: Program, scene: Scene) -> str:
+def change_script(program: Program, scene: Scene, taken: Collection[str]) -> str:
     """It reads tidy copies and writes to the frames themselves, all under the user's names.
 
     Then it prints a dict with the shape of each thing that it made.
@@ -23,6 +23,7 @@ def change_script(program: Program, scene: Scene) -> str:
     body = ast.parse(program.text).body
     tables = [each for each in scene.tables if each.name in program.names]
     labels = {c.name: c.label for table in tables for c in table.columns.values()}
+    attributes = {n: labels[n] for n in program.names if str(labels.get(n, "")).isidentifier()}
     tidy = {table.name: _tidy(table, program) for table in tables}
     lines, stale = [], {*tidy}
     made: dict[str, str] = {}
@@ -37,6 +38,8 @@ def change_script(program: Program, scene: Scene) -> str:
         for node in ast.walk(statement):
             if isinstance(node, ast.Constant) and node.value in labels.keys() - program.texts:
                 node.value = labels[node.value]
+            elif isinstance(node, ast.Attribute) and ast.unparse(node.value) in tidy:
+                node.attr = attributes.get(node.attr, node.attr)
             elif isinstance(node, ast.Name) and node.id in tidy:
                 table = next(each for each in tables if each.name == node.id)
                 if node in written or tidy[table.name] == table.source.variable:
@@ -49,7 +52,7 @@ def change_script(program: Program, scene: Scene) -> str:
         lines.append(ast.unparse(statement))
         made |= dict(_made(statement, written))
     shapes = ", ".join(f"{literal(name)}: {shape}" for name, shape in made.items())
-    return with_imports("\n".join([*lines, *[f"print({{{shapes}}})"] * bool(made)]))
+    return with_imports("\n".join([*lines, *[f"print({{{shapes}}})"] * bool(made)]), taken)
 
 
 def binds_a_name_of(program: Program, question: str) -> bool:

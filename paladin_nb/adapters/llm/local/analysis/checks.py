@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from paladin_nb.adapters.llm.local.analysis.linking import Scene
 from paladin_nb.adapters.llm.local.analysis.programs import Program
-from paladin_nb.adapters.llm.local.analysis.results import Result, agree
+from paladin_nb.adapters.llm.local.analysis.results import Result, agree, is_number
 from paladin_nb.adapters.llm.local.analysis.tables import words_of
 
 _SUPERLATIVE = re.compile(r"\b(most|least|best|worst|first|last|\w{3,20}est)\b")
@@ -70,9 +70,12 @@ def slips(program: Program, scene: Scene) -> Iterator[str]:
             yield f"The program leaves out that {link.column.name} is {link.value!r}."
 
 
-def confirms(one: Attempt, other: Attempt, question: str) -> bool:
-    """One program may list every candidate in order, where the other gives the first."""
-    if agree(one.result, other.result):
-        return True
-    is_top = one.result.length == 1 and asks_for_one(question)
-    return is_top and agree(one.result, other.result.top())
+def confirms(one: Result, other: Result, question: str) -> bool:
+    """One program may list every candidate in order, where the other gives the first.
+
+    It may also add a number, unless the question asks for one thing and another.
+    """
+    if one.length == 1 and asks_for_one(question) and not agree(one, other):
+        other = other.top()
+    is_partial = len({sum(map(is_number, each.cells)) for each in (one, other)}) > 1
+    return agree(one, other) and not (is_partial and "and" in words_of(question))

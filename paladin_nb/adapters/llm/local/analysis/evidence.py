@@ -13,6 +13,7 @@ from paladin_nb.adapters.llm.local.analysis.checks import (
     join_faults,
     slips,
 )
+from paladin_nb.adapters.llm.local.analysis.fields import in_fields, typed
 from paladin_nb.adapters.llm.local.analysis.linking import Scene
 from paladin_nb.adapters.llm.local.analysis.programs import LANGUAGES, Language
 from paladin_nb.adapters.llm.local.analysis.results import agree
@@ -26,9 +27,19 @@ class Evidence:
 
     def faults(self, attempt: Attempt) -> Iterator[str]:
         yield from faults(attempt, self.scene)
-        fields = self.schema.get("properties", ()) if self.schema else ()
-        if fields and not answers.typed(attempt.result, self.schema or {}, self.scene):
-            yield f"The result does not have one value for each of {', '.join(fields)}."
+        if self._fields and not typed(attempt.result, self.schema or {}, self.scene):
+            yield f"The result needs one value for each of {', '.join(self._fields)}, by that name."
+
+    @property
+    def _fields(self) -> list[str]:
+        return [*(self.schema or {}).get("properties", ())]
+
+    def _confirms(self, one: Attempt, other: Attempt) -> bool:
+        """Of a typed answer, every field must be confirmed."""
+        if not (fields := self._fields):
+            return confirms(one.result, other.result, self.scene.question)
+        results = [in_fields(each.result, fields) or each.result for each in (one, other)]
+        return agree(*results) and all(len(each.cells) >= len(fields) for each in results)
 
     def to_mend(self) -> Iterator[tuple[Attempt, str]]:
         """The first attempt in each language, if it ran and has a fault that only then showed."""
@@ -61,7 +72,7 @@ class Evidence:
         pairs = [
             (one, other)
             for one, other in permutations(self.attempts, 2)
-            if confirms(one, other, self.scene.question) and not one.finds_nothing
+            if self._confirms(one, other) and not one.finds_nothing
             if one.program.language != other.program.language
         ]
         return min(pairs, key=lambda pair: self._rank(pair[0]), default=None)

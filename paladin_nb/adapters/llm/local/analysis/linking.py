@@ -63,6 +63,10 @@ class Scene:
     def named(self, name: str) -> list[Column]:
         return [table.columns[name] for table in self.tables if name in table.columns]
 
+    def label(self, name: str) -> str:
+        """The user's name for a column."""
+        return next((str(column.label) for column in self.named(name)), name)
+
     def is_about_tables(self) -> bool:
         """Whether any word of the question stands for a table, a column or a value."""
         words = {w for w in words_of(self.question[:_READ]) if w.isalpha()} - FUNCTION_WORDS
@@ -241,7 +245,7 @@ def _links(question: str, table: Table) -> Iterator[Link]:
     words = words_of(question[:_READ])
     names = _names_in(table.source)
     plain = {w for w in words if w not in FUNCTION_WORDS and not _is_among(w, names)}
-    marked = {*words_of(" ".join(re.findall(r"(?<=[\w,] )[A-Z]\w*|(?<=['\"])\w+", question)))}
+    marked = {*words_of(" ".join(re.findall(r"(?<=[\w,] )[A-Z]\w*|(?<=\W['\"])\w+", question)))}
     phrases = {
         tuple(words[start : start + length])
         for length in range(1, _LONGEST_PHRASE + 1)

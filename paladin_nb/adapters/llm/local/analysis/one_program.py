@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from paladin_nb.adapters.llm.local import calls, grammars, prompts
-from paladin_nb.adapters.llm.local.analysis.imports import with_imports
+from paladin_nb.adapters.llm.local import Look, calls, grammars, prompts
+from paladin_nb.adapters.llm.local.analysis.imports import own_names, with_imports
 from paladin_nb.adapters.llm.local.writer import Line, Writer
 from paladin_nb.core.llm import CallDelta, LlmRequest
 from paladin_nb.core.messages import Message
@@ -17,7 +17,7 @@ _MOST_FAILURES = 3
 _LONGEST_ANSWER = 2000
 
 
-async def run_once(writer: Writer, request: LlmRequest, question: str) -> Message:
+async def run_once(writer: Writer, request: LlmRequest, question: str, look: Look) -> Message:
     results = [each for each in request.turn if each.tool_name == PYTHON_TOOL]
     if results and not results[-1].failed:
         return await _answer(writer, request, results[-1])
@@ -34,7 +34,7 @@ async def run_once(writer: Writer, request: LlmRequest, question: str) -> Messag
         return await calls.answer(writer, request)
     if not writer.is_whole:
         return calls.give_up(writer, request, "The model's code ran on without end.")
-    return running(writer, with_imports(code_in(reply)))
+    return running(writer, with_imports(code_in(reply), await look(own_names)))
 
 
 def code_in(reply: str) -> str:

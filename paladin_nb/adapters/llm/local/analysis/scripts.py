@@ -65,10 +65,8 @@ def script(programs: Mapping[str, Program], chart: Program | None, scene: Scene)
         parts.append("\n".join(["programs = {", *map(_indented, entries), "}", _PRINTING]))
     if chart:
         parts += [_function("draw", chart, tables), "draw()\nplt.show()"]
-    call = (
-        f"_analyse({', '.join(dict.fromkeys(filter(None, (t.source.variable for t in tables))))})"
-    )
-    body = with_imports("\n\n".join(parts))
+    variables = dict.fromkeys(filter(None, (each.source.variable for each in tables)))
+    call, body = f"_analyse({', '.join(variables)})", with_imports("\n\n".join(parts), variables)
     return f"def {call}:\n{_indented(body)}\n\n{call}"
 
 
