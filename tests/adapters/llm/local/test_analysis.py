@@ -459,3 +459,19 @@ def test_an_import_never_replaces_a_variable(engine, namespace):
     engine.says(python("old = stats[stats['age'] > np.mean(stats.age)]", "Change"))
     assert ask("Keep the older ones as old").output == "`old` now has 3 rows and 5 columns."
     assert namespace["stats"] is stats
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["pets = pets[pets['age'] > 1]", "pets.query('age > 1', inplace=True)", "pets['age'] = 2"],
+)
+def test_a_table_loses_nothing_unless_the_task_names_it(engine, namespace, change):
+    query = sql("SELECT avg(age) FROM pets WHERE age > 1")
+    engine.says(python(change, "Change"), query, python("pets.query('age > 1')['age'].mean()"))
+    result = ask("now leave out the youngest")
+    assert result.output.startswith("**5.5**")
+    assert result.doubts == ["I left `pets` as it is. To have it changed, name it in the task."]
+    assert namespace["pets"].equals(pd.DataFrame(PETS))
+    engine.says(python(change, "Change"))
+    ask("Leave the youngest out of pets")
+    assert not namespace["pets"].equals(pd.DataFrame(PETS))

@@ -29,6 +29,7 @@ Round = tuple[Step, Message]
 
 _MOST_ROUNDS = 3
 _OF_A_FIGURE = re.compile(r"\b(chart|plot|figure|graph|picture|image)", re.IGNORECASE)
+_KEPT = "I left `{}` as it is. To have it changed, name it in the task."
 _NO_FIGURE = "No figure came of the code."
 
 
@@ -97,6 +98,10 @@ class Analyst:
 
     async def _begin(self) -> Message:
         scene, (route, first) = self._scene, await self._author.first()
+        if route == CHANGE and first and (kept := changes.replaces_unasked(first, scene)):
+            self._author.doubts.append(_KEPT.format(kept[0].title))
+            self._author.may_change = False
+            route, first = QUERY, await self._author.query()
         if route == CHAT:
             return await self._chat()
         if route == OVERVIEW:
@@ -150,6 +155,8 @@ class Analyst:
     async def _change(self, program: Program) -> Message:
         if program.fault:
             return self._give_up(program.fault)
+        if kept := changes.replaces_unasked(program, self._scene):
+            return self._give_up(_KEPT.format(kept[0].title))
         if not all(each.source.is_pandas for each in changes.writes_to(program, self._scene)):
             return await run_once(self._writer, self._request, self._scene.question, self._look)
         code = changes.change_script(program, self._scene, await self._look(own_names))

@@ -52,6 +52,9 @@ class Author:
             return route, None
         return route, await self._mended(route, self._program(routes[route], reply))
 
+    async def query(self) -> Program:
+        return await self._mended(QUERY, await self._fresh(QUERY, "SQL"))
+
     async def second(self, route: str) -> Program:
         return await self._mended(route, await self._fresh(route, "pandas"))
 

@@ -9,7 +9,7 @@ from paladin_nb.adapters.llm.local.analysis.answers import code
 from paladin_nb.adapters.llm.local.analysis.imports import with_imports
 from paladin_nb.adapters.llm.local.analysis.linking import Scene
 from paladin_nb.adapters.llm.local.analysis.programs import Program, filters_in
-from paladin_nb.adapters.llm.local.analysis.tables import Table, literal
+from paladin_nb.adapters.llm.local.analysis.tables import Table, literal, words_of
 
 # A word of a filter, or a text in it, which is then no column's name.
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|\.?\w+""")
@@ -66,6 +66,20 @@ def binds_a_name_of(program: Program, question: str) -> bool:
 def writes_to(program: Program, scene: Scene) -> list[Table]:
     names = {node.id for each in ast.parse(program.text).body for node in _written(each)}
     return [table for table in scene.tables if table.name in names]
+
+
+def replaces_unasked(program: Program, scene: Scene) -> list[Table]:
+    """The tables that it does more to than add a column, though the task does not name them."""
+    asked, names = f" {' '.join(words_of(scene.question))} ", set()
+    for statement in ast.parse(program.text).body if not program.fault else ():
+        match statement:
+            case ast.Assign([ast.Subscript(ast.Name(), ast.Constant(str(name)))]) if (
+                not scene.named(name)
+            ):
+                continue
+        names |= {each.id for each in _written(statement)}
+    written = (each for each in scene.tables if each.name in names)
+    return [each for each in written if f" {' '.join(words_of(each.title))} " not in asked]
 
 
 def _tidy(table: Table, program: Program) -> str:
