@@ -153,7 +153,6 @@ def test_a_reader_is_linear_on_long_runs(name):
     ],
     ids=[
         "unclosed code spans",
-        "imports",
         "statuses",
         "numbers",
         "escaped braces",

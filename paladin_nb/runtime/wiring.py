@@ -14,7 +14,8 @@ from paladin_nb.adapters.llm.claude import ClaudeLlm
 from paladin_nb.adapters.llm.client import load_sdk
 from paladin_nb.adapters.llm.errors import KeyRefused
 from paladin_nb.adapters.llm.limiter import Limiter
-from paladin_nb.adapters.llm.local import LocalLlm, Look, no_variables
+from paladin_nb.adapters.llm.local import LocalLlm
+from paladin_nb.adapters.llm.local.look import Look, no_variables
 from paladin_nb.adapters.llm.providers import (
     PROVIDERS,
     AskSecret,

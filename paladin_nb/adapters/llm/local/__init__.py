@@ -1,24 +1,9 @@
 """The embedded model as an `LlmPort`."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping
-from typing import Any, Protocol, TypeVar
+from collections.abc import AsyncGenerator
 
+from paladin_nb.adapters.llm.local.look import Look, no_variables
 from paladin_nb.core.llm import LlmEvent, LlmRequest
-
-T = TypeVar("T")
-
-
-class Look(Protocol):
-    """Calls `read` where it may touch the variables that a model's code would see.
-
-    It is given those, and whether their values may be shown to a model.
-    """
-
-    async def __call__(self, read: Callable[[Mapping[str, Any], bool], T], /) -> T: ...
-
-
-async def no_variables(read: Callable[[Mapping[str, Any], bool], T]) -> T:
-    return read({}, False)
 
 
 class LocalLlm:

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from importlib import import_module
 
 from paladin_nb.adapters.llm.engine.engine import Engine, engines
-from paladin_nb.adapters.llm.local import Look
 from paladin_nb.adapters.llm.local.calls import call_or_answer
+from paladin_nb.adapters.llm.local.look import Look
 from paladin_nb.adapters.llm.local.writer import Writer
 from paladin_nb.core.errors import LlmError
 from paladin_nb.core.llm import Delta, LlmEvent, LlmRequest

@@ -98,7 +98,9 @@ async def test_a_question_about_a_table_streams_two_programs_that_are_run_in_one
     async def look(read):
         return read({"pets": pandas.DataFrame({"age": [1, 2]})}, True)
 
-    request = asking("What is the sum of age in pets?", ANALYST, tools=(PYTHON,))
+    # With an output type and no stray word, so small a model has no way round writing them.
+    schema = {"type": "object", "properties": {"age": {"type": "number"}}}
+    request = asking("What is the age of pets?", ANALYST, tools=(PYTHON,), output_schema=schema)
     *deltas, reply = [event async for event in LocalLlm(MODEL, look).stream(request)]
     (call,) = reply.message.calls
     assert len(deltas) > 3

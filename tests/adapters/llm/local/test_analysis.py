@@ -159,7 +159,7 @@ def test_a_value_that_did_not_convert_is_a_doubt(engine, pets):
     pets.loc[3, "Fee ($)"] = "ask"
     engine.says(*DOG_FEES)
     [doubt] = ask("What did the dogs cost in all?").doubts
-    assert doubt == "1 value of 'Fee ($)', such as 'ask', did not convert and count as missing."
+    assert doubt == "1 value of 'Fee ($)', such as 'ask', did not convert and went uncounted."
 
 
 def test_with_share_schema_no_value_reaches_the_model(engine):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from paladin_nb.adapters.llm.local import Look, calls, prompts
+from paladin_nb.adapters.llm.local import calls, prompts
 from paladin_nb.adapters.llm.local.analysis import answers, changes
 from paladin_nb.adapters.llm.local.analysis.author import Author
 from paladin_nb.adapters.llm.local.analysis.checks import Attempt, slips
@@ -19,6 +19,7 @@ from paladin_nb.adapters.llm.local.analysis.results import Result
 from paladin_nb.adapters.llm.local.analysis.scripts import overview, script
 from paladin_nb.adapters.llm.local.analysis.steps import Step, by_name
 from paladin_nb.adapters.llm.local.analysis.tables import TooLong, sources_in
+from paladin_nb.adapters.llm.local.look import Look
 from paladin_nb.adapters.llm.local.prompts import BOTH, CHANGE, CHART, CHAT, OVERVIEW, QUERY
 from paladin_nb.adapters.llm.local.writer import Writer
 from paladin_nb.core.llm import LlmRequest

@@ -182,6 +182,6 @@ def remarks(program: Program, scene: Scene) -> tuple[list[str], list[str]]:
                 example = f", such as {lost[0][:40]!r}," * scene.has_values
                 count = counted(len(lost), "value")
                 doubts.append(
-                    f"{count} of {column.label!r}{example} did not convert and count as missing."
+                    f"{count} of {column.label!r}{example} did not convert and went uncounted."
                 )
     return notes, doubts

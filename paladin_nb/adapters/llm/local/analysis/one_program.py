@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from paladin_nb.adapters.llm.local import Look, calls, grammars, prompts
+from paladin_nb.adapters.llm.local import calls, grammars, prompts
 from paladin_nb.adapters.llm.local.analysis.imports import own_names, with_imports
+from paladin_nb.adapters.llm.local.look import Look
 from paladin_nb.adapters.llm.local.writer import Line, Writer
 from paladin_nb.core.llm import CallDelta, LlmRequest
 from paladin_nb.core.messages import Message
