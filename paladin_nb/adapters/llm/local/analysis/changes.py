@@ -9,7 +9,7 @@ from paladin_nb.adapters.llm.local.analysis.answers import code
 from paladin_nb.adapters.llm.local.analysis.imports import with_imports
 from paladin_nb.adapters.llm.local.analysis.linking import Scene
 from paladin_nb.adapters.llm.local.analysis.programs import Program, filters_in
-from paladin_nb.adapters.llm.local.analysis.tables import Table, literal, words_of
+from paladin_nb.adapters.llm.local.analysis.tables import Table, literal
 
 # A word of a filter, or a text in it, which is then no column's name.
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|\.?\w+""")
@@ -70,7 +70,7 @@ def writes_to(program: Program, scene: Scene) -> list[Table]:
 
 def replaces_unasked(program: Program, scene: Scene) -> list[Table]:
     """The tables that it does more to than add a column, though the task does not name them."""
-    asked, names = f" {' '.join(words_of(scene.question))} ", set()
+    names: set[str] = set()
     for statement in ast.parse(program.text).body if not program.fault else ():
         match statement:
             case ast.Assign([ast.Subscript(ast.Name(), ast.Constant(str(name)))]) if (
@@ -79,7 +79,7 @@ def replaces_unasked(program: Program, scene: Scene) -> list[Table]:
                 continue
         names |= {each.id for each in _written(statement)}
     written = (each for each in scene.tables if each.name in names)
-    return [each for each in written if f" {' '.join(words_of(each.title))} " not in asked]
+    return [each for each in written if not each.source.is_named_in(scene.question)]
 
 
 def _tidy(table: Table, program: Program) -> str:

@@ -18,6 +18,8 @@ from paladin_nb.adapters.llm.local.analysis.linking import Scene
 from paladin_nb.adapters.llm.local.analysis.programs import LANGUAGES, Language
 from paladin_nb.adapters.llm.local.analysis.results import agree
 
+_ALONE = "Only {} gave a result, so nothing confirms it."
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
@@ -104,7 +106,7 @@ class Evidence:
         """That a value is in no row is known. That no row fits a query is only its word."""
         languages = {each.program.language for each in self.attempts if not each.result.error}
         if len(languages) == 1 and not empty.program.absent:
-            yield f"Only {empty.program.language} gave a result, so nothing confirms it."
+            yield _ALONE.format(empty.program.language)
 
     def doubts(self) -> Iterator[str]:
         best, other = self.best()
@@ -123,4 +125,4 @@ class Evidence:
             first, *others = dict.fromkeys(said)
             yield f"The computations disagree: {first}, but {', and '.join(others)}."
         else:
-            yield f"Only {best.program.language} gave a result, so nothing confirms it."
+            yield _ALONE.format(best.program.language)

@@ -161,20 +161,17 @@ def scene_for(
     whatever it is shown.
     """
     words = [word for word in words_of(question[:_READ]) if word not in FUNCTION_WORDS]
-    text = f" {' '.join(words_of(question))} "
-
-    def is_named(source: Source) -> bool:
-        return f" {' '.join(words_of(source.title))} " in text
 
     def rank(source: Source) -> tuple[bool, float]:
         names = _names_in(source)
         shared = sum(_is_among(word, names) for word in {*words})
         is_held = f"`{source.variable}`" in question
-        return is_named(source), shared + 1.5 * (source.title in recent) + 100 * is_held
+        score = shared + 1.5 * (source.title in recent) + 100 * is_held
+        return source.is_named_in(question), score
 
     tables: list[Table] = []
     for source in sorted(sources, key=rank, reverse=True)[:_MOST_TABLES]:
-        is_wanted = not tables or is_named(source)
+        is_wanted = not tables or source.is_named_in(question)
         try:
             table = prepare(source, variables, [each.name for each in tables])
         except Exception:
@@ -183,7 +180,11 @@ def scene_for(
             continue
         so_far = Scene(question, tables, has_values)
         is_followed = source.title in recent and tables[:1] and tables[0].title in recent
-        if is_wanted or (is_followed and not is_named(tables[0].source)) or _adds(table, so_far):
+        if (
+            is_wanted
+            or (is_followed and not tables[0].source.is_named_in(question))
+            or _adds(table, so_far)
+        ):
             tables.append(table)
     return Scene(question, sorted(tables, key=lambda each: -each.rows), has_values)
 

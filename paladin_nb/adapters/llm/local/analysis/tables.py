@@ -45,6 +45,9 @@ class Source:
     is_lazy: bool = False
     is_pandas: bool = False
 
+    def is_named_in(self, question: str) -> bool:
+        return f" {' '.join(words_of(self.title))} " in f" {' '.join(words_of(question))} "
+
 
 @dataclass(frozen=True, slots=True)
 class Column:
