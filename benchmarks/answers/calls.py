@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Any
 
 import jsonschema_rs
@@ -10,8 +11,8 @@ import jsonschema_rs
 import paladin_nb as pal
 from benchmarks.answers.cases import Case
 from paladin_nb.adapters.llm.local import LocalLlm
-from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
-from paladin_nb.core.messages import ToolCall
+from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, TextDelta
+from paladin_nb.core.messages import Message, ToolCall
 
 JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 
@@ -45,15 +46,22 @@ class Offer:
 
 
 class NotingLlm(LocalLlm):
-    """Keeps the calls as the model wrote them, before the loop could turn any away."""
+    """Keeps the calls as the model wrote them, before the loop could turn any away.
+
+    A reply in words has no calls, so the rest of it is not waited for.
+    """
 
     calls: tuple[ToolCall, ...] = ()
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        async for event in super().stream(request):
-            if isinstance(event, Reply):
-                self.calls += event.message.calls
-            yield event
+        async with aclosing(super().stream(request)) as events:
+            async for event in events:
+                if isinstance(event, TextDelta):
+                    yield Reply(Message(role="assistant", content=event.text))
+                    return
+                if isinstance(event, Reply):
+                    self.calls += event.message.calls
+                yield event
 
 
 def as_json_schema(schema: Any) -> Any:

@@ -6,11 +6,12 @@ no result. So each reply is narrowed to what makes sense at that point, whatever
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from paladin_nb.adapters.llm.local import grammars, prompts
-from paladin_nb.adapters.llm.local.grammars import CALLS_END, CALLS_START
+from paladin_nb.adapters.llm.local.grammars import CALLS_TAG
 from paladin_nb.adapters.llm.local.grounding import invented_arguments, unsupported_numbers
 from paladin_nb.adapters.llm.local.schemas import sketch
 from paladin_nb.adapters.llm.local.writer import Line, Writer
@@ -35,7 +36,7 @@ _NO_RAMBLING = {
 }
 # A small model calls a tool whether it fits or not. But where none fits, the word that opens its
 # refusal often has a chance of over 1 in 100, and where one does, well under. This lifts it by 100.
-_IF_IN_DOUBT = {"temperature": 0.0, "logit_bias": [[grammars.DECLINING, 4.6]]}
+_IF_IN_DOUBT = {"temperature": 0.0, "logit_bias": [[word, 4.6] for word in grammars.DECLINING]}
 
 
 async def call_or_answer(writer: Writer, request: LlmRequest) -> Message | None:
@@ -56,12 +57,14 @@ async def call_or_answer(writer: Writer, request: LlmRequest) -> Message | None:
         {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
         for tool in [*functions, *[python] * has_python]
     ]
-    rules = prompts.FUNCTIONS.format(tools=json.dumps(listed, ensure_ascii=False))
-    fitted = writer.fit(request)
-    lines = [("system", f"{request.system}\n\n{rules}".strip()), *_told(fitted, _as_functions)]
+    form = _tagged(writer, prompts.CALLS)
+    rules = prompts.FUNCTIONS.format(tools=json.dumps(listed, ensure_ascii=False), form=form)
+    told = _told(writer.fit(request), partial(_as_functions, writer))
+    lines = [("system", f"{request.system}\n\n{rules}".strip()), *told]
     grammar = grammars.calls([_forwarding(t, request) for t in functions], or_python=has_python)
     text = await _whole(writer, lines, grammar, sum(each.failed for each in results))
-    if text == CALLS_START + '{"name": "python"':
+    text = text.removeprefix(CALLS_TAG)
+    if text == '[{"name": "python"':
         return None
     calls = _new_calls(text, request.turn) if writer.is_whole else ()
     if not calls or (not results and await _are_made_up(writer, calls, request, lines)):
@@ -163,11 +166,11 @@ def _forwarding(tool: Armament, request: LlmRequest) -> Armament:
 
 def _new_calls(text: str, turn: Turn) -> tuple[ToolCall, ...]:
     """The calls in the text, but for repeats: a tool must not act twice for one wish."""
-    if not text.startswith(CALLS_START):
+    if not text.startswith("["):
         return ()
     made = [(call.name, call.parsed_or_empty()) for message in turn for call in message.calls]
     before = len(made)
-    for call in json.loads("[" + text.removeprefix(CALLS_START)):
+    for call in json.loads(text):
         if (call["name"], call["arguments"]) not in made:
             made.append((call["name"], call["arguments"]))
     return tuple(new_call(name, arguments) for name, arguments in made[before:])
@@ -180,9 +183,9 @@ async def _are_made_up(
     if not (invented := invented_arguments(calls, request)):
         return False
     opening = await writer.write(lines, grammars.call_or_not(), options=_IF_IN_DOUBT)
-    if opening == grammars.DECLINING:
+    if opening in grammars.DECLINING:
         writer.doubts.append(f"No tool was called, since the task gives no {', '.join(invented)}.")
-    return opening == grammars.DECLINING
+    return opening in grammars.DECLINING
 
 
 def _told(request: LlmRequest, style: Callable[[Turn], Iterable[Line]]) -> list[Line]:
@@ -196,15 +199,21 @@ def _told(request: LlmRequest, style: Callable[[Turn], Iterable[Line]]) -> list[
     return [line for turn in (*history, request.turn) for line in style(turn)]
 
 
-def _as_functions(turn: Turn) -> Iterator[Line]:
-    """Calls and results in tags."""
+def _tagged(writer: Writer, calls: str) -> str:
+    """SmolLM2 was trained on a list in this tag. To a template that has the tag, it means one call.
+
+    Asked for a list in it, such a model is torn between the two, and often makes no call.
+    """
+    return calls if CALLS_TAG in writer.template else f"{CALLS_TAG}{calls}</tool_call>"
+
+
+def _as_functions(writer: Writer, turn: Turn) -> Iterator[Line]:
     for message in turn:
         if message.role == "tool":
             yield "user", prompts.TOOL_RESPONSE.format(output=message.content)
         elif message.calls:
-            calls = ({"name": c.name, "arguments": c.parsed_or_empty()} for c in message.calls)
-            listed = ", ".join(json.dumps(call, ensure_ascii=False) for call in calls)
-            yield "assistant", CALLS_START + listed + CALLS_END
+            calls = [{"name": c.name, "arguments": c.parsed_or_empty()} for c in message.calls]
+            yield "assistant", _tagged(writer, json.dumps(calls, ensure_ascii=False))
         else:
             yield message.role, message.content
 

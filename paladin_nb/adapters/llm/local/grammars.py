@@ -9,8 +9,8 @@ from paladin_nb.adapters.llm.local.schemas import for_grammar
 from paladin_nb.core.tools import Armament
 
 _CLOSE = "\n```"
-CALLS_START, CALLS_END = "<tool_call>[", "]</tool_call>"
-DECLINING = "The"
+CALLS_TAG = "<tool_call>"
+DECLINING = ("The", "I")
 MOST_CALLS = 8
 _PLAN = r"/# [^\n]{10,120}\n/ "
 _MOST_LINES = 25
@@ -60,7 +60,7 @@ def calls(functions: Sequence[Armament], *, or_python: bool) -> str:
     one = " | ".join(f"call_{number}" for number in range(len(functions)))
     python = _text('{"name": "python"')
     rules = [
-        f"start: {_text(CALLS_START)} opened | /[A-Z][a-z]*/",
+        f'start: {_text(CALLS_TAG)}? "[" opened | /[A-Z][a-z]{{0,12}}/',
         f'opened: (call (", " call){{0,{MOST_CALLS - 1}}})? "]"' + f" | {python}" * or_python,
         f"call: {one}",
     ]
@@ -74,7 +74,7 @@ def calls(functions: Sequence[Armament], *, or_python: bool) -> str:
 
 def call_or_not() -> str:
     """The start of a call, or of a refusal."""
-    return _grammar(f"start: {_text(CALLS_START[:-1])} | {_text(DECLINING)}")
+    return _grammar(f"start: {' | '.join(map(_text, (CALLS_TAG, '[{', *DECLINING)))}")
 
 
 def _text(literal: str) -> str:

@@ -180,13 +180,12 @@ AS_JSON = "Reply with JSON of this form: {sketch}"
 RESULT = "{call} returned: {output}"
 USE_RESULTS = "{results}\n\nUse these results to answer this:\n\n{task}"
 
-# The tags and the shape of a call are those that SmolLM2 was trained on.
 FUNCTIONS = (
     "You are an expert in composing functions. Call one or more of these tools to do what the "
     "user asks. If none of them fits, say so and call none.\n"
     "<tools>{tools}</tools>\n\n"
-    "Reply in this format only, with an empty list if no call is needed:\n"
-    '<tool_call>[{{"name": "tool_name", "arguments": {{"argument": "value"}}}}, ...]</tool_call>'
+    "Reply in this format only, with an empty list if no call is needed:\n{form}"
 )
+CALLS = '[{"name": "tool_name", "arguments": {"argument": "value"}}, ...]'
 TOOL_RESPONSE = "<tool_response>{output}</tool_response>"
 PYTHON_AS_FUNCTION = "Runs Python code, to calculate or to analyse and plot the user's data."

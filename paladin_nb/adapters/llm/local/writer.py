@@ -41,6 +41,7 @@ class Writer:
         self, engine: Engine, temperature: float | None, emit: Callable[[Delta], None]
     ) -> None:
         self._engine, self._temperature, self.emit = engine, temperature, emit
+        self.template = engine.template
         self.notes: list[str] = []
         self.doubts: list[str] = []
         self._usage = NO_USAGE

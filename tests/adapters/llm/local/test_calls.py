@@ -15,7 +15,7 @@ class Total(BaseModel):
     total: float
 
 
-@pytest.fixture(autouse=True, params=["", "{% if tools %}{{ tools | tojson }}{% endif %}"])
+@pytest.fixture(autouse=True, params=["", "{% if tools %}{{ tools }}<tool_call>{% endif %}"])
 def template(request, engine):
     engine.template = request.param
 
@@ -49,6 +49,22 @@ def test_a_call_with_a_side_effect_runs_once(engine):
     assert "tool_call" not in str(engine.server.requests[-1])
 
 
+@pytest.mark.parametrize("tag", ["", "<tool_call>"])
+def test_a_list_of_calls_counts_with_or_without_its_tag(engine, tag):
+    listed = calling("price", {"item": "tea"}).removeprefix("<tool_call>")
+    engine.says(tag + listed, "It", "0.425.")
+    pal.run(agent_with(price), "What does tea cost?")
+    assert "price(item='tea') returned: 0.425" in engine.told()
+    system, _, said, _ = (each["content"] for each in engine.server.requests[1]["messages"])
+    assert ("<tool_call>" in system) == ("<tool_call>" in said) == (not engine.template)
+
+
+def test_the_word_that_stands_for_no_call_cannot_run_on(engine):
+    engine.says("Hello", "Hello.")
+    assert pal.run(agent_with(price), "Hi").output == "Hello."
+    assert not engine.may_write("I" + "ullah" * 5, 0)
+
+
 def test_a_failed_call_is_not_followed_by_an_invented_answer(engine):
     engine.says(calling("price", {"item": "cup"}), "It")
     result = pal.run(agent_with(price), "What does a cup cost?")
@@ -76,8 +92,9 @@ def test_a_number_that_no_result_supports_is_a_doubt(engine):
     assert doubts == ["Not in any tool's output, so check it: 344."]
 
 
-def test_a_call_with_an_argument_that_nobody_gave_is_dropped(engine):
-    engine.says(calling("price", {"item": "tea"}), "The", "Which item?")
+@pytest.mark.parametrize("opening", ["The", "I"])
+def test_a_call_with_an_argument_that_nobody_gave_is_dropped(engine, opening):
+    engine.says(calling("price", {"item": "tea"}), opening, "Which item?")
     result = pal.run(agent_with(price), "How far is the moon?")
     assert result.doubts == ["No tool was called, since the task gives no item."]
 
