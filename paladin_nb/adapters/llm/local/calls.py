@@ -50,6 +50,8 @@ async def call_or_answer(writer: Writer, request: LlmRequest) -> Message | None:
     # With a specialist's answer in hand, a small model would still go on to ask all the others.
     is_answered = any(m.tool_name.startswith(TOOL_PREFIX) and not m.failed for m in results)
     is_over = rounds >= _MOST_ROUNDS or corrections(request) or any(map(is_refused, results))
+    if is_answered and len(results) == 1 and _was_forwarded(request):
+        return writer.say(results[0].content)
     if not functions or is_answered or is_over:
         return await answer(writer, request)
     python = Armament(name=PYTHON_TOOL, description=prompts.PYTHON_AS_FUNCTION)
@@ -162,6 +164,12 @@ def _forwarding(tool: Armament, request: LlmRequest) -> Armament:
         return tool
     parameters = {**tool.parameters, "properties": {"task": {"type": "string", "enum": [task]}}}
     return tool.model_copy(update={"parameters": parameters})
+
+
+def _was_forwarded(request: LlmRequest) -> bool:
+    """Whether a specialist answered the very task. Retold by a small model, that is garbled too."""
+    tasks = [call.parsed_or_empty().get("task") for each in request.turn for call in each.calls]
+    return tasks == [request.turn[0].own_text] and not request.output_schema
 
 
 def _new_calls(text: str, turn: Turn) -> tuple[ToolCall, ...]:

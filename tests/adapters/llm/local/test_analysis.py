@@ -109,7 +109,38 @@ def test_the_model_may_say_that_a_subject_is_missing_only_if_it_is(engine):
     said = ask("Which colour is most often missing at each age?").output
     assert said == "The tables cannot tell: I found nothing on “colour” in `pets`."
     assert not engine.may_write("No data on age")
-    assert not engine.may_write("No data on missing")
+
+
+def test_no_table_lacks_data_on_its_gaps(engine):
+    gaps = sql("SELECT count(*) FROM pets WHERE fee IS NULL"), python("pets['fee'].isna().sum()")
+    engine.says("No data on missing", *gaps)
+    assert ask("What amount of fees is missing?").output.startswith("**1**")
+    assert not engine.may_write("No data on amount", 1)
+
+
+@pytest.mark.parametrize(
+    ("question", "term", "is_doubted"),
+    [
+        ("What profit do the fees make?", "- 45.5", True),
+        ("Add up the fees less 45.50 each", "- 45.5", False),
+        ("Add up the fees with 19% on top", "* 1.19", False),
+        ("Add up the fees in thousands", "/ 1000.0", False),
+    ],
+)
+def test_a_sum_with_a_number_that_nobody_gave_is_a_doubt(engine, question, term, is_doubted):
+    engine.says(sql(f"SELECT sum(fee {term}) FROM pets"), python(f"(pets['fee'] {term}).sum()"))
+    doubt = "It calculates with 45.5, which the question does not give."
+    assert ask(question).doubts == [doubt] * is_doubted
+
+
+def test_every_way_to_write_yes_is_counted(engine, pets):
+    pets["Chipped"] = ["Y", "yes", " TRUE", "n", None]
+    engine.says(
+        sql("SELECT count(*) FROM pets WHERE chipped = 'Yes'"),
+        python("(pets['chipped'] == 'yes').sum()"),
+    )
+    result = ask("How many are chipped?")
+    assert (result.output[:5], result.doubts) == ("**3**", [])
 
 
 def test_a_tie_is_a_doubt(engine):

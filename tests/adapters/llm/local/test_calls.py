@@ -99,11 +99,17 @@ def test_a_call_with_an_argument_that_nobody_gave_is_dropped(engine, opening):
     assert result.doubts == ["No tool was called, since the task gives no item."]
 
 
-def test_a_short_task_is_handed_on_word_for_word_and_to_one_specialist(engine):
+def test_a_short_task_and_its_answer_are_handed_on_word_for_word(engine):
     clerk = scripted("Seven.", name="clerk", description="Counts.")
-    engine.says(calling("handoff_to_clerk", {"task": 'Count "them".'}), "Seven.")
+    engine.says(calling("handoff_to_clerk", {"task": 'Count "them".'}))
     assert pal.run(agent_with(handoffs=[clerk]), 'Count "them".').output == "Seven."
     assert not engine.may_write(calling("handoff_to_clerk", {"task": "Count."}), 0)
+
+
+def test_once_a_specialist_has_answered_no_other_is_asked(engine):
+    clerk = scripted("Seven.", name="clerk", description="Counts.")
+    engine.says(calling("handoff_to_clerk", {"task": "Count."}), "There are seven.")
+    assert pal.run(agent_with(handoffs=[clerk]), "Count them. " * 40).output == "There are seven."
     assert "handoff_to_clerk" not in str(engine.server.requests[1])
 
 

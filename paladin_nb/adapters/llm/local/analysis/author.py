@@ -18,7 +18,7 @@ from paladin_nb.core.tools import PYTHON_TOOL
 # A longer query from a small model is seldom right, and takes a minute to write.
 _MOST_TOKENS = {"SQL": 130, "pandas": 400}
 _ONLY_ASKS = re.compile(r"\W*(wh\w+|how|is|are|was|were|did|does|has)\b", re.IGNORECASE)
-# No table lacks data on these.
+# No table lacks data on these. Denied such a word, the model would decline on the next one.
 _OF_ANY_TABLE = re.compile(
     "(missing|empty|blank|null|nan|gap|duplicate|outlier|row|column|value|table)s?"
 )
@@ -37,8 +37,8 @@ class Author:
         """The route that the model takes, and the first program of one that has programs."""
         scene, is_typed = self._scene, bool(self._request.output_schema)
         routes: dict[str, Language] = {QUERY: "SQL"}
-        subjects = [word for word in scene.unexplained() if not _OF_ANY_TABLE.fullmatch(word)]
-        words = [f"{prompts.MISSING} {word}" for word in subjects]
+        declining = {f"{prompts.MISSING} {word}": word for word in scene.unexplained()}
+        words = []
         if not is_typed:
             routes |= {BOTH: "SQL", CHART: "pandas"}
             words.append(OVERVIEW)
@@ -46,7 +46,9 @@ class Author:
             routes[CHANGE] = "pandas"
         words += [CHAT] * (not (is_typed and scene.is_about_tables()))
         longest: Language = "pandas" if self.may_change else "SQL"
-        reply = await self._write(grammars.program(routes, words), longest)
+        reply = await self._write(grammars.program(routes, [*declining, *words]), longest)
+        if _OF_ANY_TABLE.fullmatch(declining.get(reply, "")):
+            reply = await self._write(grammars.program(routes, words), longest)
         route = reply.partition("\n")[0]
         if route not in routes:
             return route, None

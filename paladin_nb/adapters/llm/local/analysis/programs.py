@@ -21,6 +21,8 @@ _STAND_INS = {"loans", "readers", "df", "data"}
 # In place of the "@" in a filter, which Python cannot parse.
 _AT = "_variable_"
 _ORDERING = (exp.Min, exp.Max, exp.Ordered, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+# Halves, quartile fences, and the units of time.
+_CONSTANTS = {0, 0.5, 1.5, 2, 3, 4, 7, 12, 24, 30, 52, 60, 365, 365.25, 3600, 86400}
 
 
 @dataclass
@@ -90,6 +92,7 @@ def _read_sql(program: Program, scene: Scene) -> None:
         elif column.name not in own:
             program.fault = f"There is no column {column.name}."
     _check_sql_values(program, tree, scene)
+    program.doubts += _invented_numbers(tree, scene.question)
     if tree != before:
         program.text = tree.sql(DIALECT)
 
@@ -114,6 +117,18 @@ def _check_sql_values(program: Program, tree: exp.Query, scene: Scene) -> None:
             if column.kind == "text" and _is_mostly_digits(column):
                 doubt = f"{column.label!r} holds text, so it was put in order by its characters."
                 program.doubts.append(doubt)
+
+
+def _invented_numbers(tree: exp.Query, question: str) -> Iterator[str]:
+    """For a quantity that no column holds, both programs take the same number from thin air."""
+    given = {float(each) for each in re.findall(r"\d*\.?\d+", question.replace(",", ""))}
+    shares = {round(base + each / 100, 9) for each in given for base in (0, 1)}
+    known = {*_CONSTANTS, *given, *shares, *(round(1 - each / 100, 9) for each in given)}
+    known |= {10.0**power for power in range(-9, 13)}
+    for node in tree.find_all(exp.Add, exp.Sub, exp.Mul, exp.Div):
+        for side in (node.this, node.expression):
+            if isinstance(side, exp.Literal) and side.is_number and float(side.name) not in known:
+                yield f"It calculates with {side.name}, which the question does not give."
 
 
 def _is_mostly_digits(column: Column) -> bool:

@@ -30,6 +30,7 @@ _WITH_POINT = r"(\d{1,3}([,' ]\d{2,3})*[,' ]\d{3}|\d*)(\.\d+)?"
 _WITH_COMMA = r"(\d{1,3}([.' ]\d{3})+|\d+)(,\d+)?"
 _ORDINALS = ("st", "nd", "rd", "th")
 _POWERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
+_FLAGS = {"y": "yes", "yes": "yes", "true": "yes", "n": "no", "no": "no", "false": "no"}
 # Those that pandas does not guess.
 _FORMATS = [
     *(f"{date}{time}" for date in ("%m/%d/%y", "%d/%m/%y") for time in ("", " %H:%M")),
@@ -90,6 +91,9 @@ def _spellings(text: Any, distinct: Any, start: str) -> Reading:
             common = "lambda same: same.mode()[0]"
             code += f".pipe(lambda text: text.groupby(text.str.lower()).transform({common}))"
             how = "with spellings that differ only in case or spaces as one"
+        words = {*spaced.str.lower()} - {""}
+        if words <= _FLAGS.keys() and len({*map(_FLAGS.get, words)}) < len(words):
+            code, how = f"{{}}.str.strip().str.lower().map({_FLAGS})", "as yes or no"
     whole = code.replace("{}", start)
     return Reading(_run(code, text), "" if whole == "{}" else whole, how)
 
