@@ -11,11 +11,12 @@ import random
 import statistics
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 
 import paladin_nb as pal
 from paladin_nb.core.ports import Agent
-from paladin_nb.testing import ScriptedLlm
+from paladin_nb.testing import ScriptedLlm, call
 
 Figure = tuple[str, float, float | None]
 
@@ -59,6 +60,25 @@ def member_ms() -> float:
     return median_seconds(lambda: asyncio.run(thousand()))
 
 
+def megabytes_for_own_names() -> float:
+    """The most memory that ten parallel members take to bind a name to a frame of 160 MB."""
+    import numpy
+    import pandas
+
+    variables = {"frame": pandas.DataFrame(numpy.ones((2_000_000, 10)))}
+    pal.configure(approve="auto")
+
+    def run() -> None:
+        steps = call("python", code="subset = frame"), call("python", code="len(subset)"), "Done."
+        coders = [a.replace(model=ScriptedLlm(*steps), tools="python") for a in agents([0] * 10)]
+        pal.run(pal.Phalanx(coders), "Go.", variables=variables)
+
+    run()
+    tracemalloc.start()
+    run()
+    return tracemalloc.get_traced_memory()[1] / 1e6
+
+
 def figures() -> Iterator[Figure]:
     yield (
         "Phalanx of 100, in replies of 200 ms",
@@ -80,6 +100,9 @@ def figures() -> Iterator[Figure]:
         yield f"{name} of 100: orchestration, ms a node", small - alone, 0.5
         yield f"{name} of 1,000: orchestration, ms a node", large - alone, 0.5
         yield f"{name}: time a node at 1,000 over that at 100", large / small, 1.5
+    council = pal.Council(agents([0] * 2), rounds=4)
+    yield "Council of 2 in 4 rounds: orchestration, ms a turn", seconds(council) * 125 - alone, 0.5
+    yield "Own names for 10 members over 160 MB, peak MB", megabytes_for_own_names(), 16
 
 
 def main() -> int:

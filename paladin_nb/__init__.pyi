@@ -7,11 +7,13 @@ from .battalions import (
     Campaign as Campaign,
     ChainOfCommand as ChainOfCommand,
     Commander as Commander,
+    Council as Council,
     Formation as Formation,
     Phalanx as Phalanx,
 )
 from .core.agent import MaxLoops as MaxLoops, Paladin as Paladin
 from .core.errors import (
+    AnswerRequired as AnswerRequired,
     ApprovalRequired as ApprovalRequired,
     ArsenalError as ArsenalError,
     BudgetExceeded as BudgetExceeded,
@@ -36,6 +38,7 @@ from .core.llm import (
     TextDelta as TextDelta,
     Usage as Usage,
 )
+from .core.members import HUMAN as HUMAN
 from .core.messages import Message as Message, ToolCall as ToolCall
 from .core.ports import (
     ArsenalPort as ArsenalPort,

@@ -18,7 +18,7 @@ from traitlets.config import Config
 c = Config()
 penguins = pd.DataFrame({"bill_length_mm": [39.1], "body_mass_g": [3750]})
 reviews = pd.DataFrame({"product": ["kettle"], "text": ["Boils fast."]})
-for name in "billing tech drafter stats_check style_check editor".split():
+for name in "billing tech drafter stats_check style_check editor writer critic".split():
     globals()[name] = pal.Paladin(name=name, system_prompt="Be brief.")
 
 def lookup(city: str) -> str:

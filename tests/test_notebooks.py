@@ -9,6 +9,7 @@ import nbformat
 import pytest
 from nbconvert import HTMLExporter
 
+from tests.notebook.shell import Parsed
 from tests.support.kernel import REPOSITORY, Kernel, private_environment
 from tests.support.lab import lab  # noqa: F401
 
@@ -99,3 +100,17 @@ def test_code_keeps_its_columns_in_a_page_from_nbconvert(lab):  # noqa: F811
     page.set_content(html)
     font = page.locator(".paladin pre").first.evaluate("pre => getComputedStyle(pre).fontFamily")
     assert font.endswith("monospace")
+
+
+@each_lesson
+def test_an_export_that_sanitizes_prints_none_of_our_markup(path):
+    notebook = nbformat.read(path, as_version=4)
+    for cell in notebook.cells:
+        # A frame's own table is pandas' markup.
+        outputs = (each for each in cell.get("outputs", ()) if "dataframe" not in str(each))
+        cell.update(source="", **({"outputs": [*outputs]} if "outputs" in cell else {}))
+    plain, sanitized = (
+        Parsed(HTMLExporter(sanitize_html=each).from_notebook_node(notebook)[0]).text
+        for each in (False, True)
+    )
+    assert re.findall(r"</\w+>", sanitized) == re.findall(r"</\w+>", plain)

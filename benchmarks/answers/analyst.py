@@ -10,7 +10,6 @@ from typing import Any
 import pandas
 
 import paladin_nb as pal
-from benchmarks.answers.cases import Case
 
 Tables = dict[str, pandas.DataFrame]
 
@@ -39,7 +38,7 @@ def result_of(agent: pal.Paladin, task: str) -> pal.PaladinResult:
         return error.result or pal.PaladinResult(stop_reason="Failed", error=str(error))
 
 
-def attempts_of(result: pal.PaladinResult) -> list[Case]:
+def attempts_of(result: pal.PaladinResult) -> list[dict[str, Any]]:
     return [
         {"code": step.arguments.get("code"), "printed": step.output, "error": step.error}
         for step in result.steps

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.answers.own_questions import own_cases
+from benchmarks.answers.plans import plan_cases
 
 LEVELS = ("easy", "medium", "hard")
 CALLS = ("simple_python", "multiple", "parallel", "irrelevance")
@@ -19,6 +20,8 @@ def read_lines(file: Path) -> list[Case]:
 def cases_of(data: Path, suite: str) -> list[Case]:
     if suite == "own":
         return own_cases()
+    if suite == "plans":
+        return plan_cases()
     if suite == "everyday":
         return read_lines(data / "everyday/questions.jsonl")
     if suite == "wiki":

@@ -4,9 +4,9 @@
     python -m benchmarks.answers DATA everyday --only 3 29
 
 DATA holds bfcl/*.jsonl, and questions.jsonl and tables/ in each of dabench/, everyday/ and wiki/.
-The suite `own` reads nothing from it. Each outcome is saved as it comes, and a second run with the
-same --out takes up where the first one ended. The model's code runs unasked, in a temporary
-folder. With --peer, smolagents then takes the same DABench questions.
+The suites `own` and `plans` read nothing from it. Each outcome is saved as it comes, and a second
+run with the same --out takes up where the first one ended. The model's code runs unasked, in a
+temporary folder. With --peer, smolagents then takes the same DABench questions.
 
 A wrong answer is "warned" if it has a doubt or says that there is no answer, and else "silent".
 
@@ -32,6 +32,7 @@ from benchmarks.answers.calls import ask_for_calls
 from benchmarks.answers.cases import CALLS, CONVERSATIONS, LEVELS, Case, cases_of, read_lines
 from benchmarks.answers.conversations import converse
 from benchmarks.answers.peer import ask_peer, peer_engine
+from benchmarks.answers.plans import ask_for_plan
 from benchmarks.answers.summaries import progress, summary
 from benchmarks.answers.tables import ask_about_table
 
@@ -79,6 +80,8 @@ def run_suite(options: argparse.Namespace, suite: str, agent: str, ask: Ask) -> 
 
 
 def asker(data: Path, suite: str) -> Callable[..., Case]:
+    if suite == "plans":
+        return ask_for_plan
     if suite in CONVERSATIONS:
         return partial(converse, data, suite)
     return ask_for_calls if suite in CALLS else partial(ask_about_table, data)
@@ -103,7 +106,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=absolute)
-    parser.add_argument("suites", nargs="+", choices=(*LEVELS, *CONVERSATIONS, *CALLS))
+    parser.add_argument("suites", nargs="+", choices=(*LEVELS, *CONVERSATIONS, *CALLS, "plans"))
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--only", nargs="+", metavar="ID", help="take only these cases")
     parser.add_argument("--start", type=int, default=0, help="the first case of each suite")

@@ -28,6 +28,8 @@ def summary(suite: str, outcomes: list[Case]) -> str:
             parts.append(f"{sum(turn['changed'] for turn in turns)} changed a table")
         parts.append(f"{right - doubted} of {right - doubted + silent} unwarned right")
     parts.append(f"median {statistics.median(turn['seconds'] for turn in turns):.1f} s")
+    if suite == "plans":
+        parts.append(f"{sum(bool(turn['plan']) for turn in turns)} got a plan")
     if suite in CALLS:
         parts.append(f"{sum(t.get('broken', 0) for t in turns)} calls that break their schema")
     return f"{suite}: {', '.join(parts)}"

@@ -61,7 +61,7 @@ def graph_of(names: Iterable[str], edges: Iterable[Edge]) -> Graph:
 
 def explain_cycle(cycle: list[str]) -> str:
     path = " -> ".join(cycle if len(cycle) <= 8 else [*cycle[:4], "...", *cycle[-2:]])
-    return f"a cycle, {path}. Each member runs once."
+    return f"a cycle, {path}. Each member runs once. To go round, use --until or a Council."
 
 
 @dataclass

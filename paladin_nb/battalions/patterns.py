@@ -23,14 +23,18 @@ from paladin_nb.battalions.team import (
     name_of,
 )
 from paladin_nb.core import prompts
-from paladin_nb.core.delegation import labelled, passed_on, task_with_answers
+from paladin_nb.core.context import Run
+from paladin_nb.core.delegation import Answers, passed_on, task_with_answers
 from paladin_nb.core.errors import ConfigurationError, ReplayMiss, did_you_mean
 from paladin_nb.core.events import Arrow, Chart
+from paladin_nb.core.members import Function
 from paladin_nb.core.messages import Message
+from paladin_nb.core.ports import Runner
 from paladin_nb.core.results import PaladinResult
-from paladin_nb.core.scheduler import ErrorPolicy, Scheduler, find_cycle, in_order, visit_all
+from paladin_nb.core.scheduler import Scheduler, find_cycle, in_order, visit_all
 
 _DEFAULT_CONCURRENCY = 100
+_MOST_REASONS = 3
 _REMARKS = {"first": "the first answer wins", "majority": "the most common answer wins"}
 
 
@@ -38,6 +42,7 @@ class Formation(PatternTeam):
     """Runs its members in order. Each one's output is the next one's task.
 
     If the error policy lets the run go on, the next member gets what the failed one was given.
+    Only the last member's output is an answer.
     """
 
     name: str = "formation"
@@ -54,13 +59,11 @@ class Formation(PatternTeam):
         return [*self.members][-1:]
 
     async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
-        last, given = None, task
+        given, [last] = task, self.answerers()
         for name, agent in agents.items():
-            if result := await scheduler.run(name, agent, given):
-                last, given = result, passed_on(task, {name: result.output})
-        if last is None:
-            raise scheduler.first_error()
-        return last
+            if result := await scheduler.run(name, agent, given, has_last_word=name == last):
+                given = passed_on(task, {name: result.output})
+        return result or scheduler.no_answer(last)
 
 
 class Phalanx(PatternTeam):
@@ -89,13 +92,11 @@ class Phalanx(PatternTeam):
     def answerers(self) -> list[str]:
         return [*self.members] if self.merge in ("first", "majority") else []
 
-    def _policy(self) -> ErrorPolicy:
+    def _scheduler(self, run: Run, runner: Runner, chart: Chart) -> Scheduler:
         # A race is for the first success, so one failure does not end it.
-        return "continue" if self.merge == "first" and self.on_error == "fail" else self.on_error
-
-    def _so_far(self, scheduler: Scheduler) -> PaladinResult:
-        wrote = {name: each.output for name, each in scheduler.results.items() if each.output}
-        return PaladinResult(output=labelled(wrote))
+        racing = self.merge == "first"
+        policy = "continue" if racing and self.on_error == "fail" else self.on_error
+        return Scheduler(run, runner.run, chart, policy, racing=racing)
 
     async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         if self.merge == "first":
@@ -103,29 +104,28 @@ class Phalanx(PatternTeam):
         await self._for_each(lambda name: scheduler.run(name, agents[name], task))
         if not (results := scheduler.succeeded()):
             raise scheduler.first_error()
-        return merged(self.merge, results)
+        return merged(self.merge, results, scheduler.doubt)
 
     async def _race(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
         misses: dict[str, ReplayMiss] = {}
-        gate = LiveGate(len(agents), self.concurrency)
+        gate, winners = LiveGate(len(agents), self.concurrency), []
 
         async def run(name: str) -> None:
             with gate.member(name):
                 try:
-                    if not scheduler.succeeded() and await scheduler.run(name, agents[name], task):
+                    if not gate.is_over and await scheduler.run(name, agents[name], task):
+                        winners.append(name)
+                        await gate.catch_up(name)
                         raise _Won
                 except ReplayMiss as miss:
                     misses[name] = miss  # A loser has no record. It matters only if no one has.
 
         with suppress(_Won):
             await self._for_each(run)
-        winner = next(iter(scheduler.succeeded()), None)
-        if winner is None:
+        if not winners:
             raise next((misses[n] for n in agents if n in misses), None) or scheduler.first_error()
-        for name in agents:
-            if name != winner:
-                scheduler.mark(name, "skipped", f"{winner} answered first.")
-        return scheduler.results[winner]
+        scheduler.declare_winner(winners[0])
+        return scheduler.results[winners[0]]
 
     async def _for_each(self, run: Callable[[str], Awaitable[object]]) -> None:
         slots = asyncio.Semaphore(self.concurrency)
@@ -198,6 +198,13 @@ class Campaign(PatternTeam):
         for edge in self.edges:
             incoming[edge.target].append(edge)
         slots, used = asyncio.Semaphore(self.concurrency), set[str]()
+        ends = self.members.keys() - {edge.source for edge in self.edges}
+        given: dict[str, Answers] = {}
+
+        def is_last(name: str) -> bool:
+            states = scheduler.states.items()
+            rivals = (n for n, s in states if s not in ("skipped", "failed") and n not in used)
+            return all(each == name for each in rivals) and not callable(self.merge)
 
         async def visit(name: str) -> None:
             edges = incoming[name]
@@ -205,18 +212,24 @@ class Campaign(PatternTeam):
             if edges and not passed:
                 scheduler.mark(name, "skipped", _why_skipped(edges, scheduler))
                 return
+            used.update(edge.source for edge in passed)
+            its, given[name] = _task_after(task, edges, passed, scheduler, given)
+            if name in ends:
+                await asyncio.sleep(0)  # Until the branches that are not taken are marked.
             async with slots:
-                given = _task_after(task, edges, passed, scheduler) if edges else task
-                if await scheduler.run(name, agents[name], given):
-                    used.update(edge.source for edge in passed)
+                speaks = name in ends and is_last(name)
+                await scheduler.run(name, agents[name], its, has_last_word=speaks)
 
         await visit_all(graph_of(self.members, self.edges), visit)
         last = {name: each for name, each in scheduler.succeeded().items() if name not in used}
+        for name in (each for each in last if each not in ends):
+            untaken = ", ".join(f"{e.target} {e.caption}" for e in self.edges if e.source == name)
+            scheduler.doubt(f"No branch was taken ({untaken}), so this is only what {name} said.")
         if not last:
-            raise scheduler.first_error()
+            return scheduler.no_answer()
         if len(last) == 1 and not callable(self.merge):
             return next(iter(last.values()))
-        return merged(self.merge, last)
+        return merged(self.merge, last, scheduler.doubt)
 
 
 def _passes(edge: Edge, scheduler: Scheduler) -> bool:
@@ -225,20 +238,29 @@ def _passes(edge: Edge, scheduler: Scheduler) -> bool:
 
 
 def _why_skipped(edges: list[Edge], scheduler: Scheduler) -> str:
-    if any(scheduler.states[edge.source] == "done" for edge in edges):
-        return "Its condition was not met."
-    return f"{edges[0].source} has no result."
+    return " ".join(
+        f"It runs {edge.caption}, which {edge.source}'s answer does not meet."
+        if scheduler.states[edge.source] == "done"
+        else f"{edge.source} has no result."
+        for edge in edges[:_MOST_REASONS]
+    )
 
 
 def _task_after(
-    task: Message, edges: list[Edge], passed: list[Edge], scheduler: Scheduler
-) -> Message:
+    task: Message,
+    edges: list[Edge],
+    passed: list[Edge],
+    scheduler: Scheduler,
+    given: dict[str, Answers],
+) -> tuple[Message, Answers]:
+    """A member's task, and the answers in it. `given` has those of the members before it."""
     answers: dict[str, str | None] = {e.source: scheduler.results[e.source].output for e in passed}
     answers |= {e.source: None for e in edges if scheduler.states[e.source] == "failed"}
     # An answer that only chose the branch, such as "refund", is nothing to work on by itself.
-    if any(edge.when is not None for edge in passed):
-        return task_with_answers(prompts.TASK_AND_ANSWERS, task, answers)
-    return passed_on(task, answers)
+    if judges := [edge.source for edge in passed if edge.when is not None]:
+        judged = {n: text for each in judges for n, text in given[each].items() if n not in answers}
+        return task_with_answers(prompts.TASK_AND_ANSWERS, task, answers, judged), judged | answers
+    return passed_on(task, answers) if edges else task, answers
 
 
 def _from_flow(members: Any, text: str) -> tuple[Any, list[Edge]]:
@@ -265,7 +287,9 @@ def _named_in(edges: list[tuple[Any, ...]]) -> dict[str, Any]:
         if isinstance(known, str):
             members[known] = end
         elif known is not end and not isinstance(end, str):
-            raise ConfigurationError(f"Two members are named {end.name!r}. Give each its own name.")
+            raise ConfigurationError(
+                f"Two members are named {name_of(end)!r}. Give each its own name."
+            )
     return members
 
 
@@ -273,9 +297,13 @@ def _key(members: Any, end: Any) -> str:
     """The name of an edge's end, which is a member's name or the member itself."""
     if isinstance(end, str) or not isinstance(members, dict):
         return name_of(end)
-    if members.get(name := name_of(end)) is end:
+    if _is(members.get(name := name_of(end)), end):
         return name
-    return next((key for key, member in members.items() if member is end), name)
+    return next((key for key, member in members.items() if _is(member, end)), name)
+
+
+def _is(member: Any, end: Any) -> bool:
+    return member is end or (isinstance(member, Function) and member.function == end)
 
 
 def _require_member(name: str, members: Iterable[str]) -> None:
@@ -303,4 +331,12 @@ def listed_names(flow: Flow, option: str) -> list[str]:
     """The names of a flow that must be a plain list."""
     for place in flow.edges.values():
         raise place.error(f"with {option}, list the members with commas and no arrows.")
+    return flow.names
+
+
+def names_in_line(flow: Flow, option: str) -> list[str]:
+    """The names of a flow that must be a plain sequence."""
+    line = {Edge(*pair) for pair in pairwise(flow.names)}
+    if flow.edges.keys() != line:
+        raise ConfigurationError(f"With {option}, write the members in one line: writer -> critic")
     return flow.names

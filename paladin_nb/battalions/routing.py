@@ -12,10 +12,11 @@ from paladin_nb.battalions.team import Agents, BaseTeam, PatternTeam, name_of
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Run
-from paladin_nb.core.delegation import Answers, decider, purpose, task_with_answers
+from paladin_nb.core.delegation import Answers, decider, purpose, summing_up, task_with_answers
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
 from paladin_nb.core.events import Arrow, Chart, Charted, Node
 from paladin_nb.core.llm import check_model
+from paladin_nb.core.members import as_member
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Agent, Runner
 from paladin_nb.core.results import PaladinResult, StopReason
@@ -39,7 +40,9 @@ class ChainOfCommand(PatternTeam):
     def __init__(self, lead: Any = None, members: Any = (), **options: Any) -> None:
         if lead is None or isinstance(lead, list | tuple):
             raise ConfigurationError("Give the lead first: ChainOfCommand(lead, [specialists]).")
-        super().__init__(members, lead=lead, **options)
+        super().__init__(
+            members, lead=lead if isinstance(lead, str) else as_member(lead), **options
+        )
 
     @property
     def _lead_name(self) -> str:
@@ -77,13 +80,13 @@ class ChainOfCommand(PatternTeam):
             await visit_all(dict.fromkeys(asked, ()), lambda n: scheduler.run(n, asked[n], task))
         if not asked.keys() & scheduler.succeeded():
             raise scheduler.first_error()
-        summary = task_with_answers(prompts.SUM_UP, task, _answers(scheduler, asked))
-        return await scheduler.require(self._lead_name, lead, summary)
+        summary = summing_up(prompts.SUM_UP, task, _answers(scheduler, asked))
+        return await scheduler.require(self._lead_name, lead, summary, has_last_word=True)
 
 
 async def _pick(task: Message, scheduler: Scheduler, lead: Agent, specialists: Agents) -> Agents:
     if not isinstance(lead, Paladin):
-        raise ConfigurationError("A lead that picks must be one agent, not a team.")
+        raise ConfigurationError("A lead that picks must be one agent, not a team or a function.")
     picker = _asking(lead, "picker", prompts.PICK, _pick_type(tuple(specialists)), specialists)
     picked = (await scheduler.require(_PICK_LABEL, picker, task)).value.specialists
     for name in specialists:
@@ -145,8 +148,7 @@ class Commander(BaseTeam):
             edges = list(dict.fromkeys((edge.needs, edge.agent) for edge in chosen.edges))
         team = self._team(choice.pattern, agents, edges)
         chart = replace(team.chart(), remark=f"chosen by the model: {choice.reason}")
-        await team.run_pattern(task, run, runner, chart)
-        return StopReason.COMPLETED
+        return await team.run_pattern(task, run, runner, chart)
 
     def _chooser(self, agents: Agents) -> Paladin:
         chooser = Paladin(

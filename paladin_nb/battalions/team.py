@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BeforeValidator
 
 from paladin_nb.core.agent import DEFAULT_TIMEOUT, Definition
-from paladin_nb.core.context import Run, notify
-from paladin_nb.core.delegation import labelled, require_agent
+from paladin_nb.core.context import Run
+from paladin_nb.core.delegation import labelled
 from paladin_nb.core.errors import ConfigurationError, ExecutionError, did_you_mean
 from paladin_nb.core.events import Chart, Node
+from paladin_nb.core.members import Function, Human, as_member
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Agent, Runner
 from paladin_nb.core.results import PaladinResult, StopReason
@@ -30,15 +31,15 @@ MAX_DEPTH = 10
 
 
 def name_of(member: Any) -> str:
-    return member if isinstance(member, str) else require_agent(member).name
+    return member if isinstance(member, str) else as_member(member).name
 
 
 def by_name(members: Any) -> dict[str, Any]:
     """A repeated name is numbered: "voter", "voter#2"."""
     if isinstance(members, Mapping):
-        return {n: m if isinstance(m, str) else require_agent(m) for n, m in members.items()}
+        return {n: m if isinstance(m, str) else as_member(m) for n, m in members.items()}
     if isinstance(members, str | Definition | set) or not isinstance(members, Iterable):
-        raise ValueError("give a list of agents, teams or their names")
+        raise ValueError("give a list of agents, teams, functions or their names")
     seen: Counter[str] = Counter()
     named: dict[str, Any] = {}
     for member in members:
@@ -46,14 +47,14 @@ def by_name(members: Any) -> dict[str, Any]:
         while label in named:
             seen[name] += 1
             label = f"{name}#{seen[name] + 1}"
-        named[label] = member
+        named[label] = member if isinstance(member, str) else as_member(member)
         if len(named) > MAX_MEMBERS:
             raise ValueError(f"a team may have at most {MAX_MEMBERS:,}")
     return named
 
 
 class BaseTeam(Definition):
-    """A team. `members` is a list of agents, teams or names, or a mapping that names each.
+    """A team. `members` lists agents, teams, functions and names, or is a mapping that names each.
 
     `on_error` says what a member's failure does: "fail" ends the run, "continue" goes on without
     it, and "retry" tries twice more and then goes on. `timeout` covers the whole run.
@@ -97,7 +98,7 @@ class BaseTeam(Definition):
 
     def resolved(self, runner: Runner) -> Agents:
         """Who the names stand for now. A mistake at any depth is found before anyone runs."""
-        look_up = cache(runner.resolve)
+        look_up = cache(lambda name: as_member(runner.look_up(name)))
         _check_nesting(self, look_up)
         return {
             name: look_up(member) if isinstance(member, str) else member
@@ -106,7 +107,8 @@ class BaseTeam(Definition):
 
     def _node(self, name: str) -> Node:
         member = self.members[name]
-        return Node(name, name, type(member).__name__ if isinstance(member, BaseTeam) else "")
+        kind = {Function: "function", Human: "a person"}.get(type(member), "")
+        return Node(name, name, type(member).__name__ if isinstance(member, BaseTeam) else kind)
 
     def __repr_args__(self) -> list[tuple[str | None, Any]]:
         return [(None, list(self.members)), ("name", self.name)]
@@ -120,35 +122,29 @@ class PatternTeam(BaseTeam):
         def __init__(self, members: Any = (), **options: Any) -> None: ...
 
     async def conduct(self, task: Message, run: Run, runner: Runner) -> StopReason:
-        await self.run_pattern(task, run, runner, self.chart())
-        return StopReason.COMPLETED
+        return await self.run_pattern(task, run, runner, self.chart())
 
-    async def run_pattern(self, task: Message, run: Run, runner: Runner, chart: Chart) -> None:
-        """Does the work. However it ends, the draft has the results of the members that began."""
-        agents = self.resolved(runner)
-        scheduler = Scheduler(run, runner.run, chart, self._policy())
+    async def run_pattern(
+        self, task: Message, run: Run, runner: Runner, chart: Chart
+    ) -> StopReason:
+        """Does the work. If it ends early there is no answer, only the results of the members."""
+        agents, draft = self.resolved(runner), run.draft
+        scheduler = self._scheduler(run, runner, chart)
         try:
             with scheduler:
                 answer = await self._work(task, scheduler, agents)
-        except BaseException:
-            answer = self._so_far(scheduler)
-            raise
         finally:
-            run.draft.output, run.draft.value = answer.output, answer.value
-            run.draft.members = {n: each for n, each in scheduler.results.items() if n in agents}
+            draft.members = {n: each for n, each in scheduler.results.items() if n in agents}
+            draft.rounds = scheduler.rounds
+        draft.output, draft.value, draft.error = answer.output, answer.value, answer.error
+        return StopReason.COMPLETED if answer.stop_reason.is_successful() else answer.stop_reason
 
     @abstractmethod
     async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
-        """Runs the members, and returns a result whose output and value are the team's."""
+        """Runs the members, and returns a result whose answer and stop reason are the team's."""
 
-    def _so_far(self, scheduler: Scheduler) -> PaladinResult:
-        """What stands for the answer if the run ends early: the last text that a member wrote."""
-        members = self.references()
-        wrote = [each for n, each in scheduler.results.items() if each.output and n in members]
-        return PaladinResult(output=wrote[-1].output if wrote else "")
-
-    def _policy(self) -> ErrorPolicy:
-        return self.on_error
+    def _scheduler(self, run: Run, runner: Runner, chart: Chart) -> Scheduler:
+        return Scheduler(run, runner.run, chart, self.on_error)
 
 
 def _check_nesting(team: BaseTeam, look_up: Callable[[str], Agent | None]) -> None:
@@ -191,23 +187,23 @@ def check_merge(merge: Merge, *known: str) -> None:
         )
 
 
-def merged(merge: Merge, results: Results) -> PaladinResult:
+def merged(merge: Merge, results: Results, doubt: Callable[[str], None]) -> PaladinResult:
     """Merges the results of the members that succeeded."""
     if callable(merge):
         return _by_function(merge, results)
     if merge == "majority":
-        return _majority(results)
+        return _majority(results, doubt)
     values = {name: each.value for name, each in results.items() if each.value is not None}
     output = labelled({name: each.output for name, each in results.items()})
     return PaladinResult(output=output, value=values or None)
 
 
-def _majority(results: Results) -> PaladinResult:
+def _majority(results: Results, doubt: Callable[[str], None]) -> PaladinResult:
     votes = {name: _vote(each.output) for name, each in results.items()}
     (top, count), *rest = Counter(votes.values()).most_common()
     winner = next(name for name, vote in votes.items() if vote == top)
     if rest and rest[0][1] == count:
-        notify(f"The vote was a tie, so the first of the answers, {winner}'s, won.", warning=True)
+        doubt(f"The vote was a tie, so the first of the answers, {winner}'s, won.")
     return results[winner]
 
 

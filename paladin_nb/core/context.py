@@ -26,7 +26,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from paladin_nb.core.errors import ConfigurationError, PaladinError, RunHalted
+from paladin_nb.core.errors import ConfigurationError, PaladinError, RunHalted, in_words
 from paladin_nb.core.events import Event, Notice, Position, Progress, RunEnded, RunStarted, Sink
 from paladin_nb.core.llm import Usage
 from paladin_nb.core.messages import Attachment, Message
@@ -34,6 +34,7 @@ from paladin_nb.core.results import PaladinResult, Step, StopReason
 
 if TYPE_CHECKING:
     from paladin_nb.core.ports import Agent
+    from paladin_nb.core.scopes import Scope
 
 T = TypeVar("T")
 
@@ -59,6 +60,8 @@ class Run:
     draft: PaladinResult = field(default_factory=PaladinResult)
     # Whether a team will try it again if it fails.
     has_next_try: bool = False
+    # What its team, its plan or its caller calls it.
+    title: str = ""
     id: int = field(default_factory=_ids.__next__)
     # The position of each record in the draft's `handoff_history`.
     hop_positions: list[Position] = field(default_factory=list)
@@ -107,7 +110,8 @@ class Call(NamedTuple):
 class Attempt(NamedTuple):
     """A run as try `number`, from 0, at the `node` that has this `place` in its parent's chart.
 
-    The run fills in `result`, so that the parent has it however the run ends.
+    The run fills in `result`, so that the parent has it however the run ends. `title` is what the
+    user is told that it is. For the rest, see `RunStarted`.
     """
 
     node: str
@@ -115,6 +119,9 @@ class Attempt(NamedTuple):
     number: int
     result: PaladinResult
     is_last: bool = True
+    title: str = ""
+    round: int = 0
+    has_last_word: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,8 +155,10 @@ class RunContext:
     options: RunOptions = field(default_factory=RunOptions)
     # The runtime's way to the thread that waits for the run. The core only carries it.
     bridge: Any = None
-    # To be awaited by a run that has records, before it asks a model or a server.
+    # Set in a run that has records, to be awaited before it asks a model or a server.
     before_live: Callable[[], Awaitable[None]] | None = None
+    # The names that a model's code has bound, while other runs go on beside this one.
+    scope: Scope | None = None
 
     @property
     def position(self) -> Position:
@@ -158,7 +167,7 @@ class RunContext:
     @property
     def agent_name(self) -> str:
         """Who is acting, for a request for approval."""
-        return self.run.name if self.run else "You"
+        return self.run.title or self.run.name if self.run else "You"
 
 
 _OUTSIDE = RunContext()
@@ -198,7 +207,7 @@ async def open_run(
     except BaseException as error:
         cancelled = isinstance(error, asyncio.CancelledError | KeyboardInterrupt)
         result.stop_reason = StopReason.FAILED
-        result.error = "Stopped." if cancelled else str(error) or type(error).__name__
+        result.error = "Stopped." if cancelled else in_words(error)
         if isinstance(error, PaladinError):
             error.result = result
         raise
@@ -221,9 +230,10 @@ def _begin(name: str, task: Message, label: str, sink: Sink | None, attempt: Att
         name, task, _both(parent.emit if parent else None, sink), parent, position, lane, draft
     )
     run.has_next_try = bool(attempt and not attempt.is_last)
-    node, number = (attempt.node, attempt.number) if attempt else ("", 0)
-    parent_id = parent.id if parent else None
-    run.emit(RunStarted(run.id, name, task, parent_id, label, here.call.id, position, node, number))
+    run.title = attempt.title if attempt else label
+    at, parent_id = attempt or Attempt("", 0, 0, draft), parent.id if parent else None
+    place = position, at.node, at.number, at.round, at.has_last_word
+    run.emit(RunStarted(run.id, name, task, parent_id, label, here.call.id, *place))
     return run
 
 
@@ -249,6 +259,12 @@ def notify(text: str, *, warning: bool = False) -> None:
         run.emit(Notice(run.id, text, warning))
     else:
         logging.getLogger("paladin_nb").warning("%s", text)
+
+
+def notify_root(run: Run, text: str) -> None:
+    """Warns through the outermost run, whose remarks are in no fold."""
+    root = run.lineage()[-1]
+    root.emit(Notice(root.id, text, warning=True))
 
 
 def report_progress(label: str, done: float | None = None, total: float | None = None) -> None:

@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.messages import Message, user_message
+from paladin_nb.core.messages import MORE, Message, user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.tools import BUILT_IN
 
@@ -38,12 +38,23 @@ def passed_on(task: Message, answers: Answers) -> Message:
     return user_message(labelled(answers), {"answers": _facts(answers)})
 
 
-def task_with_answers(template: str, task: Message, answers: Answers, **parts: str) -> Message:
-    """`template` filled with a task, earlier answers and other parts. The variables go along."""
-    shown = f"{labelled(answers)}\n\n" if answers else ""
-    content = template.format(task=task.own_text, answers=shown, **parts)
-    facts = {"task": task.raw, "answers": _facts(answers), **parts}
+def task_with_answers(
+    template: str, task: Message, answers: Answers, judged: Answers | None = None, **parts: str
+) -> Message:
+    """`template` filled with a task, earlier answers and other parts. The variables go along.
+
+    `judged` is the work that the answers were about.
+    """
+    shown = {**(judged or {}), **answers}
+    listed = f"{labelled(shown)}\n\n" if shown else ""
+    content = template.format(task=task.own_text, answers=listed, **parts)
+    facts: dict[str, JsonValue] = {"task": task.raw, "answers": _facts(answers), **parts}
+    facts |= {MORE: {"judged": _facts(judged)}} if judged else {}
     return user_message(content, facts).attach(task.attachments)
+
+
+def summing_up(template: str, task: Message, answers: Answers) -> Message:
+    return task_with_answers(template, task, answers).model_copy(update={"sums_up": True})
 
 
 def _facts(answers: Answers) -> JsonValue:

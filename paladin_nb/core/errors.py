@@ -74,6 +74,10 @@ class ApprovalRequired(RunHalted):
     """A tool needs approval and there is no one to ask."""
 
 
+class AnswerRequired(RunHalted):
+    """A team has a person among its members, and there is no one to ask and no record."""
+
+
 class ReplayMiss(RunHalted):
     """Replay is strict and no usable record matches."""
 
@@ -127,3 +131,10 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def counted(number: int, noun: str) -> str:
     """Such as "1 file" and "2 files"."""
     return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def in_words(error: BaseException) -> str:
+    """The message of one of ours says it all. Another's may mean little without its type."""
+    if isinstance(error, PaladinError | ArsenalError) and str(error):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

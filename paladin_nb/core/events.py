@@ -52,6 +52,11 @@ def attempt_label(label: str, attempt: int) -> str:
     return f"{label} (try {attempt + 1})" if attempt else label
 
 
+def round_label(label: str, round: int) -> str:
+    """The label of a node's run in a team that goes round. It is part of the record format too."""
+    return f"{label}, round {round}" if round else label
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """`run` is the id of the run that the event belongs to."""
@@ -63,7 +68,9 @@ class Event:
 class RunStarted(Event):
     """A nested run has a `parent`, and a `call_id` if one of the parent's tool calls began it.
 
-    A team's member or a subtask has the `node` of the chart that it is an `attempt` at, from 0.
+    A team's member or a subtask has the `node` of the chart that it is an `attempt` at, from 0,
+    and its `round`, from 1, if the team goes round. If it `has_last_word`, its answer is to be its
+    parent's.
     """
 
     name: str
@@ -74,6 +81,8 @@ class RunStarted(Event):
     position: Position = ()
     node: str = ""
     attempt: int = 0
+    round: int = 0
+    has_last_word: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +104,22 @@ class Streamed(Event):
 @dataclass(frozen=True, slots=True)
 class Replied(Event):
     reply: Reply
+
+
+@dataclass(frozen=True, slots=True)
+class Called(Event):
+    """The run is one call that no model wrote: to a function, or a question to a person."""
+
+    call: ToolCall
+    is_question: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pending(Event):
+    """A call has begun to wait for approval, or has ceased to."""
+
+    call_id: str
+    is_pending: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,11 +175,18 @@ class Charted(Event):
 
 @dataclass(frozen=True, slots=True)
 class NodeChanged(Event):
-    """A node of the run's chart has a new state. `reason` says why it failed or was skipped."""
+    """A node of the run's chart has a new state. `reason` says why it did not finish."""
 
     label: str
     state: NodeState
     reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Outrun(Event):
+    """The node has lost a race."""
+
+    label: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,20 +6,20 @@ from bisect import bisect
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Run, current, entering
-from paladin_nb.core.delegation import purpose
+from paladin_nb.core.delegation import purpose, require_agent
 from paladin_nb.core.errors import (
-    ArsenalError,
     ConfigurationError,
     InvalidArguments,
-    PaladinError,
     RunHalted,
     ToolNotFound,
     did_you_mean,
+    in_words,
 )
+from paladin_nb.core.members import Function
 from paladin_nb.core.messages import user_message
+from paladin_nb.core.outcomes import why_groundless, why_unfinished
 from paladin_nb.core.ports import Agent, ArsenalPort, Runner
 from paladin_nb.core.results import HandoffRecord
-from paladin_nb.core.scheduler import limit_reached
 from paladin_nb.core.tools import BUILT_IN, Armament, ArmamentCall, ArmamentResult
 
 MAX_DEPTH = 5
@@ -80,21 +80,30 @@ class HandoffArsenal:
         try:
             with entering(hops=chain):
                 result = await self._runner.run(specialist, user_message(task), label=name)
-        except (RunHalted, ConfigurationError):
+        except (RunHalted, ConfigurationError, AssertionError):
             raise  # Only the user can put these right.
-        except (PaladinError, ArsenalError) as error:
-            return _failure(call, name, str(error))
-        if result.stop_reason.is_limit():
-            return _failure(call, name, limit_reached("It", specialist, result.stop_reason))
+        except Exception as error:
+            return _failure(call, name, in_words(error))
+        if why := why_unfinished("It", specialist, result):
+            return _failure(call, name, why)
+        if why := why_groundless(specialist, result):
+            self._run.add(current().position, doubts=[f"{name} had no result to go on. {why}"])
         hop.set_result(result.output)
         return ArmamentResult.succeeded(call.call_id, result.output)
+
+
+def specialist_of(reference: Agent | str, runner: Runner) -> Agent:
+    found = runner.look_up(reference) if isinstance(reference, str) else reference
+    if isinstance(found, Function):
+        raise ConfigurationError(f"{found.name} is a function. Put it in tools, not in handoffs.")
+    return require_agent(found)
 
 
 def _specialists(agent: Paladin, runner: Runner) -> dict[str, Agent]:
     """By tool name. A specialist that is given by name goes by that name."""
     found: dict[str, Agent] = {}
     for reference in agent.handoffs:
-        specialist = runner.resolve(reference)
+        specialist = specialist_of(reference, runner)
         name = reference if isinstance(reference, str) else specialist.name
         if found.setdefault(TOOL_PREFIX + name, specialist) is not specialist:
             raise ConfigurationError(

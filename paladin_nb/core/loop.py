@@ -1,20 +1,22 @@
 """The reasoning loop: ask the model, check for a stop, run its tools, and go round again."""
 
 import time
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from uuid import UUID, uuid4
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.context import Call, Run, all_or_none, entering
+from paladin_nb.core.context import Call, Run, all_or_none, entering, notify_root
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
-from paladin_nb.core.events import Asked, Notice, Position, Replied, Streamed, ToolEnded
+from paladin_nb.core.events import Asked, Position, Replied, Streamed, ToolEnded
 from paladin_nb.core.facts import agent_facts
+from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.llm import LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall, user_message
 from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import ArsenalPort, LlmPort
 from paladin_nb.core.results import Step, StopReason
+from paladin_nb.core.scopes import Branches
 from paladin_nb.core.tools import (
     ArmamentCall,
     ArmamentResult,
@@ -140,11 +142,18 @@ class ReasoningLoop:
 
     async def _run_calls(self, calls: tuple[ToolCall, ...]) -> None:
         answers: dict[int, Message] = {}
+        specialists = {
+            str(index): call.name.removeprefix(TOOL_PREFIX)
+            for index, call in enumerate(calls)
+            if call.name.startswith(TOOL_PREFIX)
+        }
+        branches = Branches(self._run, dict.fromkeys(specialists, ()), specialists)
 
         async def answer(index: int, call: ToolCall) -> None:
             call_id, position = uuid4(), (self._run.draft.loop_count, index + 1)
+            branch = branches.branch(str(index)) if str(index) in specialists else nullcontext()
             try:
-                with entering(call=Call(call.id, position)):
+                with entering(call=Call(call.id, position)), branch:
                     answers[index] = self._report(index, call, await self._invoke(call, call_id))
             except BaseException as error:  # The run is ending: keep what the call had come to.
                 left = result_left(error, call_id) or stopped(call_id)
@@ -154,6 +163,7 @@ class ReasoningLoop:
         try:
             await all_or_none(answer(index, call) for index, call in enumerate(calls))
         finally:
+            branches.merge()
             self._close_calls(calls, answers)
 
     async def _invoke(self, call: ToolCall, call_id: UUID) -> ArmamentResult:
@@ -184,9 +194,8 @@ class ReasoningLoop:
         )
         self._run.add(self._position(index + 1), steps=[step], doubts=message.doubts)
         self._run.emit(ToolEnded(self._run.id, call, result, message.content))
-        for change in result.changes:  # To the outermost run, whose remarks are in no fold.
-            root = self._run.lineage()[-1]
-            root.emit(Notice(root.id, change, warning=True))
+        for change in result.changes:
+            notify_root(self._run, change)
         return message
 
     def _position(self, call_number: int) -> Position:

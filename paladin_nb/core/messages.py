@@ -127,6 +127,8 @@ class Message(Frozen):
     failed: bool = False
     # Why an answer that rests on this message may be unsound. The run that sends it takes them.
     doubts: tuple[str, ...] = Field(default=(), exclude=True)
+    # For the user role: whether it holds other runs' answers, and asks only to sum them up.
+    sums_up: bool = Field(default=False, exclude=True)
 
     @property
     def raw(self) -> JsonValue:
@@ -155,6 +157,7 @@ class Message(Frozen):
             images=(*(each.image for each in new if each.image), *self.images),
             attachments=(*new, *self.attachments),
             doubts=self.doubts,
+            sums_up=self.sums_up,
         )
 
 

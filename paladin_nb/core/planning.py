@@ -1,5 +1,6 @@
 """`max_loops="auto"`: ask for a plan, run its subtasks, and write the task of the last step."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
@@ -8,10 +9,11 @@ from pydantic import BaseModel, Field, create_model, model_validator
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import DEFAULT_LOOPS, Paladin
 from paladin_nb.core.context import Run
-from paladin_nb.core.delegation import decider, task_with_answers
+from paladin_nb.core.delegation import decider, summing_up, task_with_answers
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
 from paladin_nb.core.events import Arrow, Chart, Event, Node, Replied
 from paladin_nb.core.messages import Message
+from paladin_nb.core.outcomes import brief
 from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Start
 from paladin_nb.core.results import StopReason, Subtask, TaskPlan
@@ -37,7 +39,7 @@ class Planning:
             return None
         await self._carry_out(plan)
         answers = {_heading(each): each.result for each in plan.subtasks}
-        return task_with_answers(prompts.PLAN_ANSWER, self._run.task, answers)
+        return summing_up(prompts.PLAN_ANSWER, self._run.task, answers)
 
     async def _ask_for_plan(self) -> TaskPlan | None:
         limit, task = self._agent.max_loops.limit, self._run.task
@@ -82,6 +84,11 @@ class Planning:
         if missing := [each.id for each in needs if not each.completed]:
             subtask.error = f"Not run, because subtask {missing[0]} has no result."
             scheduler.mark(subtask.id, "skipped", subtask.error)
+            what = f"subtask {subtask.id} ({brief(subtask.description)})"
+            scheduler.doubt(
+                f"{self._run.name} skipped {what}, as subtask {missing[0]} has no result.",
+                subtask.id,
+            )
             return
         answers = {_heading(each): each.result for each in needs}
         task = task_with_answers(
@@ -161,3 +168,21 @@ def plan_type(limit: int) -> type[Steps]:
     """The type of a plan of at most `limit` steps."""
     steps = Annotated[list[Step], Field(min_length=1, max_length=limit)]
     return create_model("Plan", __base__=Steps, steps=(steps, ...))
+
+
+def sound_by_construction(schema: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A plan's schema, narrowed so that step n has the id n and can need only those before it.
+
+    It is for a grammar, since few services take `prefixItems`. Any other schema stays as it is.
+    """
+    limit = schema.get("properties", {}).get("steps", {}).get("maxItems")
+    if limit not in range(1, MAX_SUBTASKS + 1) or schema != answer_type(plan_type(limit)).schema:
+        return schema
+    step = Step.model_json_schema()
+
+    def numbered(id: int) -> dict[str, Any]:
+        needs = {"type": "array", "items": {"enum": [*range(1, id)] or [0]}, "maxItems": id - 1}
+        return step | {"properties": step["properties"] | {"id": {"const": id}, "needs": needs}}
+
+    steps = {"prefixItems": [*map(numbered, range(1, limit + 1))], "maxItems": limit}
+    return {**schema, "properties": {"steps": {"type": "array", "minItems": 1, **steps}}}

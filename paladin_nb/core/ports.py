@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Seque
 from contextlib import aclosing
 from datetime import UTC, datetime
 from itertools import groupby, takewhile
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 from uuid import uuid4
 
 from pydantic import Field
@@ -22,6 +22,9 @@ from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply
 from paladin_nb.core.messages import Frozen, Message
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk, StopReason
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult
+
+if TYPE_CHECKING:
+    from paladin_nb.core.members import Perform
 
 
 @runtime_checkable
@@ -125,8 +128,11 @@ class Runner(Protocol):
     @property
     def run(self) -> Start: ...
 
-    def resolve(self, reference: Agent | str) -> Agent:
-        """The agent or team that a name stands for now."""
+    @property
+    def perform(self) -> Perform: ...
+
+    def look_up(self, name: str) -> Any:
+        """The agent, team or function that a name stands for now."""
 
 
 @runtime_checkable

@@ -15,6 +15,9 @@ NO_TOOLS = "You have no tools. Answer in words."
 NOT_RUN = "The run ended before this call began, so it did not run."
 STOPPED = "This call was stopped while it was running. What it had done by then stays done."
 
+# How a model's adapter begins an answer that says that there is none, and the doubt on it.
+GAVE_UP, UNANSWERED = "I could not answer this.", "The question was not answered."
+
 WRONG_ANSWER_TYPE = "That answer does not fit the schema: {error}\nReply with corrected JSON only."
 
 # The exception: a team's merged output has this form, and may be the next member's task.
@@ -44,6 +47,15 @@ HANDOFF_FAILED = "{name} failed: {reason}"
 NO_SUCH_TOOL = "There is no tool named {name!r}.{hint}"
 
 TASK_AND_ANSWERS = "{answers}The task: {task}"
+SPEAK = "The task: {task}\n\nSaid so far:\n\n{answers}Now give your own reply."
+REVISE = (
+    "The task: {task}\n\nSaid so far:\n\n{answers}"
+    "Write your reply again, whole, with the changes that were asked for. Add no remarks."
+)
+JUDGE = (
+    "The task: {task}\n\nSaid so far:\n\n{answers}Judge {author}'s latest reply. "
+    "If it needs no change, begin with the word {word}. If it does, say only what to change."
+)
 PICK = "Choose the specialists that the task needs, and no others:\n{members}"
 SUM_UP = "{answers}Use your specialists' answers above to answer this:\n\n{task}"
 COMMANDER = "You organise a team of agents."

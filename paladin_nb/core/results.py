@@ -45,8 +45,8 @@ class TaskPlan(BaseModel, defer_build=True):
 class StopReason:
     """Why a run ended. It equals its own JSON form, so `reason == "Completed"` works.
 
-    `FAILED` is never returned. It marks the partial result that an error carries, and a team
-    member that failed.
+    `FAILED` marks the partial result that an error carries, and a team member that failed. It is
+    returned only by a team that was told to go on after a failure, and so came to no answer.
     """
 
     kind: Literal["Completed", "StopWord", "MaxLoops", "Timeout", "Failed"]
@@ -128,8 +128,9 @@ class PaladinResult(BaseModel):
     """The outcome of a run. Tokens are prompt plus completion, nested runs included.
 
     `value` is the validated answer of an agent with an `output` type. `members` holds a team's
-    results by name. `error` says why a failed run failed. `doubts` say why the answer may be less
-    sound than it looks. They and the `steps` include those of nested runs.
+    results by name, and `rounds` those of each round of a Council. `error` says why a failed run
+    failed. `doubts` say why the answer may be less sound than it looks. They and the `steps`
+    include those of nested runs.
     """
 
     model_config = ConfigDict(defer_build=True, extra="allow")
@@ -144,6 +145,7 @@ class PaladinResult(BaseModel):
     plan: TaskPlan | None = Field(default=None, exclude_if=is_empty)
     handoff_history: list[HandoffRecord] = Field(default_factory=list, exclude_if=is_empty)
     members: dict[str, PaladinResult] = Field(default_factory=dict, exclude_if=is_empty)
+    rounds: list[dict[str, PaladinResult]] = Field(default_factory=list, exclude_if=is_empty)
     error: str | None = Field(default=None, exclude_if=is_empty)
     doubts: list[str] = Field(default_factory=list, exclude_if=is_empty)
     steps: list[Step] = Field(default_factory=list, exclude=True, repr=False)

@@ -11,10 +11,11 @@ from paladin_nb.core.agent import DEFAULT_LOOPS, Paladin
 from paladin_nb.core.context import Attempt, Run, current, notify, open_run
 from paladin_nb.core.delegation import require_agent
 from paladin_nb.core.errors import ConfigurationError
-from paladin_nb.core.events import Asked, Event, Replied, RunEnded, Sink, Streamed
-from paladin_nb.core.handoffs import HandoffArsenal
+from paladin_nb.core.events import Asked, Event, Replied, RunEnded, RunStarted, Sink, Streamed
+from paladin_nb.core.handoffs import HandoffArsenal, specialist_of
 from paladin_nb.core.llm import Restart, TextDelta
 from paladin_nb.core.loop import ReasoningLoop
+from paladin_nb.core.members import Perform, perform_directly
 from paladin_nb.core.messages import Message, user_message
 from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.planning import MAX_SUBTASKS, Planning
@@ -37,6 +38,7 @@ class PaladinExecutionService:
 
     `resolve` finds the agent that a name stands for. `turn_id` names the turn that a run stores
     in a conversation: a run that reuses an id replaces that turn, and sees only those before it.
+    `perform` calls a team's functions, and asks its people.
     """
 
     def __init__(
@@ -45,13 +47,14 @@ class PaladinExecutionService:
         arsenal: ArsenalPort | Callable[[Paladin], ArsenalPort | None] | None = None,
         garrison: GarrisonPort | Callable[[Paladin], GarrisonPort | None] | None = None,
         *,
-        resolve: Callable[[str], Agent] | None = None,
+        resolve: Callable[[str], Any] | None = None,
         turn_id: Callable[[GarrisonPort], str] = lambda garrison: uuid4().hex,
+        perform: Perform = perform_directly,
     ) -> None:
         self._llm: Callable[[Paladin], LlmPort] = _per_agent(llm, "stream")
         self._arsenal: Callable[[Paladin], ArsenalPort | None] = _per_agent(arsenal, "invoke")
         self._garrison: Callable[[Paladin], GarrisonPort | None] = _per_agent(garrison, "remember")
-        self._resolve, self._turn_id = resolve, turn_id
+        self._resolve, self._turn_id, self.perform = resolve, turn_id, perform
 
     def validate(self, paladin: Agent) -> None:
         require_agent(paladin).check()
@@ -116,12 +119,10 @@ class PaladinExecutionService:
 
         return await open_run(agent, task, work, label, sink, attempt)
 
-    def resolve(self, reference: Agent | str) -> Agent:
-        if not isinstance(reference, str):
-            return require_agent(reference)
+    def look_up(self, name: str) -> Any:
         if self._resolve is None:
-            raise ConfigurationError(f"This service cannot look up {reference!r}. Pass resolve=.")
-        return self._resolve(reference)
+            raise ConfigurationError(f"This service cannot look up {name!r}. Pass resolve=.")
+        return self._resolve(name)
 
     async def _take_turn(self, agent: Paladin, run: Run, history: History) -> StopReason:
         answer = self._plan if agent.max_loops.plans else self._reason
@@ -166,7 +167,7 @@ class PaladinExecutionService:
     ) -> StopReason:
         """`_reason` for an agent that plans. The last step is this run's own, so it streams."""
         for reference in agent.handoffs:
-            self.resolve(reference)
+            specialist_of(reference, self)
         last_task = await Planning(agent, run, partial(self.run, history=history)).prepare()
         if last_task is None:
             return StopReason.TIMEOUT
@@ -205,13 +206,14 @@ def _per_agent(port: Any, method: str) -> Callable[[Paladin], Any]:
 
 
 class Chunker:
-    """Passes on the outermost run's own text.
+    """Passes on the outermost run's own text, or that of the member that has the last word.
 
     A chunk cannot be taken back, so when a reply starts again, what it repeats is skipped.
     """
 
     def __init__(self) -> None:
         self._root: int | None = None
+        self._speakers: set[int | None] = set()
         self._loop = 0
         self._tokens = 0
         self._spoke = False
@@ -222,7 +224,7 @@ class Chunker:
     def chunks(self, event: Event) -> Iterator[PaladinStreamChunk]:
         """The chunks for an event. The final chunk comes from `last`."""
         if isinstance(event, Streamed) and isinstance(event.delta, TextDelta):
-            text = self._fresh(event.delta.text) if event.run == self._root else ""
+            text = self._fresh(event.delta.text) if event.run in self._speakers else ""
         else:
             text = self._follow(event)
         if text:
@@ -237,10 +239,12 @@ class Chunker:
     def _follow(self, event: Event) -> str:
         """Keeps count, and gives any text that no delta has."""
         if self._root is None:
-            self._root = event.run
+            self._root, self._speakers = event.run, {event.run}
+        if isinstance(event, RunStarted) and event.has_last_word and event.parent in self._speakers:
+            self._speakers.add(event.run)
         if isinstance(event, Replied):
             self._tokens += event.reply.usage.tokens
-        if event.run != self._root:
+        if event.run not in self._speakers:
             return ""
         match event:
             case Asked():
@@ -251,7 +255,7 @@ class Chunker:
             case Replied(reply=reply) if not self._sent or self._to_skip:
                 # The port sent no deltas, or its second try ended sooner than its first.
                 return self._begin(reply.message.content)
-            case RunEnded(result=result) if not self._spoke:
+            case RunEnded(result=result) if not self._spoke and event.run == self._root:
                 return result.output
         return ""
 

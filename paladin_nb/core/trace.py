@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from bisect import insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ class CallTrace:
     printed_so_far: str = ""
     progress: events.Progress | None = None
     runs: list[RunTrace] = field(default_factory=list)
+    needs_approval: bool = False
+    is_question: bool = False
 
 
 @dataclass(eq=False)
@@ -77,7 +80,10 @@ class RunTrace:
     position: events.Position = ()
     node: str = ""
     attempt: int = 0
+    round: int = 0
     steps: list[StepTrace] = field(default_factory=list)
+    # The one call of a function or a person, which has no steps.
+    own_call: CallTrace | None = None
     children: list[RunTrace] = field(default_factory=list)
     progress: events.Progress | None = None
     notices: list[events.Notice] = field(default_factory=list)
@@ -90,15 +96,17 @@ class RunTrace:
     states: dict[str, NodeState] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
 
-    def follow(self, event: events.Charted | events.NodeChanged) -> None:
+    def follow(self, event: events.Charted | events.NodeChanged | events.Outrun) -> None:
         if isinstance(event, events.Charted):
             self.chart = event.chart
             self.states = {node.label: "waiting" for node in event.chart.nodes}
-            return
-        if event.state == "skipped" and self.states[event.label] != "waiting":
-            # It lost a race. How far it got is a matter of timing, which a replay cannot repeat.
-            self.children = [run for run in self.children if run.node != event.label]
-        self.states[event.label], self.reasons[event.label] = event.state, event.reason
+        elif isinstance(event, events.NodeChanged):
+            self.states[event.label], self.reasons[event.label] = event.state, event.reason
+        else:
+            # How far a loser's last reply got is a matter of timing, which no replay repeats.
+            losers = (each for each in self.children if each.node == event.label)
+            for run in (run for each in losers for run in each.walk()):
+                run.steps = [step for step in run.steps if step.reply]
 
     def walk(self) -> Iterator[RunTrace]:
         """This run and every run inside it, in the same order whichever finished first."""
@@ -110,6 +118,7 @@ class RunTrace:
             yield from child.walk()
 
     def calls(self) -> Iterator[CallTrace]:
+        yield from filter(None, [self.own_call])
         for step in self.steps:
             yield from step.calls
 
@@ -128,7 +137,7 @@ class RunTrace:
         return list(dict.fromkeys([*notes, *notices]))
 
     def open_call(self, call_id: str) -> CallTrace | None:
-        calls = self.steps[-1].calls if self.steps else []
+        calls = self.steps[-1].calls if self.steps else self.calls()
         return next((each for each in calls if each.call.id == call_id and not each.result), None)
 
 
@@ -146,7 +155,13 @@ class Trace:
         self.call_changes = 0
         # The id of the run's `variables`, which tells its code from code that ran on others.
         self.scope = id(None)
+        # Held to change or draw it, which two threads may do while a tool or a question waits.
+        self.lock = threading.RLock()
         self._runs: dict[int, RunTrace] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """A result holds its trace, and a lock can be neither pickled nor copied."""
+        return vars(self) | {"lock": None}
 
     def add(self, event: events.Event) -> None:
         if isinstance(event, events.Streamed):
@@ -167,12 +182,6 @@ class Trace:
             case events.Replied(reply=reply):
                 run.steps[-1].finish(reply)
                 self.call_changes += len(reply.message.calls)
-            case events.ToolEnded() if call := run.open_call(event.call.id):
-                call.result, call.sent, call.progress = event.result, event.sent, None
-                call.printed_so_far = ""
-                self.printing.pop(call, None)
-                self.ended_calls.append(call)
-                self.call_changes += 1
             case events.Progress():
                 (run.open_call(event.call_id) or run).progress = event if event.label else None
             case events.Notice():
@@ -180,10 +189,26 @@ class Trace:
                 self.notices.append(event)
             case events.Recorded() if self.root:
                 self.root.records.add(event.id)
-            case events.Charted() | events.NodeChanged():
+            case events.Charted() | events.NodeChanged() | events.Outrun():
                 run.follow(event)
             case events.RunEnded():
                 run.result, run.cancelled, run.progress = event.result, event.cancelled, None
+            case _:
+                self._change_call(run, event)
+
+    def _change_call(self, run: RunTrace, event: events.Event) -> None:
+        match event:
+            case events.Called():
+                run.own_call = CallTrace(event.call, is_question=event.is_question)
+                self.call_changes += 1
+            case events.Pending() if call := run.open_call(event.call_id):
+                call.needs_approval = event.is_pending
+            case events.ToolEnded() if call := run.open_call(event.call.id):
+                call.result, call.sent, call.progress = event.result, event.sent, None
+                call.printed_so_far = ""
+                self.printing.pop(call, None)
+                self.ended_calls.append(call)
+                self.call_changes += 1
 
     def _start(self, event: events.RunStarted) -> None:
         run = self._runs[event.run] = RunTrace(
@@ -194,6 +219,7 @@ class Trace:
             event.position,
             event.node,
             event.attempt,
+            event.round,
         )
         if self.root is None or event.parent is None:
             self.root = run

@@ -2,16 +2,18 @@
 
 import re
 import unicodedata
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 from paladin_nb.core.context import current
 from paladin_nb.core.errors import ApprovalRequired
+from paladin_nb.core.events import Pending
 from paladin_nb.core.tools import Approval, Decision
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.bridge import current_bridge
-from paladin_nb.runtime.frontend import View
+from paladin_nb.runtime.frontend import Question, View
 from paladin_nb.runtime.settings import Settings
 
 _ANSWERS = {"y": "yes", "yes": "yes", "n": "no", "no": "no", "a": "always", "always": "always"}
@@ -37,11 +39,10 @@ class Approvals:
         """An `Approver`, for whichever run is calling."""
         if (mode := self._mode()) != "ask":
             return Decision(mode == "auto")
-        bridge = current_bridge()
-        async with bridge.asking:
+        async with _pending():
             if approval.subject in self._always:
                 return Decision(True)
-            answer, reason = await bridge.on_view(partial(_ask, approval))
+            answer, reason = await current_bridge().on_view(partial(_ask, approval))
         return self._decided(approval, answer, reason)
 
     async def reconsider(self, approval: Approval) -> Decision:
@@ -51,7 +52,7 @@ class Approvals:
         bridge = current_bridge()
         again = replace(approval, action=f"{approval.action}, which was refused before")
         with suppress(ApprovalRequired):
-            async with bridge.asking:
+            async with _pending():
                 return self._decided(approval, *await bridge.on_view(partial(_ask, again)))
         return Decision(False)
 
@@ -64,15 +65,30 @@ class Approvals:
         return Decision(answer != "no", reason)
 
 
+@asynccontextmanager
+async def _pending() -> AsyncIterator[None]:
+    """Waits for the turn to ask. A view shows the call as waiting until the block ends."""
+    run, call = current().run, current().call
+    if run:
+        run.emit(Pending(run.id, call.id, True))
+    try:
+        async with current_bridge().asking:
+            yield
+    finally:
+        if run:
+            run.emit(Pending(run.id, call.id, False))
+
+
 def _ask(approval: Approval, view: View, trace: Trace) -> tuple[str, str]:
     """One of the `_ANSWERS`, and the reason that came with a no."""
-    question = _QUESTION
-    while (typed := view.ask_approval(approval, question, trace)) is not None:
+    title = f"{approval.agent} wants to {approval.action}:"
+    question = Question(title, approval.detail, _QUESTION, approval.language, approval.call)
+    while (typed := view.ask(question, trace)) is not None:
         word, reason = _split(typed)
         answer = _ANSWERS.get(word)
         if answer == "no" or (answer and not reason):
             return answer, reason
-        question = _YES_BUT if answer else _NOT_UNDERSTOOD
+        question = question._replace(prompt=_YES_BUT if answer else _NOT_UNDERSTOOD)
     raise ApprovalRequired(
         f"{approval.agent} needs approval to {approval.action}, and no one can be asked here. "
         "To allow it, run `%paladin approve auto` or set PALADIN_APPROVE=auto."

@@ -18,10 +18,10 @@ from typing import Any, Generic, TypeVar
 
 from paladin_nb.adapters.arsenal.capture import working_for
 from paladin_nb.adapters.console import masking_streams
-from paladin_nb.adapters.secrets import mask_error
+from paladin_nb.adapters.secrets import mask, mask_error
 from paladin_nb.core.context import RunOptions, current, entering, on_own_thread
 from paladin_nb.core.errors import ArsenalError, PaladinError
-from paladin_nb.core.events import Event, Printed
+from paladin_nb.core.events import Event, Printed, RunEnded
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.interrupts import Interrupted, interruptible
@@ -67,8 +67,7 @@ class Bridge(Generic[T]):
         self._root: Bridge[Any] = self._outer._root if self._outer else self
         self._view: View = self._outer._view if self._outer else open_view()
         self._thread = threading.current_thread()
-        # Held to change the trace or use the view. Only while a tool runs do two threads want it.
-        self._drawing: threading.RLock = self._outer._drawing if self._outer else threading.RLock()
+        self._drawing: threading.RLock = self._root.trace.lock
         self._is_held_by_job = False
         self._queue: deque[Event | Job[Any]] = deque()
         self._unread: list[Event] = []
@@ -99,6 +98,8 @@ class Bridge(Generic[T]):
     # On the I/O loop.
 
     def emit(self, event: Event) -> None:
+        if isinstance(event, RunEnded) and event.result.error:  # A team may quote it in a doubt.
+            event.result.error = mask(event.result.error)
         if isinstance(event, Printed) and self._is_held_by_job:
             self._draw_meanwhile(event)
             return
@@ -149,15 +150,44 @@ class Bridge(Generic[T]):
         self._root._wake()
 
     async def on_view(self, function: Callable[[View, Trace], R]) -> R:
-        """Runs a function on the thread that draws."""
+        """Runs a function on the thread that draws. While it waits for an answer, this one does."""
         if self._outer and self._thread is not self._root._thread:
             return await self._outer.on_view(function)
 
-        def uncaptured() -> R:
-            with self._drawing, working_for(None):
-                return function(self._view, self._root.trace)
+        is_asking = threading.Event()
 
-        return await self.on_caller(uncaptured)
+        def uncaptured() -> R:
+            is_asking.set()
+            try:
+                with working_for(None):
+                    return function(self._view, self._root.trace)
+            finally:
+                with self._drawing:
+                    is_asking.clear()
+
+        drawing = asyncio.create_task(self._root._draw_while(is_asking))
+        try:
+            return await self.on_caller(uncaptured)
+        finally:
+            drawing.cancel()
+
+    async def _draw_while(self, is_asking: threading.Event) -> None:
+        """Events pass the jobs in the queue, which must wait for the answer."""
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            if not self._drawing.acquire(blocking=False):
+                continue
+            try:
+                if is_asking.is_set():
+                    jobs = []
+                    self._fold()
+                    while self._queue:
+                        jobs.append(self._queue.popleft())
+                        self._fold()
+                    self._queue.extend(jobs)
+                    self._refresh()
+            finally:
+                self._drawing.release()
 
     def _launch(self) -> None:
         self._task = asyncio.create_task(self._masked_work())

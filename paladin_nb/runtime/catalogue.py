@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from paladin_nb.adapters.arsenal.functions import function_tool, signature_of
+from paladin_nb.adapters.arsenal.functions import function_tool, member_tool, signature_of
 from paladin_nb.adapters.arsenal.mcp.config import origin_of, server_of
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.mcp.tools import Host, McpSource, OneTool
@@ -19,9 +19,11 @@ from paladin_nb.adapters.arsenal.toolbox import SEPARATOR, Tool, ToolSource, che
 from paladin_nb.adapters.secrets import masked
 from paladin_nb.adapters.stores.registry import InMemoryRegistry
 from paladin_nb.core.agent import Definition
-from paladin_nb.core.context import notify
+from paladin_nb.core.context import current, notify
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mean
+from paladin_nb.core.members import Function
 from paladin_nb.core.ports import ArsenalRegistry
+from paladin_nb.core.scopes import lent
 from paladin_nb.core.tools import PYTHON_TOOL, Approver, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.frontend import Workspace
@@ -81,6 +83,9 @@ class Catalogue:
         if not callable(found):
             raise ConfigurationError(f"A tool must be a function, not a {type(found).__name__}.")
         return self.stats.counted(function_tool(found, self._runner))
+
+    def member_tool(self, member: Function, keep: Callable[[Any], object]) -> Tool:
+        return member_tool(member, self._runner, keep)
 
     async def register(self, function: Callable[..., Any]) -> None:
         """A registry that is down raises, but the function can be used here all the same."""
@@ -203,7 +208,7 @@ class _Runner:
 
     async def on_caller(self, function: Callable[[], T]) -> T:
         def captured() -> T:
-            with self._workspace.code_runner.capturing_displays():
+            with self._workspace.code_runner.capturing_displays(), lent(current().scope):
                 return function()
 
         return await current_bridge().on_caller(captured)

@@ -15,7 +15,7 @@ from paladin_nb.adapters.secrets import mask, mask_known
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.tools import PYTHON_TOOL, shorten
-from paladin_nb.core.trace import CallTrace, Trace
+from paladin_nb.core.trace import CallTrace, RunTrace, Trace
 from paladin_nb.runtime.earlier_code import EarlierCode, variables
 from paladin_nb.runtime.frontend import visible
 
@@ -63,7 +63,7 @@ class _Export:
         # Code that began a run begins it again, so that run's own calls must not be repeated.
         coded = (each for each in trace.ended_calls if each.call.name == PYTHON_TOOL)
         inside = {call for each in coded for run in each.runs for call in run.all_calls()}
-        self._calls = [each for each in trace.ended_calls if each not in inside]
+        self._calls = [each for each in _one_by_one(trace.root) if each not in inside]
         ran = [each.result.ran for each in self._calls if each.result and each.result.ran]
         self.code = EarlierCode([each for each in ran if each.scope == self._scope])
         self._waiting = [*self.code.needed]
@@ -163,6 +163,16 @@ class _Export:
             remark = f"{remark}\nThis uses {cause}, so it may differ or fail.".lstrip()
             node = _guarded(node, "Exception", f"print({f'A step failed. It uses {cause}.'!r})")
         return f"{comment(remark)}\n{ast.unparse(node)}".lstrip()
+
+
+def _one_by_one(run: RunTrace) -> Iterator[CallTrace]:
+    """Runs that went on side by side had names of their own, so their code must not be mixed."""
+    for call in run.calls():
+        for inner in call.runs:
+            yield from _one_by_one(inner)
+        yield call
+    for child in run.children:
+        yield from _one_by_one(child)
 
 
 def _guarded(node: ast.stmt, error: str, instead: str) -> ast.stmt:

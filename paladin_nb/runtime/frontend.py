@@ -9,15 +9,31 @@ import sys
 from collections.abc import Callable, Mapping
 from os.path import commonprefix
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from paladin_nb.adapters.arsenal.python_tool import CodeRunner
 from paladin_nb.adapters.console import say
-from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import CallTrace, RunTrace, Trace
 
 if TYPE_CHECKING:
     from paladin_nb.runtime.mapping.progress import MapProgress
+
+
+class Question(NamedTuple):
+    """`detail` is shown whole under the `title`, and `prompt` beside where the answer is typed.
+
+    `call` is the id of the run and the id of the tool call that it is about.
+    """
+
+    title: str
+    detail: str
+    prompt: str
+    language: str = ""
+    call: tuple[int, str] | None = None
+
+    @property
+    def text(self) -> str:
+        return visible(f"{self.title}\n\n{self.detail}\n\n")
 
 
 class View(Protocol):
@@ -29,8 +45,11 @@ class View(Protocol):
     def refresh(self, trace: Trace) -> None:
         """Called after new events, and about twenty times a second without them."""
 
-    def ask_approval(self, approval: Approval, question: str, trace: Trace) -> str | None:
-        """Shows the request and returns the answer to `question`, or None if no one is there."""
+    def ask(self, question: Question, trace: Trace) -> str | None:
+        """What is typed, or None if no one is there.
+
+        Unless it holds the trace's lock, the view is refreshed meanwhile from another thread.
+        """
 
     def ask_secret(self, prompt: str) -> str | None:
         """Asks without echo. Returns None if no one can be asked."""
@@ -90,8 +109,9 @@ class ScriptView:
         for call in trace.printing:
             self._show_new_prints(call)
 
-    def ask_approval(self, approval: Approval, question: str, trace: Trace) -> str | None:
-        return self._ask(input, request_text(approval) + question)
+    def ask(self, question: Question, trace: Trace) -> str | None:
+        with trace.lock:  # Or the work of others would be printed into the prompt.
+            return self._ask(input, question.text + question.prompt)
 
     def ask_secret(self, prompt: str) -> str | None:
         return self._ask(getpass.getpass, prompt)
@@ -147,10 +167,6 @@ def answer_to(ask: Callable[[str], str], prompt: str) -> str | None:
         return ask(prompt)
     except (EOFError, NotImplementedError):
         return None
-
-
-def request_text(approval: Approval) -> str:
-    return visible(f"{approval.agent} wants to {approval.action}:\n\n{approval.detail}\n\n")
 
 
 def visible(text: str) -> str:

@@ -12,6 +12,7 @@ from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.delegation import is_agent
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.members import HUMAN, as_member
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.core.trace import Trace
@@ -73,6 +74,15 @@ class Session:
             raise ConfigurationError(f"{name} is a {type(variables[name]).__name__}, not an agent.")
         hint = did_you_mean(name, agents) or f" Create it with `%%paladin define {name}`."
         raise ConfigurationError(f"There is no agent named {name!r}.{hint}")
+
+    def find_member(self, name: str) -> Agent:
+        """For a team: an agent, else the person that `human` stands for, else a function."""
+        value = self.workspace.variables.get(name)
+        if is_agent(value) or any(each.name == name for each in self.agents().values()):
+            return self.find_agent(name)
+        if name == HUMAN.name:
+            return HUMAN
+        return as_member(value) if callable(value) else self.find_agent(name)
 
     def check_tools(self, agent: Paladin) -> None:
         """Raises for a tool that cannot be found, or cannot be a tool, as things stand."""

@@ -34,8 +34,12 @@ from paladin_nb.core.context import Run, current
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.llm import LlmEvent, LlmRequest, ModelSpec
 from paladin_nb.core.ports import ArsenalPort, LlmPort
+from paladin_nb.core.scopes import lent
 from paladin_nb.core.service import PaladinExecutionService
+from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.bridge import current_bridge
+from paladin_nb.runtime.frontend import View
+from paladin_nb.runtime.members import perform
 from paladin_nb.runtime.session import Session
 from paladin_nb.runtime.usage import BudgetedLlm, CountedLlm, Ledger
 
@@ -63,8 +67,9 @@ class Wiring:
             partial(self._llm, recorder),
             partial(self._arsenal, recorder),
             conversations.garrison_for if remembers else None,
-            resolve=self._session.find_agent,
+            resolve=self._session.find_member,
             turn_id=conversations.next_turn_id,
+            perform=partial(perform, self._session, recorder),
         )
 
     def _llm(self, recorder: Recorder | None, agent: Paladin) -> LlmPort:
@@ -91,9 +96,12 @@ class Wiring:
     async def _look(self, read: Callable[[Mapping[str, Any], bool], T]) -> T:
         session, given = self._session, current().options.variables
         shares = session.settings.mode("share") == "samples"
-        return await current_bridge().on_caller(
-            lambda: read(session.workspace.variables if given is None else given, shares)
-        )
+
+        def look() -> T:
+            with lent(current().scope):
+                return read(session.workspace.variables if given is None else given, shares)
+
+        return await current_bridge().on_caller(look)
 
     def _arsenal(self, recorder: Recorder | None, agent: Paladin) -> ArsenalPort | None:
         if not agent.tools:
@@ -123,7 +131,11 @@ def live_model(adapter: LlmPort, ledger: Ledger, limiter: Limiter | None = None)
 
 
 async def _ask_secret(prompt: str) -> str | None:
-    return await current_bridge().on_view(lambda view, trace: view.ask_secret(prompt))
+    def ask(view: View, trace: Trace) -> str | None:
+        with trace.lock:
+            return view.ask_secret(prompt)
+
+    return await current_bridge().on_view(ask)
 
 
 def _run() -> Run:

@@ -59,12 +59,10 @@ def test_a_majority_ignores_case_and_a_full_stop():
     assert pal.run(pal.Phalanx(voters, merge="majority"), "go").output == "Yes."
 
 
-async def test_a_tie_goes_to_the_first_answer_with_a_warning():
-    team = pal.Phalanx([member("a", "No"), member("b", "Yes")], merge="majority")
-    service = pal.PaladinExecutionService(lambda agent: agent.model)
-    events = [event async for event in service.events(team, "go")]
-    assert events[-1].result.output == "No"
-    assert [event.warning for event in events if type(event).__name__ == "Notice"] == [True]
+def test_a_tie_goes_to_the_first_answer_with_a_doubt():
+    result = pal.run(pal.Phalanx([member("a", "No"), member("b", "Yes")], merge="majority"), "go")
+    assert result.output == "No"
+    assert result.doubts == ["The vote was a tie, so the first of the answers, a's, won."]
 
 
 def test_a_function_merges_the_results():
@@ -185,7 +183,8 @@ def test_one_timeout_covers_nested_teams_and_nothing_keeps_running():
     result = pal.run(
         pal.Formation([member("a"), pal.Phalanx([stuck]), member("c")], timeout=1), "go"
     )
-    assert (result.stop_reason, result.output) == ("Timeout", "a(go)")
+    assert (result.stop_reason, result.output) == ("Timeout", "")
+    assert result.members["a"].output == "a(go)"
     assert list(result.members) == ["a", "phalanx"]
     assert stuck.model.cancelled
 

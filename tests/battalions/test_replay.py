@@ -4,6 +4,7 @@ import paladin_nb as pal
 from paladin_nb.core import prompts
 from paladin_nb.testing import call
 from tests.support.kernel import Kernel
+from tests.support.records import restart, save_version_1
 from tests.support.teams import late, member, never, plan
 
 
@@ -94,3 +95,14 @@ def test_records_outlive_a_change_of_our_wording(name, run_in, monkeypatch):
 def test_a_race_with_no_record_is_a_miss(run_in):
     with pytest.raises(pal.ReplayMiss):
         run_in("strict", TEAMS["race"]())
+
+
+def test_a_version_1_record_of_an_agent_behind_a_condition_still_matches():
+    told = {"task": "Write.", "answers": [["critic", "ACCEPT"]]}
+    turns = {"writer": ("Write.", "Draft."), "critic": ("Draft.", "ACCEPT"), "last": (told, "Out.")}
+    for name, (task, said) in turns.items():
+        who = {"name": name, "system_prompt": f"You are {name}."}
+        save_version_1({"task": task, "agent": who, "lane": [name]}, said)
+    restart("strict")
+    team = pal.Campaign([*map(agent, turns)], 'writer -> critic -> last if "ACCEPT"')
+    assert pal.run(team, "Write.").output == "Out."

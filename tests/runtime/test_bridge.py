@@ -22,9 +22,10 @@ async def test_a_script_prints_a_notice_while_the_run_goes_on(monkeypatch):
             printed.set()
 
     monkeypatch.setattr("sys.stderr", Stream())
-    tie = pal.Phalanx([member("a", "No"), member("b", "Yes", gate=late())], merge="majority")
+    pal.configure(approve="auto")
+    coders = [member(n, call("python", code=f"clash = {n!r}"), tools="python") for n in "ab"]
     last = member("last", "Seen.", gate=lambda: until_set(printed))
-    assert (await pal.arun(pal.Formation([tie, last]), "Go")).output == "Seen."
+    assert (await pal.arun(pal.Formation([pal.Phalanx(coders), last]), "Go")).output == "Seen."
 
 
 class LoopWithNoTimers(asyncio.SelectorEventLoop):

@@ -83,6 +83,11 @@ class CodeLog:
         self._cell: str | None = None
         self._execution = 0
 
+    @property
+    def tables(self) -> tuple[dict[str, Any], ...]:
+        """What it knows of each name, which must go wherever the name's value does."""
+        return self._writers, self._marks
+
     def begin_cell(self, cell: str | None) -> None:
         self._cell, self._execution = cell, self._execution + 1
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ from paladin_nb.adapters.secrets import MASK, guard_variables, mask, secrets_of
 from paladin_nb.adapters.variables import as_json, is_drawing
 from paladin_nb.core.agent import unbound
 from paladin_nb.core.errors import ConfigurationError, InvalidArguments
+from paladin_nb.core.members import INPUT, Function
 from paladin_nb.core.output_types import PlainSchema, explain
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult, ToolRunner
 
@@ -52,13 +54,35 @@ class ToolOptions:
             raise ConfigurationError(f'replay must be "run" or "record", not {self.replay!r}.')
 
 
+_DEFAULTS = ToolOptions()
+# From a call's arguments to a function's positional and named ones.
+Convert = Callable[[dict[str, Any]], tuple[list[Any], dict[str, Any]]]
+
+
 def function_tool(function: Callable[..., Any], runner: ToolRunner) -> Tool:
     """A tool that runs on the caller's thread, unless the function is async or `threaded`."""
-    options, signature = _options(function), signature_of(function)
+    signature = signature_of(function)
+    return _tool(function, signature.armament, signature.convert, _options(function), runner)
 
+
+def member_tool(member: Function, runner: ToolRunner, keep: Callable[[Any], object]) -> Tool:
+    """The same for a team's function, which takes its input. `keep` is given what it returns."""
+    armament = Armament(name=member.name, source=FUNCTION)
+    options = _options(member.function, ToolOptions(timeout=math.inf))
+    return _tool(member.function, armament, lambda a: ([a[INPUT]], {}), options, runner, keep)
+
+
+def _tool(
+    function: Callable[..., Any],
+    armament: Armament,
+    convert: Convert,
+    options: ToolOptions,
+    runner: ToolRunner,
+    keep: Callable[[Any], object] = lambda value: None,
+) -> Tool:
     async def run(call: ArmamentCall) -> ArmamentResult:
         with open_capture(call.call_id) as capture:
-            begun = _Call(function, signature, call.arguments, capture)
+            begun = _Call(function, convert, call.arguments, capture, keep)
             if inspect.iscoroutinefunction(function):
                 return await runner.on_loop(begun.awaited)
             if options.threaded:
@@ -68,17 +92,18 @@ def function_tool(function: Callable[..., Any], runner: ToolRunner) -> Tool:
             return result or await runner.on_loop(begun.awaited)
 
     in_order = not (options.threaded or inspect.iscoroutinefunction(inspect.unwrap(function)))
-    tool = Tool(signature.armament, run, options.timeout, options.approve, options.replay, in_order)
+    tool = Tool(armament, run, options.timeout, options.approve, options.replay, in_order)
     if options.replay == "run":
         return tool
-    return replace(tool, bound=_without_secrets(as_json(signature.bound)), body=body_of(function))
+    bound = _without_secrets(as_json(dict(_bindings(function))))
+    return replace(tool, bound=bound, body=body_of(function))
 
 
-def _options(function: Callable[..., Any]) -> ToolOptions:
+def _options(function: Callable[..., Any], default: ToolOptions = _DEFAULTS) -> ToolOptions:
     """Binding an argument keeps a function's options, and so its need for approval."""
     if options := getattr(function, OPTIONS_ATTRIBUTE, None):
         return cast(ToolOptions, options)
-    return _options(function.func) if isinstance(function, partial) else ToolOptions()
+    return _options(function.func, default) if isinstance(function, partial) else default
 
 
 @dataclass
@@ -86,9 +111,10 @@ class _Call:
     """One call. Even its arguments are converted off the I/O loop, since validators are code."""
 
     function: Callable[..., Any]
-    signature: Signature
+    convert: Convert
     arguments: dict[str, Any]
     capture: Capture
+    keep: Callable[[Any], object]
     pending: Any = None
     output: Any = None
     error: str | None = None
@@ -97,7 +123,7 @@ class _Call:
         self, capturing: Callable[[Capture], AbstractContextManager[None]]
     ) -> ArmamentResult | None:
         """None if the function returned something that is still to be `awaited`."""
-        positional, named = self.signature.convert(self.arguments)
+        positional, named = self.convert(self.arguments)
         with capturing(self.capture), keeping_order(), keeping_error(self._keep_error):
             if inspect.isawaitable(value := self.function(*positional, **named)):
                 self.pending = value
@@ -125,6 +151,7 @@ class _Call:
         output = None if is_drawing(value) else as_json(value)
         self.capture.note_shape(value, output)
         self.output = output
+        self.keep(value)
 
     def _keep_error(self, raised: BaseException) -> None:
         self.error = describe_error(raised)

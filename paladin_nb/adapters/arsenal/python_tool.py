@@ -42,6 +42,7 @@ from paladin_nb.adapters.variables import as_text, is_drawing, is_from, is_table
 from paladin_nb.core import prompts
 from paladin_nb.core.context import current
 from paladin_nb.core.errors import RunHalted
+from paladin_nb.core.scopes import Scope, lent, taking_turn
 from paladin_nb.core.tools import (
     BUILT_IN,
     PYTHON_TOOL,
@@ -96,7 +97,9 @@ class PythonTool:
             with open_capture(call.call_id, is_code=True) as capture:
                 code = self._prepare(_unfenced(call.arguments["code"]), capture)
                 try:
-                    return await runner.on_caller(code.run) or await runner.on_loop(code.awaited)
+                    async with taking_turn() as code.scope:
+                        ended = await runner.on_caller(code.run)
+                        return ended or await runner.on_loop(code.awaited)
                 except (asyncio.CancelledError, RunHalted):
                     code.cut_off()
                     raise
@@ -133,6 +136,7 @@ class _Code:
     output: str | None = None
     error: str | None = None
     has_ended: bool = False
+    scope: Scope | None = None
 
     def run(self) -> ArmamentResult | None:
         """None if the code has a top-level `await`, and so is still to be `awaited`."""
@@ -143,7 +147,7 @@ class _Code:
             if _awaits(whole):
                 return None
         if not self.error:
-            with self._as_a_cell(), capturing_descriptors(self.capture):
+            with self._lent(), self._as_a_cell(), capturing_descriptors(self.capture):
                 for statement in self._module.body:
                     with self._statement(statement) as compiled:
                         self._value = eval(compiled, self.namespace)
@@ -151,7 +155,7 @@ class _Code:
         return self._result()
 
     async def awaited(self) -> ArmamentResult:
-        with self._as_a_cell():
+        with self._lent(), self._as_a_cell():
             for statement in self._module.body:
                 with self._statement(statement) as compiled:
                     value = eval(compiled, self.namespace)
@@ -176,6 +180,9 @@ class _Code:
         blank = self.text.count("\n", 0, len(self.text) - len(self.text.lstrip()))
         self._python = "\n" * blank + translated.lstrip("\n")
         return ast.parse(self._python, CODE_FILE)
+
+    def _lent(self) -> AbstractContextManager[None]:
+        return lent(self.scope, (self.namespace, self.own, *self.log.tables))
 
     @contextmanager
     def _as_a_cell(self) -> Iterator[None]:

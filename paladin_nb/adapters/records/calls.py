@@ -219,10 +219,14 @@ class RecordedCalls:
         self, place: Place, wanted: Record, kind: Kind, result: ArmamentResult
     ) -> ArmamentResult:
         saved = self._recorder.save(place.topic, wanted, kind, result.model_dump(mode="json"))
-        return _result(saved, saved.content, result.call_id, replayed=False) if saved else result
+        return (
+            recorded_result(saved, saved.content, result.call_id, replayed=False)
+            if saved
+            else result
+        )
 
     def _replayed(self, record: Record, call_id: UUID) -> ArmamentResult:
-        return _result(record, self._recorder.use(record), call_id, replayed=True)
+        return recorded_result(record, self._recorder.use(record), call_id, replayed=True)
 
 
 def _find(
@@ -244,7 +248,9 @@ def _miss(
     )
 
 
-def _result(record: Record, content: Any, call_id: UUID, *, replayed: bool) -> ArmamentResult:
+def recorded_result(
+    record: Record, content: Any, call_id: UUID, *, replayed: bool
+) -> ArmamentResult:
     recording = record.recording(replayed=replayed)
     result = ArmamentResult.model_validate(content)
     return result.model_copy(update={"call_id": call_id, "recording": recording})

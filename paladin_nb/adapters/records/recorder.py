@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -149,7 +151,7 @@ class Recorder:
 
     async def _follow(self, run: Awaitable[PaladinResult]) -> PaladinResult:
         # A tool that started this run may hold the thread that the rest of a race needs.
-        with entering(before_live=None):
+        with entering(before_live=partial(asyncio.sleep, 0)):
             result = await run
         if result.stop_reason.is_successful():
             self.log.cell.went_on()

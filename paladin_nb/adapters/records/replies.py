@@ -295,8 +295,9 @@ class UnrecordedLlm(LlmWrapper):
 
 
 def topics_of(matcher: Matcher, agent: str, task: Message) -> dict[int, str]:
-    """By version. They differ only for a task with noise in it."""
-    tasks = {FORMAT: matcher.stable(task.raw), 1: version_1.stable(matcher, task.raw)}
+    """By version. They differ for a task with noise in it, or with facts under `MORE`."""
+    first = version_1.stable(matcher, version_1.task_facts(task.raw))
+    tasks = {FORMAT: matcher.stable(task.raw), 1: first}
     return {version: topic_of(agent, each or "") for version, each in tasks.items()}
 
 

@@ -35,6 +35,13 @@ def stable(matcher: Matcher, value: Any) -> Any:
     return matcher.stable(value, _clean)
 
 
+def task_facts(raw: Any) -> Any:
+    """A task that we wrote holds the task that it came from."""
+    if isinstance(raw, dict) and "task" in raw:
+        return first_facts(raw) | {"task": task_facts(raw["task"])}
+    return raw
+
+
 def was_refused(records: Sequence[Record], before: Record, number: int) -> bool:
     """Whether call `number`, from 1, was refused. Only the reply that followed it tells."""
     names = (before.key, before.digest)
@@ -45,7 +52,7 @@ def was_refused(records: Sequence[Record], before: Record, number: int) -> bool:
 
 
 def _message(matcher: Matcher, message: Message) -> Any:
-    facts: Match = {"task": message.raw}
+    facts: Match = {"task": task_facts(message.raw)}
     described = {each.name: first_facts(each.facts) for each in message.attachments}
     if message.role == "assistant":
         calls = [[call.name, call.parsed_or_empty()] for call in message.calls]

@@ -22,6 +22,8 @@ from paladin_nb.runtime.threads import wait_for
 _MOST_ROWS = 200
 _MOST_PARAMETERS = 12
 _CELL = STYLES["tool-cell"]
+# An export that sanitizes would print the sheet as text, but it prefers a script, even this one.
+_SHEET = {"text/html": TABLE_SHEET, "application/javascript": ";"}
 
 
 def open_browser(shell: Any, query: str = "") -> None:
@@ -43,6 +45,8 @@ def open_browser(shell: Any, query: str = "") -> None:
         if browser:
             browser.refresh()
         shell.display_pub.publish(_table(query, problem))
+        if browser:
+            shell.display_pub.publish(_SHEET)
 
 
 def _table(query: str, problem: str) -> dict[str, str]:
@@ -64,10 +68,10 @@ def _table(query: str, problem: str) -> dict[str, str]:
         "card",
         div("heading", span("agent", title)),
         div("failure", escape(problem)) if problem else "",
-        f'<table style="{STYLES["table"]};width:100%"><tbody>{"".join(rows)}</tbody></table>',
+        f'<table style="{STYLES["table"]};width:100%">{"".join(rows)}</table>',
         div("note", "* required. Run the cell to search the tools and try them."),
     )
-    html = page(f'{TABLE_SHEET}<div class="paladin-tool-table">{card}</div>')
+    html = page(f'<div class="paladin-tool-table">{card}</div>')
     return {"text/html": html, "text/plain": "\n".join(lines)}
 
 

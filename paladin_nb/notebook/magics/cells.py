@@ -10,18 +10,18 @@ from IPython.display import display
 
 from paladin_nb.adapters.console import say
 from paladin_nb.adapters.variables import is_frame
-from paladin_nb.battalions import ChainOfCommand, Commander
+from paladin_nb.battalions import ChainOfCommand, Commander, Council
 from paladin_nb.battalions.flow import Flow, parse_flow
-from paladin_nb.battalions.patterns import listed_names, team_from_flow
+from paladin_nb.battalions.patterns import listed_names, names_in_line, team_from_flow
 from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import RunOptions
 from paladin_nb.core.delegation import is_agent
 from paladin_nb.core.errors import ConfigurationError, ExecutionError, did_you_mean
+from paladin_nb.core.outcomes import why_unfinished
 from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Agent
-from paladin_nb.core.results import PaladinResult, StopReason
-from paladin_nb.core.scheduler import limit_reached
+from paladin_nb.core.results import PaladinResult
 from paladin_nb.notebook.magics import embedding
 from paladin_nb.notebook.magics.asking import (
     cell_task,
@@ -148,7 +148,7 @@ def ask(options: Namespace) -> None:
         if options.into and bridge.trace.root and bridge.trace.root.result:
             session.workspace.namespace[options.into] = bridge.trace.root.result
     notebook().cells.add_answer(result.output)
-    _refuse_limit(agent, result)
+    _refuse_unfinished(agent, result)
 
 
 @Command.of(
@@ -208,6 +208,8 @@ def define(options: Namespace) -> None:
     Option("--lead AGENT", "an agent that picks among the listed members and sums up", agent_names),
     Option("--pattern", "let a model arrange the listed members", choices=("auto",)),
     Option("--merge", "how parallel answers become one", choices=("all", "first", "majority")),
+    Option("--until WORD", "go round until the last member's reply begins with this word"),
+    Option("--rounds N", "the most times to go round; 3 by default", type=int),
     Option("--on-error", "what a member's failure does", choices=("fail", "continue", "retry")),
     _TIMEOUT,
     _DESCRIPTION,
@@ -216,7 +218,7 @@ def team(options: Namespace) -> None:
     def look_up(name: str) -> None:
         if name == options.name:
             raise ConfigurationError(f"The team {name} cannot be a member of itself.")
-        session.find_agent(name)
+        session.find_member(name)
 
     flow = parse_flow(options.body)
     flow.check_names(look_up)
@@ -283,15 +285,16 @@ def agent_in_cell(name: str | None) -> Agent:
     return agent
 
 
-def _refuse_limit(agent: Agent, result: PaladinResult) -> None:
+def _refuse_unfinished(agent: Agent, result: PaladinResult) -> None:
     """Raises, so that Run All does not go on from an unfinished answer."""
-    if (reason := result.stop_reason).is_limit():
-        advice = (
-            "Define it with a higher --timeout."
-            if reason == StopReason.TIMEOUT
-            else "Ask for less at once, or define it with a higher --max-loops."
-        )
-        raise ExecutionError(f"{limit_reached(agent.name, agent, reason)} {advice}")
+    if why := why_unfinished(agent.name, agent, result):
+        advice = {
+            "Timeout": "Define it with a higher --timeout.",
+            "MaxLoops": "Define it with more --rounds."
+            if result.rounds
+            else "Ask for less at once, or define it with a higher --max-loops.",
+        }
+        raise ExecutionError(f"{why} {advice.get(result.stop_reason.kind, '')}".rstrip())
 
 
 def _bind(agent: Agent) -> None:
@@ -310,14 +313,18 @@ def _bind(agent: Agent) -> None:
 
 def _build_team(flow: Flow, options: Namespace) -> BaseTeam:
     shapes = [f"--{name}" for name in ("lead", "pattern", "merge") if getattr(options, name)]
+    if options.until is not None or options.rounds is not None:
+        shapes.append("--rounds" if options.until is None else "--until")
     if len(shapes) > 1:
         raise ConfigurationError(f"{shapes[0]} and {shapes[1]} do not go together. Choose one.")
-    fields = ("name", "description", "merge", "on_error", "timeout")
+    fields = ("name", "description", "merge", "on_error", "timeout", "until", "rounds")
     given: dict[str, Any] = {n: value for n in fields if (value := getattr(options, n)) is not None}
     if options.lead:
         return ChainOfCommand(options.lead, listed_names(flow, "--lead"), **given)
     if options.pattern:
         return Commander(listed_names(flow, "--pattern auto"), **given)
+    if given.keys() & {"until", "rounds"}:
+        return Council(names_in_line(flow, shapes[0]), **given)
     return team_from_flow(flow, **given)
 
 

@@ -34,6 +34,8 @@ QUEUED = ("faint", "queued")
 ASKING = ("waiting", "waiting for approval")
 NOT_RUN = ("faint", "not run")
 STOPPED = ("waiting", "■ stopped while running")
+STOPPED_RUN = ("waiting", "■ stopped")
+ASKING_YOU = ("waiting", "waiting for you")
 FAILED = ("bad", "✗ failed")
 REFUSED = ("waiting", "⊘ refused")
 
@@ -47,6 +49,14 @@ _DIFF = "\n--- recorded\n"
 
 def outcome(result: ArmamentResult) -> tuple[str, str]:
     return _CUT_SHORT.get(result.fault) or (("good", "✓ done") if result.success else FAILED)
+
+
+def state_of(run: RunTrace) -> tuple[str, str]:
+    """For a run that is under way."""
+    open_calls = [call for call in run.all_calls() if not call.result]
+    if any(call.needs_approval for call in open_calls):
+        return ASKING
+    return ASKING_YOU if any(call.is_question for call in open_calls) else RUNNING
 
 
 def call_box(name: str, state: tuple[str, str], *parts: Element | None, remark: str = "") -> Box:

@@ -15,6 +15,8 @@ from paladin_nb.notebook.view.html import (
     code_html,
     div,
     escape,
+    fold_html,
+    if_trusted,
     markdown_html,
     page,
     readable,
@@ -26,6 +28,8 @@ Bundle = dict[str, Any]
 
 MARKDOWN, OUTPUT = "markdown", "output"
 _INDENTED = ("nested", "call-code")
+# These stand apart even where styles are dropped.
+_SET_OFF = ("nested", "subtask", "answer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +72,9 @@ class Box:
     parts: Sequence[Element | None]
 
     def html(self) -> str:
-        return div(self.look, _html(self.parts))
+        return tagged(
+            "blockquote" if self.look in _SET_OFF else "div", self.look, _html(self.parts)
+        )
 
     def plain(self) -> str:
         text = _plain(self.parts)
@@ -87,8 +93,8 @@ class Fold:
     aside: bool = False
 
     def html(self) -> str:
-        summary = tagged("summary", "summary", escape(self.summary))
-        return f"<details{' open' * self.open}>{summary}{_html(self.parts)}</details>"
+        fold = fold_html(self.summary, _html(self.parts), is_open=self.open)
+        return if_trusted(fold) if self.aside else fold
 
     def plain(self) -> str:
         return "" if self.aside else _plain(self.parts)

@@ -15,6 +15,7 @@ _LIMITS = {
         "The run ended before it finished. To allow longer, raise timeout.",
     ),
 }
+_NO_AGREEMENT = "Round limit reached.", "No draft was accepted. To allow more, raise rounds."
 
 
 def final_answer(result: PaladinResult) -> Element | None:
@@ -26,7 +27,9 @@ def final_answer(result: PaladinResult) -> Element | None:
 
 
 def doubts(result: PaladinResult) -> Element | None:
-    return box("group", *(banner("doubt", "⚠ Doubt:", each) for each in result.doubts))
+    return box(
+        "group", *(banner("doubt", "⚠ Doubt:", without_addresses(each)) for each in result.doubts)
+    )
 
 
 def ending(
@@ -42,7 +45,7 @@ def ending(
     if cancelled:
         return banner("warning", "Stopped.", "The run was interrupted before it finished.")
     if kind in _LIMITS:
-        title, advice = _LIMITS[kind]
+        title, advice = _NO_AGREEMENT if result.rounds and kind == "MaxLoops" else _LIMITS[kind]
         return line("heading", ("waiting", title)) if brief else banner("warning", title, advice)
     if kind == "StopWord":
         return line("note", f"Ended on the stop word “{result.stop_reason.word}”.")

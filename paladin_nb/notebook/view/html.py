@@ -1,4 +1,8 @@
-"""Text, Markdown and code as HTML that runs nothing and loads nothing."""
+"""Text, Markdown and code as HTML that runs nothing of theirs and loads nothing.
+
+JupyterLab's export to HTML prints as text any tag but a few: `div`, `span`, `pre`, `code`, `a`,
+`strong`, `em`, `blockquote`, those of lists, and `table`, `tr` and `td`. So no other is written.
+"""
 
 from __future__ import annotations
 
@@ -48,15 +52,25 @@ _COLOURS = {
 }
 
 _LOOK_OF = {
-    "paragraph_open": "p",
-    "heading_open": "title",
     "bullet_list_open": "list",
     "ordered_list_open": "list",
     "blockquote_open": "quote",
     "tr_open": "tr",
     "th_open": "th",
     "td_open": "td",
+    "paragraph_open": "p",
+    "heading_open": "title",
 }
+_STAND_INS = {"p": "div", "th": "td"} | {f"h{level}": "div" for level in range(1, 7)}
+# These keep their weight where styles are dropped.
+_BOLD = ("strong", "agent", "member")
+_TOGGLE = (
+    "const o=this.ariaExpanded!='true';this.ariaExpanded=o;"
+    "this.nextSibling.style.display=o?'block':'none';"
+    "this.style.listStyleType='disclosure-'+(o?'open':'closed')"
+)
+# The only script in a card.
+FOLD_HANDLERS = {"onclick": _TOGGLE, "onkeydown": "if(event.key=='Enter')this.click()"}
 _WEB_ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
 # TeX that links, takes CSS, loads code, defines commands for later cells, or ends the formula.
 _ACTIVE_TEX = re.compile(
@@ -103,7 +117,21 @@ div = partial(tagged, "div")
 
 
 def span(look: str, text: str) -> str:
-    return tagged("span", look, escape(text))
+    return tagged("strong" if look in _BOLD else "span", look, escape(text))
+
+
+def fold_html(summary: str, content: str, *, is_open: bool) -> str:
+    """Where scripts and `var()` are dropped, as in an untrusted notebook, it is open."""
+    state = f'role="button" tabindex="0" aria-expanded="{str(is_open).lower()}"'
+    handlers = " ".join(f'{name}="{script}"' for name, script in FOLD_HANDLERS.items())
+    style = f"{STYLES['summary']};list-style:inside disclosure-{'open' if is_open else 'closed'}"
+    handle = f'<div {state} {handlers} style="{style}">{escape(summary)}</div>'
+    return div("group", handle, div("group" if is_open else "folded", content))
+
+
+def if_trusted(content: str) -> str:
+    """Hidden wherever a fold cannot close. An export keeps the classes, and has their rule."""
+    return f'<div class="lm-Widget lm-mod-hidden" style="{STYLES["if-trusted"]}">{content}</div>'
 
 
 def page(content: str) -> str:
@@ -161,6 +189,7 @@ def _parser() -> MarkdownIt:
     parser.block.ruler.before("table", "count_step", _count_step, {"alt": blocks})
     parser.inline.ruler.before("text", "check_length", _check_length)
     parser.core.ruler.push("show_titles", _show_titles)
+    parser.core.ruler.push("use_stand_ins", _use_stand_ins)
     parser.validateLink = _is_web_address  # type: ignore[method-assign]
     for kind in _LOOK_OF:
         parser.add_render_rule(kind, _styled)
@@ -191,6 +220,11 @@ def _show_titles(state: StateCore) -> None:
             title = _title(token)
         elif token.type == "link_close":
             token.content = title
+
+
+def _use_stand_ins(state: StateCore) -> None:
+    for token in state.tokens:
+        token.tag = _STAND_INS.get(token.tag, token.tag)
 
 
 def _title(token: Token) -> str:
@@ -252,6 +286,12 @@ _RENDERERS: dict[str, Callable[[Token], str]] = {
     "list_item_open": _item,
     "table_open": lambda _: f'<div style="{STYLES["scroll"]}"><table style="{STYLES["table"]}">',
     "table_close": lambda _: "</table></div>",
+    **dict.fromkeys(("thead_open", "thead_close", "tbody_open", "tbody_close"), lambda _: ""),
+    **dict.fromkeys(("softbreak", "hardbreak"), lambda _: "<div></div>\n"),
+    "hr": lambda _: div("rule"),
+    # Where styles are dropped, the tildes still say that it was struck out.
+    "s_open": lambda _: f'<span style="{STYLES["struck"]}">{span("unseen", "~~")}',
+    "s_close": lambda _: f"{span('unseen', '~~')}</span>",
     "math_inline": _maths,
     "math_block": _maths,
 }

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from paladin_nb.adapters.console import say
-from paladin_nb.core.tools import STOPPED, Approval
+from paladin_nb.core.tools import STOPPED
 from paladin_nb.core.trace import RunTrace, Trace
 from paladin_nb.notebook.view.elements import bundle
 from paladin_nb.notebook.view.endings import ending
@@ -17,7 +17,7 @@ from paladin_nb.notebook.view.live import LiveMap, LiveRun, Place, Screen
 from paladin_nb.notebook.view.map_card import summary_card, summary_metadata
 from paladin_nb.notebook.view.outputs import outputs_of, without_stand_ins
 from paladin_nb.notebook.view.run_card import run_card, run_metadata
-from paladin_nb.runtime.frontend import say_doubts
+from paladin_nb.runtime.frontend import Question, say_doubts
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -39,19 +39,26 @@ class KernelView:
         self._live = LiveMap(progress) if progress else LiveRun(owns_cell=owns_cell)
         self._place = Place() if progress or owns_cell else _shared_cell(shell).place
         self._is_open = self._has_no_key = False
+        self._asking: Question | None = None
 
     def refresh(self, trace: Trace) -> None:
-        if self._live.is_due(trace):
+        # A view that opened now would come between a question and the box for its answer.
+        if self._live.is_due(trace) and (self._is_open or not self._asking):
             self._draw(trace)
 
-    def ask_approval(self, approval: Approval, question: str, trace: Trace) -> str | None:
-        if not (self._owns_cell or self._is_open):
-            return self._screen.ask_approval(approval, question)
-        self._draw(trace, asking=approval)
-        typed = self._screen.ask_approval(approval, question)
-        self._draw(trace)
-        self._drop_echo()
-        return typed
+    def ask(self, question: Question, trace: Trace) -> str | None:
+        with trace.lock:
+            self._asking = question
+            if self._owns_cell or self._is_open:
+                self._draw(trace)
+        try:
+            return self._screen.ask(question)
+        finally:
+            with trace.lock:
+                self._asking = None
+                if self._is_open:
+                    self._draw(trace)
+                    self._drop_echo()
 
     def ask_secret(self, prompt: str) -> str | None:
         typed = None if self._has_no_key else self._screen.ask_secret(prompt)
@@ -69,9 +76,9 @@ class KernelView:
                 self._screen.clear(wait=bool(self._progress or trace.root))
             self._leave(trace)
 
-    def _draw(self, trace: Trace, asking: Approval | None = None) -> None:
+    def _draw(self, trace: Trace) -> None:
         if self._screen.is_watched and self._place.claim(self._screen):
-            self._place.show(self._screen, self._live.draw(trace, asking))
+            self._place.show(self._screen, self._live.draw(trace, self._asking))
             self._is_open = True
 
     def _drop_echo(self) -> None:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from paladin_nb.core.tools import Approval
 from paladin_nb.core.trace import Trace
 from paladin_nb.notebook.view.details import run_status
 from paladin_nb.notebook.view.elements import Box, Markup, line
@@ -17,7 +16,7 @@ from paladin_nb.notebook.view.html import code_html, page
 from paladin_nb.notebook.view.map_card import progress_card
 from paladin_nb.notebook.view.run_card import Layout
 from paladin_nb.notebook.view.styles import STAND_IN_SHEET, STYLES
-from paladin_nb.runtime.frontend import answer_to, request_text, visible
+from paladin_nb.runtime.frontend import Question, answer_to, visible
 
 if TYPE_CHECKING:
     from paladin_nb.notebook.view.widgets import CardWidget
@@ -68,14 +67,16 @@ class LiveRun:
         live = (reply for reply in trace.root.replies() if not reply.is_replayed)
         return has_new_call and self._owns_cell and any(live)
 
-    def draw(self, trace: Trace, asking: Approval | None = None) -> list[dict[str, Any]]:
+    def draw(self, trace: Trace, asking: Question | None) -> list[dict[str, Any]]:
         """The outputs that show it."""
         if trace.root is None:
             return []
         self._card = self._card or _new_card()
         now, cpu = time.monotonic(), time.thread_time()
         age = now - self._began
-        card = Layout(live=True, asking=asking).card(trace.root, run_status(trace.root, age))
+        card = Layout(live=True, asking=asking.call if asking else None).card(
+            trace.root, run_status(trace.root, age)
+        )
         self._card.show(card)
         rest = max(_SECONDS_BETWEEN_DRAWS, (time.thread_time() - cpu) * _REST_PER_DRAW)
         self._next_draw, self._call_changes = now + rest, trace.call_changes
@@ -98,7 +99,7 @@ class LiveMap:
     def is_due(self, trace: Trace) -> bool:
         return time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_MAP_DRAWS
 
-    def draw(self, trace: Trace, asking: Approval | None = None) -> list[dict[str, Any]]:
+    def draw(self, trace: Trace, asking: Question | None) -> list[dict[str, Any]]:
         self._drawn_at = time.monotonic()
         self._stop = self._stop or _new_card()
         return [*_outputs(self._stop), {"text/html": page(progress_card(self._progress).html())}]
@@ -133,18 +134,16 @@ class Screen:
     def clear(self, *, wait: bool) -> None:
         self._publisher.clear_output(wait=wait)
 
-    def ask_approval(self, approval: Approval, question: str) -> str | None:
-        """The request is a plain output, so it shows in a front end that has no widgets."""
-        request = request_text(approval)
+    def ask(self, question: Question) -> str | None:
+        """It is a plain output, so it shows in a front end that has no widgets."""
         if not self.is_watched:
-            return self._ask(input, request + question)
+            return self._ask(input, question.text + question.prompt)
         # The detail is not masked or cut, since either could hide part of what will run.
-        title = visible(f"{approval.agent} wants to {approval.action}:")
-        code = Box("block", [Markup(code_html(visible(approval.detail), approval.language))])
-        panel = Box("approval", [line("group", ("strong", title)), code])
-        place = self.place({"text/html": page(panel.html()), "text/plain": request})
+        detail = Box("block", [Markup(code_html(visible(question.detail), question.language))])
+        panel = Box("approval", [line("group", ("strong", visible(question.title))), detail])
+        place = self.place({"text/html": page(panel.html()), "text/plain": question.text})
         try:
-            return self._ask(input, question)
+            return self._ask(input, question.prompt)
         finally:
             self.replace(place, {})
 

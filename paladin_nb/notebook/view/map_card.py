@@ -187,9 +187,9 @@ def _cells(position: int, excerpt: str, outcome: Outcome, columns: int, live: bo
     return start + "".join(_cell("td", value) for value in outcome.cells[:columns])
 
 
-def _cell(tag: str, value: Any, style: str = "", span: int = 1) -> str:
-    look = f"{STYLES[tag]};{_ONE_LINE};{style}"
-    return f'<{tag} colspan="{span}" style="{look}">{escape(_short(value))}</{tag}>'
+def _cell(look: str, value: Any, style: str = "", span: int = 1) -> str:
+    style = f"{STYLES[look]};{_ONE_LINE};{style}"
+    return f'<td colspan="{span}" style="{style}">{escape(_short(value))}</td>'
 
 
 def _plain(position: int, excerpt: str, outcome: Outcome, columns: int) -> str:

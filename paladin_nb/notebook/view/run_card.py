@@ -10,9 +10,10 @@ from itertools import pairwise
 
 from paladin_nb.adapters.images import SAFE_TYPES
 from paladin_nb.adapters.noise import without_addresses
+from paladin_nb.core.events import NodeState
 from paladin_nb.core.messages import Image, Message
 from paladin_nb.core.results import PaladinResult
-from paladin_nb.core.tools import PYTHON_TOOL, Approval
+from paladin_nb.core.tools import PYTHON_TOOL, output_text
 from paladin_nb.core.trace import CallTrace, RunTrace, StepTrace
 from paladin_nb.notebook.view import details
 from paladin_nb.notebook.view.elements import (
@@ -32,7 +33,7 @@ from paladin_nb.notebook.view.elements import (
 )
 from paladin_nb.notebook.view.endings import doubts, ending, final_answer
 from paladin_nb.notebook.view.outputs import Output, outputs_of, without_stand_ins
-from paladin_nb.notebook.view.team_card import TeamLayout, failures_shown
+from paladin_nb.notebook.view.team_card import TeamLayout
 
 # With more calls than this, the work is folded away so that the answer is in sight.
 _MOST_CALLS_SHOWN = 4
@@ -65,13 +66,16 @@ def result_card(result: PaladinResult) -> Element:
 class Layout:
     """`live` adds what is transient. `below` has the outputs that follow the card.
 
-    `told` has the errors that are shown around a run, which it then does not repeat.
+    `asking` is the run and the call that a question on the screen is about. A run that
+    `is_stopped` was ended by its team, however it looks itself. `told` has the errors that are
+    shown around a run, which it then does not repeat.
     """
 
     live: bool = False
-    asking: Approval | None = None
+    asking: tuple[int, str] | None = None
     below: Mapping[CallTrace, list[Output]] = field(default_factory=dict)
     told: tuple[str | None, ...] = ()
+    is_stopped: bool = False
 
     def card(self, run: RunTrace, foot: Element | None) -> Box:
         heading = line("heading", ("agent", run.name), _pattern(run))
@@ -83,27 +87,37 @@ class Layout:
         def build() -> Box:
             if title is None:
                 return Box("group", [*self._body(run)])
-            state = details.RUNNING if self.live and not run.result else ""
+            state = details.state_of(run) if self.live and not run.result else ""
             heading = line("heading", ("member", title or run.name), _pattern(run), state)
             return Box("nested", [heading, *self._body(run)])
 
         return Settled(run, build) if run.result else build()
 
+    def _member(self, run: RunTrace, title: str | None, state: NodeState, why: str) -> Element:
+        layout = replace(self._after(why), is_stopped=self.is_stopped or state == "stopped")
+        return layout.nested(run, title)
+
     def _body(self, run: RunTrace, *, is_root: bool = False) -> Iterator[Element | None]:
         notices = [details.note(n.text, is_lasting=False) for n in run.notices if not n.warning]
         yield box("group", *notices) if self.live else None
-        inner = self._after(run.result.error if run.result else None, *failures_shown(run).values())
-        yield TeamLayout(run, self.live, inner.nested).element()
+        inner = self._after(run.result.error if run.result else None)
+        yield TeamLayout(run, self.live, inner._member).element()
         yield inner._work(run)
-        yield box("answer" if is_root else "prose", _answer(run))
+        answer, is_team = _answer(run), _pattern(run)[1] and not is_root
+        whose = line("note", f"From {run.name}:") if answer and is_team else None
+        yield box("answer" if is_root else "prose", whose, answer)
         # The root has the doubts of all its runs, and no fold around it.
         yield doubts(run.result) if is_root and run.result else None
         yield details.progress_bar(run.progress) if self.live else None
         yield box("group", *map(details.note, run.warnings()))
         if run.result:
             # A cell raises the root's error, and a nested run is only stopped from outside.
-            brief = is_root or run.cancelled or self._has_told(run.result.error)
-            yield ending(run.result, cancelled=run.cancelled, brief=brief)
+            is_stopped = not is_root and (run.cancelled or self.is_stopped)
+            if is_stopped and run.result.stop_reason == "Failed":
+                yield line("heading", details.STOPPED_RUN)
+            else:
+                brief = is_root or self._has_told(run.result.error)
+                yield ending(run.result, cancelled=run.cancelled, brief=brief)
         if run.steps and not self.live:
             yield aside("What was sent", *_what_was_sent(run))
 
@@ -114,6 +128,8 @@ class Layout:
         return any(error and each and error in each for each in self.told)
 
     def _work(self, run: RunTrace) -> Element | None:
+        if run.own_call:
+            return self._own_call(run, run.own_call)
         steps = [self._step(run, index) for index in range(len(run.steps))]
         made = list(run.calls())
         if self.live or not made:
@@ -123,6 +139,20 @@ class Layout:
         tally = (f"{number} {word}" for word, number in undone.items() if number)
         summary = ", ".join([count(len(made), "tool call"), *tally])
         return Fold(summary, steps, open=len(made) <= _MOST_CALLS_SHOWN)
+
+    def _own_call(self, run: RunTrace, call: CallTrace) -> Element | None:
+        """What a function printed and drew, or what a person did. The answer follows it."""
+        nested = box("inset", *map(self.nested, call.runs))
+        if (result := call.result) is None:
+            return box("group", nested, details.printing_box(call.printed_so_far))
+        remark = details.recorded(result)
+        if call.is_question and result.success:
+            did = "replaced this" if output_text(result) else "passed this on as it was"
+            remark = " · ".join(
+                filter(None, [f"A person {did}", remark.replace("result", "answer")])
+            )
+        shown = self._result(call, output_text(result), hides_error=True)
+        return Box("group", [line("note", remark) if remark else None, nested, shown])
 
     def _step(self, run: RunTrace, index: int) -> Element | None:
         step = run.steps[index]
@@ -163,13 +193,16 @@ class Layout:
 
     def _call(self, call: CallTrace, step: StepTrace) -> Element:
         name, result = call.call.name, call.result
-        state = self._call_state(call, step)
+        state, is_asked = (
+            self._call_state(call, step),
+            self.asking == (step.asked.run, call.call.id),
+        )
         said = call.runs[-1].result.output if call.runs and call.runs[-1].result else ""
         return details.call_box(
             name,
             state,
             # The request for approval shows it, just below.
-            None if state is details.ASKING else details.code_box(name, call.call.arguments),
+            None if is_asked else details.code_box(name, call.call.arguments),
             box("inset", *map(self._after(result.error if result else None).nested, call.runs)),
             box("inset", details.progress_bar(call.progress)) if self.live else None,
             Settled(call, lambda: self._result(call, said)) if result else None,
@@ -182,16 +215,17 @@ class Layout:
             return details.outcome(call.result)
         if not self.live:
             return details.NOT_RUN
-        if self.asking and self.asking.call == (step.asked.run, call.call.id):
+        if call.needs_approval:
             return details.ASKING
         # Code runs one call at a time.
         pending = (each for each in step.calls if each.call.name == PYTHON_TOOL and not each.result)
         is_next = call.call.name != PYTHON_TOOL or next(pending) is call
         return details.RUNNING if is_next else details.QUEUED
 
-    def _result(self, call: CallTrace, said: str) -> Element:
+    def _result(self, call: CallTrace, said: str, *, hides_error: bool = False) -> Element:
         assert call.result is not None
         result, images = call.result, _figures(call)
+        result = result.model_copy(update={"error": None}) if hides_error else result
         shown: list[Element | None] = []
         if self.live:
             shown += map(details.picture, images)

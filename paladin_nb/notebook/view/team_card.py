@@ -15,11 +15,12 @@ from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.events import Chart, Node, NodeState, attempt_label
 from paladin_nb.core.planning import PLANNER_LABEL
 from paladin_nb.core.trace import RunTrace
+from paladin_nb.notebook.view.details import RUNNING, state_of
 from paladin_nb.notebook.view.elements import Box, Element, Fold, Markup, banner, box, count, line
-from paladin_nb.notebook.view.html import div, escape
+from paladin_nb.notebook.view.html import div, escape, span
 
 _DECISIONS = {PLANNER_LABEL: "planning", PATTERN_LABEL: "choosing", EDGES_LABEL: "ordering"}
-_MOST_OPEN = 5
+_MOST_OPEN, _MOST_TOLD = 5, 10
 _MOST_LIVE, _MOST_SAVED = 12, 100
 
 MOST_DRAWN = 40
@@ -32,7 +33,9 @@ STATES: Mapping[NodeState, tuple[str, str]] = {
     "skipped": ("faint", "⊘"),
     "stopped": ("waiting", "■"),
 }
-States = Mapping[str, NodeState]
+# A look, a sign and a word.
+Mark = tuple[str, str, str]
+Marks = Mapping[str, Mark]
 
 # A string is a node's label.
 Shape = Union[str, "Series", "Parallel"]
@@ -47,17 +50,20 @@ def team_card(team: BaseTeam) -> Element:
 
 @dataclass(frozen=True)
 class TeamLayout:
-    """`member` lays a run out under a title, or with None under no heading."""
+    """`member` lays a run out under a title, or with None under no heading.
+
+    It is also given the state of the run's node, and why it did not finish, which is shown here.
+    """
 
     run: RunTrace
     live: bool
-    member: Callable[[RunTrace, str | None], Element]
+    member: Callable[[RunTrace, str | None, NodeState, str], Element]
 
     def element(self) -> Element | None:
         chart = self.run.chart
         by_node, others = _by_node(self.run)
         # What no node stands for is a decision, such as the plan. Once made, the chart shows it.
-        deciding = [self.member(run, _DECISIONS.get(run.label, "")) for run in others]
+        deciding = [self.member(run, _DECISIONS.get(run.label, ""), "done", "") for run in others]
         if chart is None:
             return box("group", box("group", *deciding))
         decided = others and all(run.result and run.result.value for run in others)
@@ -73,36 +79,63 @@ class TeamLayout:
         return Box("checklist", [heading, *(self._item(n, by_node[n.label]) for n in chart.nodes)])
 
     def _item(self, node: Node, runs: list[RunTrace]) -> Element:
-        state = self.run.states[node.label]
-        look, sign = STATES[state]
-        word = "" if state in ("done", "waiting") else state
+        look, sign, word = self._mark(node.label, runs)
+        word = "" if word in ("done", "waiting") else word
         title = line("item", (look, sign), f"{node.label}. {node.title}", (look, word), between=" ")
-        reason = self.run.reasons.get(node.label) if state == "skipped" else None
-        why = line("note", reason) if reason else None
-        work = (self.member(run, None) for run in runs)
-        return Box("group", [title, box("subtask", why, *work)])
+        work = (self._laid_out(run, None) for run in runs)
+        return Box("group", [title, box("subtask", self._why(node.label, ""), *work)])
+
+    def _mark(self, label: str, runs: list[RunTrace]) -> Mark:
+        state = self.run.states[label]
+        if state == "running" and runs and (wait := state_of(runs[-1])) != RUNNING:
+            return wait[0], "●", wait[1]
+        if state == "done" and runs and runs[-1].result and runs[-1].result.doubts:
+            return "waiting", "⚠", "done, in doubt"
+        return *STATES[state], state
+
+    def _laid_out(self, run: RunTrace, title: str | None) -> Element:
+        state, why = self.run.states[run.node], self.run.reasons.get(run.node, "")
+        return self.member(run, title, state, why)
+
+    def _why(self, label: str, name: str) -> Element | None:
+        """Why a node did not finish, unless the run's error or a team's doubt says it."""
+        state, why, result = self.run.states[label], self.run.reasons.get(label), self.run.result
+        told = [result.error or "", *(result.doubts if name else ())] if result else []
+        if not why or any(why in each for each in told):
+            return None
+        title, why = f"{name} {state}:" if name else "", without_addresses(why)
+        return banner("failure" if state == "failed" else "note", title, why)
 
     def _team(self, chart: Chart, by_node: dict[str, list[RunTrace]]) -> Element:
         began = [label for label, runs in by_node.items() if runs]
         shown = self._shown(began)
         titles = {node.label: _full_title(node) for node in chart.nodes}
 
-        def column(label: str) -> Element | None:
-            runs = by_node[label] if label in shown else []
-            return box(
-                "column",
-                *(self.member(run, attempt_label(titles[label], run.attempt)) for run in runs),
-            )
+        def column(label: str, round: int) -> Element | None:
+            runs = [run for run in by_node[label] if run.round == round and label in shown]
+            laid_out = (self._laid_out(r, attempt_label(titles[label], r.attempt)) for r in runs)
+            return box("column", *laid_out)
 
-        rows: list[Element | None] = [box("row", *map(column, stage)) for stage in _stages(chart)]
+        rows: list[Element | None] = []
+        rounds, stages = sorted({run.round for run in self.run.children}), _stages(chart)
+        for round in rounds:
+            rows.append(line("round", f"Round {round}") if round else None)
+            rows += (box("row", *(column(label, round) for label in stage)) for stage in stages)
         if hidden := len(began) - len(shown):
             rows.append(line("note", f"{hidden:,} more are in the result's members."))
         # Side-by-side answers are repeated in the team's answer, so they start folded.
         is_open = bool(chart.arrows) and len(began) <= _MOST_OPEN
-        fold = Fold(f"The work of {count(len(began), 'member')}", rows, open=is_open)
+        held = f", in {count(rounds[-1], 'round')}" if any(rounds) else ""
+        fold = Fold(f"The work of {count(len(began), 'member')}{held}", rows, open=is_open)
         work = Box("group", rows) if self.live else fold if began else None
         remark = line("note", chart.remark) if chart.remark else None
-        return Box("group", [remark, _diagram(chart, self.run.states), self._failures(), work])
+        marks = {label: self._mark(label, runs) for label, runs in by_node.items()}
+        # Outside the fold, so that a team does not hide what it left out.
+        ranked = sorted(titles, key=lambda label: self.run.states[label] != "failed")
+        whys = [*filter(None, (self._why(label, titles[label]) for label in ranked))]
+        return Box(
+            "group", [remark, _diagram(chart, marks), box("group", *whys[:_MOST_TOLD]), work]
+        )
 
     def _shown(self, began: list[str]) -> set[str]:
         """All that began or, of very many, those that matter most."""
@@ -110,28 +143,13 @@ class TeamLayout:
         ranked = sorted(began, key=lambda label: self.run.states[label] != first)
         return set(ranked[: _MOST_LIVE if self.live else _MOST_SAVED])
 
-    def _failures(self) -> Element | None:
-        """Outside the fold, so that a team that went on does not hide what it left out."""
-        failures = failures_shown(self.run).items()
-        notes = (banner("warning", f"{n} failed:", without_addresses(why)) for n, why in failures)
-        return box("group", *notes)
 
-
-def failures_shown(run: RunTrace) -> dict[str, str]:
-    """Why members failed, by label, for a team that went on without them."""
-    if not (run.chart and run.result) or run.chart.is_plan or run.result.error:
-        return {}
-    failed = [label for label, state in run.states.items() if state == "failed"]
-    return {label: run.reasons[label] for label in failed[:_MOST_OPEN]}
-
-
-def _diagram(chart: Chart, states: States) -> Element:
-    """With no `states`, the team as it was defined. A large one is only counted."""
+def _diagram(chart: Chart, marks: Marks) -> Element:
+    """With no `marks`, the team as it was defined. A large one is only counted."""
     if len(chart.nodes) > MOST_DRAWN:
-        counts = Counter(states.values())
-        tally = [(STATES[s][0], f"{counts[s]:,} {s}") for s in STATES if counts[s]]
+        tally = [(look, f"{n:,} {word}") for (look, _, word), n in Counter(marks.values()).items()]
         return line("heading", count(len(chart.nodes), "member"), *tally)
-    drawing = _Drawing(chart, states)
+    drawing = _Drawing(chart, marks)
     return Markup(div("diagram", drawing.html()), drawing.plain())
 
 
@@ -192,8 +210,8 @@ _laid_out = lru_cache(maxsize=32)(DiagramLayout)
 
 
 class _Drawing:
-    def __init__(self, chart: Chart, states: States) -> None:
-        self._chart, self._states, self._layout = chart, states, _laid_out(chart)
+    def __init__(self, chart: Chart, marks: Marks) -> None:
+        self._chart, self._marks, self._layout = chart, marks, _laid_out(chart)
         self._nodes = {node.label: node for node in chart.nodes}
 
     def html(self) -> str:
@@ -205,11 +223,11 @@ class _Drawing:
         return "\n".join(map(self._row, self._chart.nodes))
 
     def _row(self, node: Node) -> str:
-        state = self._states.get(node.label)
+        mark = self._marks.get(node.label)
         name = _full_title(node)
         sources = self._sources(node, skip=set())
         row = f"{name} <- {', '.join(sources)}" if sources else name
-        return f"[{state}] {row}" if state else row
+        return f"[{mark[2]}] {row}" if mark else row
 
     def _draw(self, shape: Shape, *, enters: bool, leaves: bool) -> str:
         """`enters` and `leaves` are whether a line comes from the left, and goes to the right."""
@@ -235,13 +253,15 @@ class _Drawing:
         return div("series", wire * enters + fork + wire * leaves)
 
     def _node(self, node: Node) -> str:
-        state = self._states.get(node.label)
-        lines = [div("strong", escape(node.title))]
+        look, sign, word = self._marks.get(node.label, ("", "", "defined"))
+        sources = ", ".join(self._sources(node, skip=set()))
+        # Where styles are dropped, so are the lines.
+        lines = [
+            div("group", span("strong", node.title), sources and span("unseen", f" ← {sources}"))
+        ]
         lines += [div("caption", escape(each)) for each in self._captions(node) if each]
-        if state:
-            look, sign = STATES[state]
-            lines.append(div(look, f"{sign} {state}"))
-        return div(f"node-{state or 'defined'}", *lines)
+        lines += [div(look, f"{sign} {word}")] if sign else []
+        return div("node-held" if look == "waiting" else f"node-{word}", *lines)
 
     def _captions(self, node: Node) -> list[str]:
         """The node's detail and its condition, and the arrows that the lines do not show."""

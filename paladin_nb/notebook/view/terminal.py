@@ -135,4 +135,7 @@ class TerminalView(ScriptView):
 def _title(root: RunTrace, child: RunTrace) -> str:
     """A subtask goes by what it does, since all of them have the planning agent's name."""
     nodes = root.chart.nodes if root.chart and root.chart.is_plan else ()
-    return next((f"{n.label}. {n.title}" for n in nodes if n.label == child.label), "")
+    return next(
+        (f"{n.label}. {n.title}" for n in nodes if n.label == child.label),
+        child.label * bool(child.node),
+    )

@@ -61,7 +61,7 @@ class AnswerColumns:
         return tuple(fields.get(name) for name in self._fields)
 
     def fits(self, value: Any) -> bool:
-        """For a team, whose answer may come from another member if the last one failed."""
+        """For a team, whose answer may come from another member if no branch was taken."""
         try:
             TypeAdapter(self.annotation).validate_python(value, strict=True)
         except ValueError:

@@ -90,7 +90,7 @@ class DaskRunner:
         options: RunOptions,
     ) -> None:
         self._cluster, self._ledger = Cluster(client), session.ledger
-        agents, named = everyone(agent, session.find_agent)
+        agents, named = everyone(agent, session.find_member)
         tools = [entry for each in agents for entry in each.tools]
         functions = {entry: found for entry in tools if (found := _named_function(session, entry))}
         names, settings = {**named, **functions}, _CarriedSettings(session.settings)

@@ -43,10 +43,10 @@ class MapJob:
         self._agent = agent = _checked(session, reference, options.output)
         self._table = table = open_table(frame, options.limit)
         self._template = Template(prompt, table.names)
-        self._columns = AnswerColumns(output_type(agent, session.find_agent))
+        self._columns = AnswerColumns(output_type(agent, session.find_member))
         self._columns.check(options.prefix, table.names)
         session.settings.read_files()  # Their secrets are masked from here on.
-        self._prefix, agents = options.prefix, everyone(agent, session.find_agent)[0]
+        self._prefix, agents = options.prefix, everyone(agent, session.find_member)[0]
         model = options.model or session.settings.named_model
         self._identity = MapIdentity.of(agent.name, mask(prompt), agents, model, options.limit)
         own = RunOptions(options.model, fresh=options.fresh, variables=options.variables)
@@ -148,7 +148,7 @@ def _checked(session: Session, reference: Agent | str, output: Any) -> Agent:
         if not isinstance(agent, Paladin):
             raise ConfigurationError("output is for one agent. Give it to the team's last member.")
         agent = agent.replace(output=output)
-    for each in everyone(agent, session.find_agent)[0]:
+    for each in everyone(agent, session.find_member)[0]:
         each.check()
         session.check_tools(each)
         if each.output is not None:

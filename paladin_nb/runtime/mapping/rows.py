@@ -17,9 +17,9 @@ from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import all_or_none
 from paladin_nb.core.events import Event, Notice, Progress, Recorded, Replied, RunEnded, Sink
 from paladin_nb.core.messages import user_message
+from paladin_nb.core.outcomes import why_unfinished
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
-from paladin_nb.core.scheduler import limit_reached
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.progress import MapProgress, Outcome, Row, cause_of
 from paladin_nb.runtime.task import MAX_TASK_CHARACTERS
@@ -195,8 +195,8 @@ class RowRunner:
 
     def _read(self, result: PaladinResult, outcome: Outcome) -> None:
         name, reason = self.agent.name, result.stop_reason
-        if reason.is_limit():
-            outcome.error = limit_reached(name, self.agent, reason)
+        if why := why_unfinished(name, self.agent, result):
+            outcome.error = mask(why)
         elif self.columns.annotation is None:
             outcome.cells = self.columns.cells(result.output)
         elif reason == StopReason.COMPLETED and (

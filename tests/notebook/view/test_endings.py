@@ -20,7 +20,7 @@ AGENTS = {
 def test_a_doubt_follows_the_answer_once_and_outside_any_fold(shell, kind):
     cell = shell.run("%%paladin asked --into result\nWhich?", asked=AGENTS[kind]())
     before = cell.html[: cell.html.index(DOUBT)]
-    assert before.count("<details") == before.count("</details")
+    assert before.count("<div") - before.count("</div") == len(["page", "card", "doubts", "doubt"])
     for shown in (cell, shell.run("display(result)")):
         assert f"Gentoo.\n\n⚠ Doubt: {DOUBT}\n" in shown.text
         assert Parsed(shown.html).text.count(DOUBT) == 1
@@ -84,7 +84,8 @@ def test_a_failure_is_told_once(shell, kind):
 def test_a_terminal_tells_a_failure_once(shell, capsys, kind):
     shell.as_terminal()
     shell.ask(FAILING[kind]())
-    assert capsys.readouterr().out.count("x is down.") == 1
+    as_it_happened = capsys.readouterr().out.partition("Doubt:")[0]
+    assert as_it_happened.count("x is down.") == 1
 
 
 def test_the_advice_for_a_limit_is_left_to_the_error(shell):

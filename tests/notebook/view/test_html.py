@@ -2,6 +2,7 @@ import random
 import re
 
 import pytest
+from nbconvert.filters import clean_html
 
 from paladin_nb.notebook.view.html import code_html, markdown_html
 from tests.notebook.shell import Parsed
@@ -150,3 +151,13 @@ def test_no_word_or_number_of_an_answer_goes_missing(seed):
         page = Parsed(markdown_html(text))
         shown = " ".join([page.text, *(attributes.get("value", "") for _, attributes in page.tags)])
         assert [word for word in words if word not in shown] == [], text
+
+
+def test_all_of_markdown_reads_the_same_after_nbconverts_sanitizer():
+    text = (
+        "# Title\n\nOne\ntwo  \n~~old~~ *new* **`x`** [a](https://a.example) $x$\n\n---\n\n"
+        "> Said\n\n1. First\n\n- Item\n\n| a | b |\n|--|--:|\n| 1 | 2 |\n\n```python\nx = 1\n```"
+    )
+    html = markdown_html(text)
+    assert Parsed(clean_html(html)).text.split() == Parsed(html).text.split()
+    assert "~~old~~" in Parsed(clean_html(html)).text

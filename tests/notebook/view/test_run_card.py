@@ -16,6 +16,7 @@ from PIL import Image
 
 import paladin_nb as pal
 from paladin_nb.adapters.records.record import Record
+from paladin_nb.notebook.view.html import FOLD_HANDLERS
 from paladin_nb.testing import ScriptedLlm, call
 from tests.notebook.shell import Parsed, analyst, reply
 from tests.notebook.view.puppet import Puppet
@@ -223,7 +224,7 @@ def test_a_handoff_is_inside_its_call_and_its_answer_is_not_repeated(shell):
 def test_much_work_is_folded_away(shell):
     def is_open(calls):
         agent = analyst([call("lookup")] * calls, "Yes.", tools=[lookup])
-        return "<details open>" in shell.ask(agent).html
+        return 'aria-expanded="true"' in shell.ask(agent).html
 
     assert is_open(4)
     assert not is_open(5)
@@ -251,8 +252,9 @@ def test_outside_text_stays_text_in_every_place(shell):
     for place in ("Note:", "ValueError", "stop word", "Answer refused", "Doubt:"):
         assert place in Parsed(cell.html).text
     tags = Parsed(cell.html).tags
-    assert {tag for tag, _ in tags} <= {"div", "span", "p", "pre", "details", "summary"}
-    assert {name for _, attributes in tags for name in attributes} <= {"style", "class", "open"}
+    assert {tag for tag, _ in tags} <= {"div", "span", "strong", "pre", "blockquote"}
+    names = {pair[0] for _, each in tags for pair in each.items() - FOLD_HANDLERS.items()}
+    assert names <= {"style", "class", "role", "tabindex", "aria-expanded"}
     assert b"\x1b" not in (cell.html + cell.text).encode()
 
 

@@ -1,12 +1,14 @@
 import random
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
 
 import paladin_nb as pal
 from paladin_nb.notebook.view.team_card import DiagramLayout, Parallel, Series
+from paladin_nb.testing import call
 from tests.support.lab import lab as lab
-from tests.support.teams import failing, member, plan
+from tests.support.teams import failing, late, member, never, plan
 
 
 @pytest.fixture
@@ -20,7 +22,7 @@ def test_a_saved_team_shows_each_nodes_state_and_what_failed(saved):
     output = saved(team)
     for row in ("[done] a", "[failed] x <- a", '[skipped] y <- a if "<b>"', "[skipped] z <- x, y"):
         assert row in output["text/plain"]
-    assert "x failed: x is down." in output["text/plain"]
+    assert "without x, which failed: x is down." in output["text/plain"]
     assert "x (try 3)" in output["text/plain"]
     assert "<b>" not in output["text/html"]
 
@@ -38,7 +40,7 @@ def test_a_large_team_is_counted_and_its_failures_are_kept(saved):
     ]
     assert "121 members · 120 done · 1 failed" in plain
     assert "21 more" in plain
-    assert "x failed: x is down." in plain
+    assert "without x, which failed: x is down." in plain
 
 
 def test_an_edge_that_no_line_shows_is_told_in_words(shell):
@@ -106,3 +108,95 @@ def test_members_stream_side_by_side_and_the_diagram_outlives_trust(lab):
     a, b, c, d = output.evaluate(BOXES)
     assert a[0] < b[0] < d[0]
     assert b[1] < a[1] < c[1]
+
+
+def test_a_skipped_member_says_why(saved):
+    team = pal.Campaign([member("router", "other"), member("tech")], 'router -> tech if "tech"')
+    why = """tech skipped: It runs if "tech", which router's answer does not meet."""
+    assert why in saved(team)["text/plain"]
+
+
+def test_the_losers_of_a_race_keep_their_work(saved):
+    gates = iter([late(0), never])
+    coder = member(
+        "slow", call("python", code="ran = 1"), tools="python", gate=lambda: next(gates)()
+    )
+    team = pal.Phalanx([coder, failing("x"), member("a", gate=late(0.5))], merge="first")
+    plain = saved(team)["text/plain"]
+    for shown in ("[stopped] slow", "ran = 1", "a answered first", "[failed] x", "x is down."):
+        assert shown in plain
+    assert "Doubt" not in plain
+
+
+def test_a_member_that_a_sibling_stopped_was_not_interrupted(saved):
+    plain = saved(pal.Phalanx([member("slow", gate=never), failing("x", gate=late())]))[
+        "text/plain"
+    ]
+    assert "slow stopped: x failed." in plain
+    assert "interrupted" not in plain
+
+
+def test_a_nested_team_with_a_failure_has_no_plain_tick(saved):
+    inner = pal.Phalanx([member("a"), failing("x")], name="inner", on_error="continue")
+    assert "[done, in doubt] inner" in saved(pal.Formation([inner, member("b")]))["text/plain"]
+
+
+WAITING = """from paladin_nb.testing import call
+coder = a.replace(name="coder", model=ScriptedLlm(call("python", code="1"), "Ran."), tools="python")
+crew = pal.Phalanx([coder, b])"""
+
+
+@pytest.mark.browser
+def test_others_go_on_while_a_member_waits_for_approval(lab):
+    notebook = lab.open(lab.write("waiting/crew.ipynb", [SETUP, WAITING, "%%paladin crew\nGo."]))
+    notebook.run(0, 1)
+    notebook.start(2)
+    output = notebook.output(2)
+    expect(output.get_by_text("● waiting for approval")).to_have_count(1)
+    expect(output.get_by_text("● running")).to_have_count(1)
+    (notebook.path.parent / "go").touch()
+    expect(output.get_by_text("✓ done")).to_have_count(1)
+    expect(output).not_to_contain_text("running")
+    notebook.answer("y")
+    notebook.wait()
+    expect(output).to_contain_text("Ran.")
+
+
+WIDE = """steps = (f'step_{n} if "a long condition"' for n in range(12))
+pal.Campaign(" -> ".join(["start", *steps]))"""
+EDGES = """root => [...root.querySelectorAll("div")]
+    .filter(each => each.style.borderRadius == "6px")
+    .map(each => [each.getBoundingClientRect().left, each.getBoundingClientRect().right])"""
+
+
+@pytest.mark.browser
+def test_a_wide_diagram_scrolls_and_its_boxes_stay_apart(lab):
+    notebook = lab.open(lab.write("wide/crew.ipynb", [SETUP, WIDE]))
+    notebook.run(0, 1)
+    expect(notebook.output(1)).to_contain_text("step_11")
+    boxes = notebook.output(1).evaluate(EDGES)
+    assert len(boxes) == 13
+    assert all(left[1] < right[0] for left, right in pairwise(boxes))
+    assert boxes[-1][1] > notebook.page.viewport_size["width"]
+    last = notebook.output(1).get_by_text("step_11")
+    last.scroll_into_view_if_needed()
+    expect(last).to_be_in_viewport()
+
+
+@pytest.mark.browser
+def test_a_fold_opens_by_mouse_or_key_and_hides_no_work_where_it_cannot(lab):
+    cells = [SETUP, "crew = pal.Phalanx([a, d], merge='majority')", "%%paladin crew\nGo."]
+    notebook = lab.open(lab.write("folds/crew.ipynb", cells))
+    notebook.run(0, 1, 2)
+    handle = notebook.output(2).get_by_role("button", name="The work of 2 members")
+    work = notebook.output(2).get_by_text("From d.")
+    expect(handle).to_be_visible()
+    expect(work).to_be_hidden()
+    handle.click()
+    expect(work).to_be_visible()
+    handle.press("Enter")
+    expect(work).to_be_hidden()
+    notebook.save()
+    output = notebook.reopen(trusted=False).output(2)
+    expect(output.get_by_text("From d.")).to_be_visible()
+    expect(output.get_by_text("What was sent").first).to_be_hidden()

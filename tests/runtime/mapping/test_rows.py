@@ -287,4 +287,4 @@ def test_a_team_that_joins_answers_gives_text():
 def test_a_team_whose_typed_member_failed_has_an_error_and_not_anothers_answer():
     broken = agent(answering(lambda text: pal.LlmError("Down.")), name="last", output=int)
     team = pal.Formation([agent(answering()), broken], on_error="continue")
-    assert "no answer of the output type" in pal.map_rows(team, texts("a"), "{text}").error[0]
+    assert "last failed: Down." in pal.map_rows(team, texts("a"), "{text}").error[0]

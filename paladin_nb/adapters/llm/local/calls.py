@@ -19,6 +19,8 @@ from paladin_nb.core.errors import LlmError
 from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.llm import CallDelta, LlmRequest, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall, all_facts
+from paladin_nb.core.planning import sound_by_construction
+from paladin_nb.core.prompts import GAVE_UP, UNANSWERED
 from paladin_nb.core.tools import BUILT_IN, PYTHON_TOOL, REFUSED, Armament
 
 Turn = Sequence[Message]
@@ -90,7 +92,7 @@ async def answer(writer: Writer, request: LlmRequest) -> Message:
     lines = [("system", request.system), *_told(writer.fit(request), _as_words)]
     if schema:
         lines.insert(1, ("system", prompts.AS_JSON.format(sketch=sketch(schema))))
-        grammar, options = grammars.typed(schema), None
+        grammar, options = grammars.typed(sound_by_construction(schema)), None
     else:
         # One for each line of a result, and one for each full stop in it, as in "Dr. Who".
         texts = [each.content.strip() for each in results]
@@ -102,8 +104,9 @@ async def answer(writer: Writer, request: LlmRequest) -> Message:
         writer.emit(TextDelta(text))
 
     text = await _whole(writer, lines, grammar, corrections(request), show=show, options=options)
-    has_tools_run = any(message.role == "tool" for message in request.messages)
-    if has_tools_run and (numbers := unsupported_numbers(text, request)):
+    has_results = request.turn[0].sums_up or any(m.role == "tool" for m in request.messages)
+    has_functions = any(tool.source != BUILT_IN for tool in request.tools)
+    if (has_results or has_functions) and (numbers := unsupported_numbers(text, request)):
         writer.doubts.append(f"Not in any tool's output, so check it: {', '.join(numbers[:5])}.")
     return Message(role="assistant", content=text.rstrip())
 
@@ -112,8 +115,8 @@ def give_up(writer: Writer, request: LlmRequest, why: str) -> Message:
     """Says that there is no answer. No value of an output type can say that."""
     if request.output_schema:
         raise LlmError(f"There is no typed answer. {why}")
-    writer.doubts.append("The question was not answered.")
-    return writer.say(f"I could not answer this. {why}")
+    writer.doubts.append(UNANSWERED)
+    return writer.say(f"{GAVE_UP} {why}")
 
 
 def why_failed(result: Message) -> str:

@@ -8,7 +8,7 @@ from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import ToolCall
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
-_WORD = re.compile(r"[^\W_]+")
+_WORD = re.compile(r"[^\W\d_]+")
 
 
 def unsupported_numbers(answer: str, request: LlmRequest) -> list[str]:
@@ -41,17 +41,25 @@ def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[s
     There are none if any one call is free of them, since that shows that the tools fit the task.
     """
     said = " ".join([request.system, *(each.content for each in request.messages)])
-    known = {*_WORD.findall(said.lower()), *re.findall(r"\d+", said)}  # As 5 is, in "5km".
+    known = _tokens(said) | _tokens(said.replace(".", ""))  # As "US" is, in "U.S."
     schemas = {tool.name: tool.parameters for tool in request.tools}
     invented: list[str] = []
     for call in calls:
         schema = schemas[call.name]
         properties, before = schema.get("properties", {}), len(invented)
         for name, value in call.parsed_or_empty().items():
-            words = set(_WORD.findall(str(value).lower().removesuffix(".0")))
-            is_choice = isinstance(value, bool) or "enum" in str(properties.get(name))
+            words = _tokens(str(value))
+            # 0 and 1 are said in words, such as "at rest" and "a night".
+            is_choice = value in (0, 1) or "enum" in str(properties.get(name))
             if name in schema.get("required", ()) and words and not (is_choice or words & known):
                 invented.append(name)
         if len(invented) == before:
             return []
     return list(dict.fromkeys(invented))
+
+
+def _tokens(text: str) -> set[str]:
+    """Its words, and its numbers whatever their scale: 6% is 0.06, and 1.5 million is 1500000."""
+    numbers = re.findall(r"\d+", text) + re.findall(r"\d+(?:[.,]\d+)+", text)
+    digits = {re.sub(r"\D", "", number).strip("0") for number in numbers}
+    return (digits | set(_WORD.findall(text.lower()))) - {""}

@@ -138,3 +138,21 @@ def test_a_request_that_overflows_the_shared_context_is_retried_alone(engine):
     engine.says(Fail(500, "Context size has been exceeded."), "Hello.")
     assert pal.run(agent_with(), "Hi").output == "Hello."
     assert engine.held[0] < engine.held[1] == engine.context
+
+
+@pytest.mark.parametrize(
+    ("task", "value"),
+    [("At 7.5%", 0.075), ("For 1.2 million", 1200000), ("In the U.K.", "UK"), ("A night", 1)],
+)
+def test_an_argument_that_the_task_gives_in_another_form_is_not_made_up(engine, task, value):
+    def quote(of: float | str) -> str:
+        return "Cheap."
+
+    engine.says(calling("quote", {"of": value}), "I", "It is cheap.")
+    assert pal.run(agent_with(quote), task).steps[0].arguments == {"of": value}
+
+
+def test_a_number_from_an_agent_that_called_none_of_its_functions_is_a_doubt(engine):
+    engine.says("Tea", "Tea costs 2.40.")
+    doubts = pal.run(agent_with(price), "What does tea cost?").doubts
+    assert doubts == ["Not in any tool's output, so check it: 2.40."]
