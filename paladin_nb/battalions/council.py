@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from paladin_nb.battalions.patterns import is_left_idle
 from paladin_nb.battalions.team import Agents, PatternTeam
 from paladin_nb.core import prompts
 from paladin_nb.core.delegation import Answers, task_with_answers
@@ -17,10 +18,14 @@ from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.core.scheduler import Scheduler
 
 MAX_ROUNDS = 100
-# Markdown's signs and a list's number, but for the tildes that strike a word out.
-_OPENING = r"(?:[^\w~]|_)*(?:\d[.)](?:[^\w~]|_)*)?"
-# Not the start of a longer word, and not a question.
-_WORD_END = r"(?![^\W_]|[-'’][^\W_]|[*_`]*\?)"  # noqa: RUF001
+# Markdown's signs, quotes, a tick and a list's number. Tildes and an empty box would deny the word.
+_SIGNS = r"""[-+*_#>`\s"'“‘(\[✅✔✓\ufe0f]*"""  # noqa: RUF001
+_OPENING = rf"{_SIGNS}(?:\d[.)]{_SIGNS})?"
+# It is not part of a longer word, a question, a choice, a word spoken of, or a field set to no.
+_WORD_END = (
+    r"(?![^\W_]|[-'’][^\W_]|[*_` ]*[?/]|[\"'”’] +\w"  # noqa: RUF001
+    r"|[*_`]*[:=][*_` ]*(?:no|false)[*_`.]*(?:\n|$))"
+)
 
 
 class Council(PatternTeam):
@@ -49,7 +54,8 @@ class Council(PatternTeam):
 
     def chart(self) -> Chart:
         rounds, judge = counted(self.rounds, "round"), [*self.members][-1]
-        remark = f"until {judge} says {self.until}, in at most {rounds}" if self.until else rounds
+        goal = f"until {judge} says {self.until} to {self.answerers()[0]}'s reply"
+        remark = f"{goal}, in at most {rounds}" if self.until else rounds
         arrows = tuple(Arrow(*pair) for pair in pairwise(self.members))
         return Chart("Council", tuple(map(self._node, self.members)), arrows, remark)
 
@@ -62,17 +68,21 @@ class Council(PatternTeam):
         draft = None
         for number in range(1, self.rounds + 1):
             scheduler.begin_round()
-            for name, agent in agents.items():
-                is_judging = bool(self.until) and name == judge
+            for before, name in pairwise(["", *agents]):
+                agent, is_judging = agents[name], bool(self.until) and name == judge
                 if is_judging and scheduler.states[author] != "done":
                     scheduler.mark(name, "skipped", f"{author} wrote nothing to judge.")
+                    continue
+                if is_left_idle(scheduler, name, agent, before):
                     continue
                 given = self._task(task, name, agents, said)
                 speaks = not self.until and name == author and number == self.rounds
                 if result := await scheduler.run(name, agent, given, has_last_word=speaks):
+                    is_passed = isinstance(agent, Human) and result.output == given.content
+                    if is_passed and not before:  # What stands is their draft, not the discussion.
+                        result.output = said.get(round_label(name, number - 1), result.output)
                     said[round_label(name, number)] = result.output
                     draft = result if name == author else draft
-                    is_passed = isinstance(agent, Human) and result.output == given.content
                     if is_judging and draft and (is_passed or self._accepts(result)):
                         return draft
         if draft is None or not (self.until or scheduler.states[author] == "done"):
@@ -84,11 +94,16 @@ class Council(PatternTeam):
         return draft.model_copy(update={"stop_reason": StopReason.MAX_LOOPS})
 
     def _task(self, task: Message, name: str, agents: Agents, said: Answers) -> Message:
-        """A function or a person cannot pick a draft out of a discussion, so gets it alone."""
+        """A function or a person cannot pick a draft out of a discussion, so gets it alone.
+
+        If first, it writes the draft, and so must see the discussion.
+        """
         first, *_, last = [*self.members, *self.members]
         if not said:
             return task
-        if isinstance(agents[name], Performer) and name != first:
+        if isinstance(agents[name], Performer):
+            if name == first:
+                return task_with_answers(prompts.TASK_AND_ANSWERS, task, said)
             return user_message([*said.values()][-1] or "")
         if self.until and name == last:
             author = self.answerers()[0]
@@ -97,6 +112,13 @@ class Council(PatternTeam):
         return task_with_answers(prompts.REVISE if is_revising else prompts.SPEAK, task, said)
 
     def _accepts(self, verdict: PaladinResult) -> bool:
+        if verdict.value is not None and verdict.output.lower() in ("true", "false"):
+            return verdict.output.lower() == "true"
+        if verdict.value is not None and verdict.output.startswith(("{", "[")):
+            raise ConfigurationError(
+                f"{[*self.members][-1]} gave a structure as its verdict. "
+                f"Have it give a bool, or text that begins with {self.until} to accept."
+            )
         word = re.escape((self.until or "").strip())
         text = verdict.value if isinstance(verdict.value, str) else verdict.output
         return bool(re.match(_OPENING + word + _WORD_END, text[:500], re.IGNORECASE))

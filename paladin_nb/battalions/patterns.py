@@ -27,22 +27,23 @@ from paladin_nb.core.context import Run
 from paladin_nb.core.delegation import Answers, passed_on, task_with_answers
 from paladin_nb.core.errors import ConfigurationError, ReplayMiss, did_you_mean
 from paladin_nb.core.events import Arrow, Chart
-from paladin_nb.core.members import Function
-from paladin_nb.core.messages import Message
-from paladin_nb.core.ports import Runner
+from paladin_nb.core.members import Function, Performer
+from paladin_nb.core.messages import Message, user_message
+from paladin_nb.core.ports import Agent, Runner
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.core.scheduler import Scheduler, find_cycle, in_order, visit_all
 
 _DEFAULT_CONCURRENCY = 100
 _MOST_REASONS = 3
+_NOT = r"\b(?:un|in|non-?|(?:not|no|never|cannot|\w{2,6}n't)[ *_]{1,4}(?:an? |be )?)"
 _REMARKS = {"first": "the first answer wins", "majority": "the most common answer wins"}
 
 
 class Formation(PatternTeam):
     """Runs its members in order. Each one's output is the next one's task.
 
-    If the error policy lets the run go on, the next member gets what the failed one was given.
-    Only the last member's output is an answer.
+    If the error policy lets the run go on, the next member gets what the failed one was given,
+    unless it is a function or a person. Only the last member's output is an answer.
     """
 
     name: str = "formation"
@@ -59,11 +60,43 @@ class Formation(PatternTeam):
         return [*self.members][-1:]
 
     async def _work(self, task: Message, scheduler: Scheduler, agents: Agents) -> PaladinResult:
-        given, [last] = task, self.answerers()
+        answers: Answers = {}
+        [last], before = self.answerers(), ""
         for name, agent in agents.items():
-            if result := await scheduler.run(name, agent, given, has_last_word=name == last):
-                given = passed_on(task, {name: result.output})
+            result = None
+            if not is_left_idle(scheduler, name, agent, before):
+                given = _task_for(name, agent, task, scheduler, answers)
+                result = await scheduler.run(name, agent, given, has_last_word=name == last)
+            answers, before = {name: result.output} if result else answers, name
         return result or scheduler.no_answer(last)
+
+
+def is_left_idle(scheduler: Scheduler, name: str, agent: Agent, before: str) -> bool:
+    """Skips a function or a person who would take other text for that of the member `before`."""
+    is_idle = isinstance(agent, Performer) and bool(before) and scheduler.states[before] != "done"
+    if is_idle:
+        scheduler.mark(name, "skipped", f"{before} has no result.")
+    return is_idle
+
+
+def _task_for(
+    name: str,
+    agent: Agent,
+    task: Message,
+    scheduler: Scheduler,
+    answers: Answers,
+    judged: Answers | None = None,
+) -> Message:
+    if not answers:
+        return task
+    # An answer that only chose the branch, such as "refund", is nothing to work on by itself.
+    if judged is not None:
+        return task_with_answers(prompts.TASK_AND_ANSWERS, task, answers, judged)
+    if not isinstance(agent, Performer) or any(text and text.strip() for text in answers.values()):
+        return passed_on(task, answers)
+    # A model is told that an answer was empty. A function would take those words for its input.
+    scheduler.doubt(f"{name} got no input, as {' and '.join(answers)} gave nothing.", name)
+    return user_message("")
 
 
 class Phalanx(PatternTeam):
@@ -213,7 +246,9 @@ class Campaign(PatternTeam):
                 scheduler.mark(name, "skipped", _why_skipped(edges, scheduler))
                 return
             used.update(edge.source for edge in passed)
-            its, given[name] = _task_after(task, edges, passed, scheduler, given)
+            answers, judged = _answers_for(edges, passed, scheduler, given)
+            given[name] = {**(judged or {}), **answers}
+            its = _task_for(name, agents[name], task, scheduler, answers, judged)
             if name in ends:
                 await asyncio.sleep(0)  # Until the branches that are not taken are marked.
             async with slots:
@@ -234,7 +269,18 @@ class Campaign(PatternTeam):
 
 def _passes(edge: Edge, scheduler: Scheduler) -> bool:
     is_done = scheduler.states[edge.source] == "done"
-    return is_done and edge.passes(scheduler.results[edge.source].output)
+    if not (is_done and edge.passes(output := scheduler.results[edge.source].output)):
+        return False
+    if isinstance(edge.when, str) and (denial := _denial(edge.when, output)):
+        said = f"{edge.target} runs {edge.caption}, but what {edge.source} said is “{denial}”."
+        scheduler.doubt(said, edge.target)
+    return True
+
+
+def _denial(text: str, output: str) -> str:
+    """Such as "not acceptable" for "accept", if the output has the text in no other way."""
+    found = re.findall(f"({_NOT})?({re.escape(text)}\\w{{0,20}})", output, re.IGNORECASE)
+    return "".join(found[0]) if found and all(negation for negation, _ in found) else ""
 
 
 def _why_skipped(edges: list[Edge], scheduler: Scheduler) -> str:
@@ -246,21 +292,15 @@ def _why_skipped(edges: list[Edge], scheduler: Scheduler) -> str:
     )
 
 
-def _task_after(
-    task: Message,
-    edges: list[Edge],
-    passed: list[Edge],
-    scheduler: Scheduler,
-    given: dict[str, Answers],
-) -> tuple[Message, Answers]:
-    """A member's task, and the answers in it. `given` has those of the members before it."""
+def _answers_for(
+    edges: list[Edge], passed: list[Edge], scheduler: Scheduler, given: dict[str, Answers]
+) -> tuple[Answers, Answers | None]:
+    """A member's parents' answers and, behind a condition, what those had been `given`."""
     answers: dict[str, str | None] = {e.source: scheduler.results[e.source].output for e in passed}
     answers |= {e.source: None for e in edges if scheduler.states[e.source] == "failed"}
-    # An answer that only chose the branch, such as "refund", is nothing to work on by itself.
-    if judges := [edge.source for edge in passed if edge.when is not None]:
-        judged = {n: text for each in judges for n, text in given[each].items() if n not in answers}
-        return task_with_answers(prompts.TASK_AND_ANSWERS, task, answers, judged), judged | answers
-    return passed_on(task, answers) if edges else task, answers
+    if not (judges := [edge.source for edge in passed if edge.when is not None]):
+        return answers, None
+    return answers, {n: text for e in judges for n, text in given[e].items() if n not in answers}
 
 
 def _from_flow(members: Any, text: str) -> tuple[Any, list[Edge]]:

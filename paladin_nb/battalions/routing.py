@@ -12,12 +12,19 @@ from paladin_nb.battalions.team import Agents, BaseTeam, PatternTeam, name_of
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import Run
-from paladin_nb.core.delegation import Answers, decider, purpose, summing_up, task_with_answers
+from paladin_nb.core.delegation import (
+    Answers,
+    decider,
+    labelled,
+    purpose,
+    summing_up,
+    task_with_answers,
+)
 from paladin_nb.core.errors import ConfigurationError, ExecutionError
 from paladin_nb.core.events import Arrow, Chart, Charted, Node
 from paladin_nb.core.llm import check_model
-from paladin_nb.core.members import as_member
-from paladin_nb.core.messages import Message
+from paladin_nb.core.members import Performer, as_member
+from paladin_nb.core.messages import Message, user_message
 from paladin_nb.core.ports import Agent, Runner
 from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.core.scheduler import Scheduler, find_cycle, visit_all
@@ -80,7 +87,9 @@ class ChainOfCommand(PatternTeam):
             await visit_all(dict.fromkeys(asked, ()), lambda n: scheduler.run(n, asked[n], task))
         if not asked.keys() & scheduler.succeeded():
             raise scheduler.first_error()
-        summary = summing_up(prompts.SUM_UP, task, _answers(scheduler, asked))
+        answers = _answers(scheduler, asked)
+        summary = summing_up(prompts.SUM_UP, task, answers)
+        summary = user_message(labelled(answers)) if isinstance(lead, Performer) else summary
         return await scheduler.require(self._lead_name, lead, summary, has_last_word=True)
 
 

@@ -85,6 +85,11 @@ class Run:
         if steps or doubts:
             self._findings.append((at, steps, doubts))
 
+    def doubts_so_far(self) -> list[str]:
+        """Its own, and those of the runs around it."""
+        findings = (found for run in reversed(self.lineage()) for found in run._findings)
+        return [*dict.fromkeys(doubt for _, _, doubts in findings for doubt in doubts)]
+
     def conclude(self, *, has_answer: bool) -> None:
         """Orders the steps and doubts, and passes them up. Doubts go only with an answer."""
         found = sorted(self._findings, key=lambda each: each[0])

@@ -17,7 +17,7 @@ from paladin_nb.core.errors import (
 )
 from paladin_nb.core.members import Function
 from paladin_nb.core.messages import user_message
-from paladin_nb.core.outcomes import why_groundless, why_unfinished
+from paladin_nb.core.outcomes import doubt_of_calls, why_unfinished
 from paladin_nb.core.ports import Agent, ArsenalPort, Runner
 from paladin_nb.core.results import HandoffRecord
 from paladin_nb.core.tools import BUILT_IN, Armament, ArmamentCall, ArmamentResult
@@ -86,8 +86,8 @@ class HandoffArsenal:
             return _failure(call, name, in_words(error))
         if why := why_unfinished("It", specialist, result):
             return _failure(call, name, why)
-        if why := why_groundless(specialist, result):
-            self._run.add(current().position, doubts=[f"{name} had no result to go on. {why}"])
+        if doubt := doubt_of_calls(name, specialist, result):
+            self._run.add(current().position, doubts=[doubt])
         hop.set_result(result.output)
         return ArmamentResult.succeeded(call.call_id, result.output)
 

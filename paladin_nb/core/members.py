@@ -6,7 +6,6 @@ import inspect
 import json
 import math
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from paladin_nb.core.errors import AnswerRequired, ArsenalError, ConfigurationEr
 from paladin_nb.core.events import Called, ToolEnded
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.ports import Agent, Runner
-from paladin_nb.core.results import Step, StopReason
+from paladin_nb.core.results import PaladinResult, Step, StopReason
 from paladin_nb.core.tools import (
     REFUSED,
     ArmamentCall,
@@ -74,6 +73,11 @@ class Performer:
             run.emit(ToolEnded(run.id, shown, result, step.output))
         if not result.success:
             raise ExecutionError("You refused it." if result.fault == REFUSED else step.error or "")
+        if isinstance(value, PaladinResult):
+            if not value.stop_reason.is_successful():
+                raise ExecutionError(f"It returned a run that ended on {value.stop_reason.kind}.")
+            run.draft.output, run.draft.value = value.output, value.value
+            return StopReason.COMPLETED
         run.draft.output = self._output(task.own_text, output_text(result))
         value = result.output if value is None else value
         run.draft.value = None if isinstance(value, str) else value
@@ -88,13 +92,20 @@ class Function(Performer):
     function: Callable[[str], Any] = str
 
     def check(self) -> None:
+        if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
+            raise ConfigurationError("it must return its output, and not yield it.")
         try:
-            with suppress(ValueError):  # Some built-in functions tell no signature.
-                inspect.signature(self.function).bind("")
+            signature = inspect.signature(self.function)
+            [name] = signature.bind("").arguments
+        except ValueError:  # Some built-in functions tell no signature.
+            return
         except TypeError:
+            raise ConfigurationError("it must take one argument, which is its input.") from None
+        wanted = signature.parameters[name].annotation
+        if wanted in (int, float, bool, list, dict) or hasattr(wanted, "model_fields"):
             raise ConfigurationError(
-                "a function in a team must take one argument, which is its input as text."
-            ) from None
+                f"its input is text, not {wanted.__name__}. Take a str, and convert it."
+            )
 
 
 @dataclass(frozen=True)

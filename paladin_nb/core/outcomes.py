@@ -32,10 +32,21 @@ def why_groundless(agent: Agent, result: PaladinResult) -> str:
     steps = result.steps if isinstance(agent, Paladin) else []
     if not steps or any(step.error is None for step in steps):
         return ""
-    error = steps[-1].error or ""
-    fate = "was refused." if error.startswith(prompts.REFUSED) else f"failed: {brief(error)}"
     which = "only tool call" if len(steps) == 1 else "tool calls all came to nothing. The last"
-    return f"Its {which}, to {steps[-1].tool}, {fate}"
+    return f"Its {which}, to {steps[-1].tool}, {_fate(steps[-1].error or '')}"
+
+
+def doubt_of_calls(name: str, agent: Agent, result: PaladinResult) -> str:
+    """For an agent that answered although its last tool call came to nothing."""
+    if why := why_groundless(agent, result):
+        return f"{name} had no result to go on. {why}"
+    if isinstance(agent, Paladin) and result.steps and (last := result.steps[-1]).error:
+        return f"{name} answered although its last tool call, to {last.tool}, {_fate(last.error)}"
+    return ""
+
+
+def _fate(error: str) -> str:
+    return "was refused." if error.startswith(prompts.REFUSED) else f"failed: {brief(error)}"
 
 
 def brief(cause: str) -> str:

@@ -26,7 +26,13 @@ from paladin_nb.core.events import (
     round_label,
 )
 from paladin_nb.core.messages import Message
-from paladin_nb.core.outcomes import brief, why_gave_up, why_groundless, why_unfinished
+from paladin_nb.core.outcomes import (
+    brief,
+    doubt_of_calls,
+    why_gave_up,
+    why_groundless,
+    why_unfinished,
+)
 from paladin_nb.core.ports import Agent, Start
 from paladin_nb.core.results import PaladinResult, StopReason
 from paladin_nb.core.scopes import Branches
@@ -114,7 +120,7 @@ class Scheduler:
         """For a run whose answer was to come from a node that failed, by default the first."""
         if not any(each.stop_reason.is_successful() for each in self.results.values()):
             raise self.first_error()
-        label = label or self.first_failed()
+        label = label if label in self.errors else self.first_failed()
         error = f"{label} failed: {self.errors[label]}"
         return PaladinResult(stop_reason=StopReason.FAILED, error=error)
 
@@ -178,12 +184,11 @@ class Scheduler:
         if why := why_unfinished("It", agent, result):
             raise ExecutionError(f"{why} {self._advice(result)}".rstrip())
         # A member's work may be to report an error, but a subtask is there to find something.
-        groundless = why_groundless(agent, result)
-        if why := groundless * self._is_plan or why_gave_up(agent, result):
+        if why := why_groundless(agent, result) * self._is_plan or why_gave_up(agent, result):
             result.stop_reason = StopReason.FAILED
             raise ExecutionError(why)
-        if groundless:
-            self.doubt(f"{label} had no result to go on. {groundless}", label)
+        if doubt := doubt_of_calls(self._titles[label], agent, result):
+            self.doubt(doubt, label)
         return result
 
     def _advice(self, result: PaladinResult) -> str:

@@ -7,16 +7,28 @@ afterwards, so nothing is copied, and magics and the functions that the code def
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+import types
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Generator,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, cast
 
 from paladin_nb.core.context import Run, clock_stopped, current, entering, notify_root
 
 # A namespace, and then any tables that keep facts about its names.
 Tables = Sequence[dict[str, Any]]
 _ABSENT = object()
+T = TypeVar("T")
 
 
 class Binding(NamedTuple):
@@ -48,9 +60,9 @@ Bindings = dict[tuple[int, str], Binding]
 
 @dataclass(eq=False)
 class Scope:
-    """`own` is what one node of some `branches` has bound."""
+    """`own` is what one of some `branches` has bound."""
 
-    branches: Branches
+    branches: SideBySide
     label: str
     own: Bindings = field(default_factory=dict)
 
@@ -88,6 +100,23 @@ def lent(scope: Scope | None, tables: Tables = ()) -> Iterator[None]:
             binding.put()
 
 
+@types.coroutine
+def lending(scope: Scope | None, work: Awaitable[T]) -> Generator[Any, Any, T]:
+    """Awaits the work with the names `lent` from each of its waits to the next."""
+    steps = work.__await__()
+    resume: Callable[[], Any] = steps.__next__
+    while True:
+        with lent(scope):
+            try:
+                awaited = resume()
+            except StopIteration as end:
+                return cast(T, end.value)
+        try:
+            resume = partial(steps.send, (yield awaited))
+        except BaseException as error:
+            resume = partial(steps.throw, error)
+
+
 @asynccontextmanager
 async def taking_turn() -> AsyncIterator[Scope | None]:
     """For code that will have the current scope `lent`. Runs that it starts share its names."""
@@ -106,7 +135,49 @@ def _rebound(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     return [name for name in names if before.get(name, _ABSENT) is not after.get(name, _ABSENT)]
 
 
-class Branches:
+class SideBySide:
+    """Scopes whose names are in the end those of the scope that they began in, if there is one."""
+
+    def __init__(self) -> None:
+        self.outer: Scope | None = current().scope
+        # Held while names are lent, since code that awaits would let another's code in.
+        self.turn: asyncio.Lock = self.outer.branches.turn if self.outer else asyncio.Lock()
+
+    def before(self, label: str) -> list[Scope]:
+        """The others whose names this one sees."""
+        return []
+
+    def _keep(self, binding: Binding) -> None:
+        if self.outer:
+            self.outer.own[binding.key] = binding
+        else:
+            binding.put()
+
+
+class Rows(SideBySide):
+    """The scopes of a map's rows. Of each name, only the value of the last row is kept."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._latest: dict[tuple[int, str], tuple[int, Binding]] = {}
+
+    @contextmanager
+    def branch(self, position: int) -> Iterator[None]:
+        scope = Scope(self, "")
+        try:
+            with entering(scope=scope):
+                yield
+        finally:
+            for key, binding in scope.own.items():
+                if position >= self._latest.get(key, (0,))[0]:
+                    self._latest[key] = position, binding
+
+    def merge(self) -> None:
+        for _, binding in self._latest.values():
+            self._keep(binding)
+
+
+class Branches(SideBySide):
     """The scopes of a graph's nodes, each of which maps to its parents and comes after them.
 
     A node sees the names of those that lead to it. One that nothing runs beside needs no scope.
@@ -115,9 +186,7 @@ class Branches:
     def __init__(
         self, run: Run, graph: Mapping[str, Collection[str]], titles: Mapping[str, str]
     ) -> None:
-        self.outer: Scope | None = current().scope
-        # Held while names are lent, since code that awaits would let another's code in.
-        self.turn: asyncio.Lock = self.outer.branches.turn if self.outer else asyncio.Lock()
+        super().__init__()
         self._titles, self._run = titles, run
         self._scopes: dict[str, Scope] = {}
         # Each set of nodes is the bits of a number.
@@ -152,10 +221,7 @@ class Branches:
                 latest[key] = scope
         self._scopes = {}
         for key, scope in latest.items():
-            if self.outer:
-                self.outer.own[key] = scope.own[key]
-            else:
-                scope.own[key].put()
+            self._keep(scope.own[key])
 
     def _in_order(self) -> list[Scope]:
         used = (each for each in [*self._scopes.values()] if each.own)

@@ -19,11 +19,11 @@ from paladin_nb.adapters.arsenal.toolbox import SEPARATOR, Tool, ToolSource, che
 from paladin_nb.adapters.secrets import masked
 from paladin_nb.adapters.stores.registry import InMemoryRegistry
 from paladin_nb.core.agent import Definition
-from paladin_nb.core.context import current, notify
+from paladin_nb.core.context import current, entering, notify
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mean
 from paladin_nb.core.members import Function
 from paladin_nb.core.ports import ArsenalRegistry
-from paladin_nb.core.scopes import lent
+from paladin_nb.core.scopes import lending, lent
 from paladin_nb.core.tools import PYTHON_TOOL, Approver, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.frontend import Workspace
@@ -208,7 +208,8 @@ class _Runner:
 
     async def on_caller(self, function: Callable[[], T]) -> T:
         def captured() -> T:
-            with self._workspace.code_runner.capturing_displays(), lent(current().scope):
+            displays = self._workspace.code_runner.capturing_displays()
+            with displays, lent(current().scope), entering(scope=None):
                 return function()
 
         return await current_bridge().on_caller(captured)
@@ -217,7 +218,10 @@ class _Runner:
         return await current_bridge().on_thread(function)
 
     async def on_loop(self, function: Callable[[], Awaitable[T]]) -> T:
-        return await current_bridge().on_loop(function)
+        async def with_its_names() -> T:
+            return await lending(current().scope, function())
+
+        return await current_bridge().on_loop(with_its_names)
 
 
 class Servers:

@@ -59,6 +59,16 @@ class EarlierCode:
         repeated = {name for each, name in self._passed_over if each not in self._all}
         yield repeated, "A cell that was run again had changed {} before. That is left out"
         yield self._forgotten, "The oldest code that wrote to {} is no longer kept"
+        yield self._crossed(), "Runs that went on side by side each had their own {}"
+
+    def _crossed(self) -> set[str]:
+        """What a statement would get from one that comes before it here, but did not then."""
+        latest: dict[str, int] = {}
+        crossed = set()
+        for each in self.own:
+            crossed |= {n for n in each.reads if each.after.get(n, 0) != latest.get(n, 0) > 0}
+            latest |= dict.fromkeys(each.writes, each.number)
+        return variables(crossed - self._rebound.keys())
 
     def _inputs(self, statement: Statement) -> set[str]:
         return {name for name in statement.reads if self._writer(statement, name) is None}

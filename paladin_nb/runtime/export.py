@@ -171,7 +171,9 @@ def _one_by_one(run: RunTrace) -> Iterator[CallTrace]:
         for inner in call.runs:
             yield from _one_by_one(inner)
         yield call
-    for child in run.children:
+    # Of those that ran together, the names of one that did not finish gave way.
+    is_flat = bool(run.chart and not run.chart.arrows)
+    for child in sorted(run.children, key=lambda c: is_flat and run.states.get(c.node) == "done"):
         yield from _one_by_one(child)
 
 

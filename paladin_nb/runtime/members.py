@@ -5,9 +5,11 @@ import math
 from paladin_nb.adapters.arsenal.toolbox import Tool, Toolbox
 from paladin_nb.adapters.records.members import RecordedMember
 from paladin_nb.adapters.records.recorder import Recorder
+from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.context import clock_stopped, current
 from paladin_nb.core.errors import AnswerRequired
 from paladin_nb.core.members import INPUT, NO_ONE_TO_ASK, Function, Performed, Performer
+from paladin_nb.core.outcomes import brief
 from paladin_nb.core.tools import BUILT_IN, Armament, ArmamentCall, ArmamentResult
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.frontend import Question
@@ -32,9 +34,12 @@ async def perform(
 
 
 async def _ask(call: ArmamentCall) -> ArmamentResult:
-    here, bridge = current(), current_bridge()
-    team = here.run.parent.name if here.run and here.run.parent else "The team"
-    question = Question(f"{team} asks you to check this:", call.arguments[INPUT], _PROMPT)
+    run, bridge = current().run, current_bridge()
+    assert run is not None
+    root = run.lineage()[-1]
+    title = f"{root.name} asks you to check this, for the task “{brief(root.task.own_text)}”:"
+    doubts = (f"⚠ Doubt: {each}" for each in run.doubts_so_far())
+    question = Question(mask("\n".join([*doubts, title])), call.arguments[INPUT], _PROMPT)
     with clock_stopped():
         async with bridge.asking:
             typed = await bridge.on_view(lambda view, trace: view.ask(question, trace))

@@ -1,5 +1,6 @@
 """All that lasts from one run to the next in a kernel or a script."""
 
+import inspect
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -64,15 +65,16 @@ class Session:
         variables = self.workspace.variables.items()
         return {name: value for name, value in variables if is_agent(value)}
 
-    def find_agent(self, name: str) -> Agent:
-        """The agent in the variable `name`, or else the one that is called `name`."""
+    def find_agent(self, name: str, also: Iterable[str] = ()) -> Agent:
+        """The agent in the variable `name`, or else the one so called. A hint may name `also`."""
         agents = self.agents()
         by_own_name = {agent.name: agent for agent in (ANALYST, *agents.values())}
         if found := agents.get(name) or by_own_name.get(name):
             return found
         if name in (variables := self.workspace.variables):
             raise ConfigurationError(f"{name} is a {type(variables[name]).__name__}, not an agent.")
-        hint = did_you_mean(name, agents) or f" Create it with `%%paladin define {name}`."
+        close = did_you_mean(name, [*agents, *also])
+        hint = close or f" Create it with `%%paladin define {name}`."
         raise ConfigurationError(f"There is no agent named {name!r}.{hint}")
 
     def find_member(self, name: str) -> Agent:
@@ -82,7 +84,10 @@ class Session:
             return self.find_agent(name)
         if name == HUMAN.name:
             return HUMAN
-        return as_member(value) if callable(value) else self.find_agent(name)
+        if callable(value):
+            return as_member(value)
+        functions = (n for n, each in self.workspace.variables.items() if inspect.isfunction(each))
+        return self.find_agent(name, also=[HUMAN.name, *functions])
 
     def check_tools(self, agent: Paladin) -> None:
         """Raises for a tool that cannot be found, or cannot be a tool, as things stand."""

@@ -26,7 +26,16 @@ def test_the_answer_is_the_accepted_draft_and_each_member_sees_what_was_said():
 
 @pytest.mark.parametrize(
     "verdict",
-    ["accept", "**ACCEPT**", "## Accept: it is fine", "> `ACCEPT`.", "\n- _Accept_", "✅ ACCEPT"],
+    [
+        "accept",
+        "**ACCEPT**",
+        "## Accept: it is fine",
+        "> `ACCEPT`.",
+        "\n- _Accept_",
+        "✅ ACCEPT",
+        '"ACCEPT"',
+        "ACCEPT: No changes needed.",
+    ],
 )
 def test_the_word_ends_it_whatever_its_case_or_markdown(verdict):
     assert pal.run(revising(verdict), "Write.").output == "one"
@@ -34,7 +43,11 @@ def test_the_word_ends_it_whatever_its_case_or_markdown(verdict):
 
 @pytest.mark.parametrize(
     "verdict",
-    ["NOT ACCEPTABLE", "Acceptable, but no", "I cannot ACCEPT", "ACCEPT? No.", "~~ACCEPT~~ No", ""],
+    [
+        *("NOT ACCEPTABLE", "Acceptable, but no", "I cannot ACCEPT", "ACCEPT? No.", "ACCEPT ?", ""),
+        *("~~ACCEPT~~ No", "- [ ] ACCEPT\n- [x] REJECT", "**ACCEPT:** No", "❌ ACCEPT"),
+        *("ACCEPT/REJECT: REJECT", '"ACCEPT" is not warranted', '{"accept": false}'),
+    ],
 )
 def test_no_other_use_of_the_word_ends_it(verdict):
     assert pal.run(revising(verdict, "ACCEPT"), "Write.").output == "two"
@@ -86,3 +99,19 @@ def test_a_bad_option_is_named(options, said):
 def test_one_member_cannot_judge_itself():
     with pytest.raises(pal.ConfigurationError, match="one to judge"):
         pal.Council([member("a")], until="OK")
+
+
+def test_a_verdict_may_be_a_bool_but_no_structure():
+    def run(judge):
+        return pal.run(pal.Council([member("w", "one", "two"), judge], until="ACCEPT"), "Write.")
+
+    assert run(lambda draft: draft == "two").output == "two"
+    assert run(member("c", '{"value": false}', '{"value": true}', output=bool)).output == "two"
+    with pytest.raises(pal.ConfigurationError, match="Have it give a bool"):
+        run(lambda draft: {"accept": False})
+
+
+def test_a_function_does_not_take_a_complaint_for_the_draft_of_a_writer_who_failed():
+    writer = member("writer", "one", pal.LlmError("Down."), "three")
+    members = [writer, str.strip, member("critic", "Too long.", "OK")]
+    assert pal.run(pal.Council(members, until="OK", on_error="continue"), "go").output == "three"

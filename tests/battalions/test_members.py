@@ -123,6 +123,71 @@ def test_a_person_who_judges_accepts_with_an_empty_line():
     assert "Shorter." in tasks_of(team.members["writer"])[1]
 
 
+def test_a_person_who_writes_keeps_their_draft_with_an_empty_line():
+    team = pal.Council([pal.HUMAN, member("critic", "Too short.", "OK")], until="OK")
+    with typing_in(iter(["Mine.", ""]).__next__) as prompts:
+        assert pal.run(team, "go").output == "Mine."
+    assert "Too short." in prompts[1]
+
+
+def test_a_person_who_leads_passes_on_the_answers_and_no_words_of_ours():
+    with typing_in(lambda: ""):
+        team = pal.ChainOfCommand(pal.HUMAN, [member("a")], delegate="broadcast")
+        assert pal.run(team, "go").output == "## a\na(go)"
+
+
+def test_the_same_input_for_another_task_is_asked_again_and_the_task_is_shown():
+    team = pal.Formation([lambda task: "Yes", pal.HUMAN])
+    for task, typed, output in [("Is 9 prime?", "No", "No"), ("Is 11 prime?", "", "Yes")]:
+        restart()
+        with typing_in(lambda typed=typed: typed) as prompts:
+            assert pal.run(team, task).output == output
+        assert task in prompts[0]
+
+
+def test_a_person_sees_the_doubts_before_they_answer():
+    tie = pal.Phalanx([member("a", "No"), member("b", "Yes")], merge="majority")
+    with typing_in(lambda: "") as prompts:
+        pal.run(pal.Formation([tie, pal.HUMAN]), "go")
+    assert "⚠ Doubt: The vote was a tie" in prompts[0]
+
+
+def test_nothing_is_published_when_the_member_before_failed():
+    published = []
+    members = [member("a"), broken, pal.HUMAN, published.append]
+    result = pal.run(pal.Formation(members, on_error="continue"), "go")
+    assert (result.stop_reason, published) == ("Failed", [])
+    assert result.error.startswith("broken failed")
+
+
+@pytest.mark.parametrize("pattern", [pal.Formation, lambda m: pal.Campaign(m, "log -> shout")])
+def test_a_forgotten_return_gives_the_next_function_nothing_and_a_doubt(pattern):
+    def log(text):
+        print(text)
+
+    result = pal.run(pattern([log, shout]), "go")
+    assert (result.output, result.doubts) == ("", ["shout got no input, as log gave nothing."])
+
+
+def test_a_function_may_return_a_run():
+    team = pal.Formation([lambda text: pal.run(member("a"), text), shout])
+    assert pal.run(team, "go").output == "A(GO)"
+
+
+def double(number: int):
+    return number * 2
+
+
+def words(text):
+    yield from text.split()
+
+
+@pytest.mark.parametrize(("function", "said"), [(double, "text, not int"), (words, "not yield")])
+def test_a_function_that_would_give_nonsense_is_refused(function, said):
+    with pytest.raises(pal.ConfigurationError, match=said):
+        pal.Formation([function])
+
+
 SETUP = """%load_ext paladin_nb
 from tests.support.teams import member
 script = lambda *steps: steps if LIVE else [AssertionError("A model was asked.")]

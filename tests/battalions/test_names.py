@@ -2,10 +2,11 @@
 
 import random
 
+import pandas as pd
 import pytest
 
 import paladin_nb as pal
-from paladin_nb.testing import call
+from paladin_nb.testing import ScriptedLlm, call
 from tests.notebook.conftest import shell as shell
 from tests.support.teams import late, member, plan
 
@@ -89,3 +90,31 @@ def test_in_any_graph_a_member_sees_the_names_of_those_that_lead_to_it_alone(she
     result, _ = run(shell, pal.Campaign(members, edges))
     assert {n: set(result.members[n].output.strip()) - {n} for n in names} == before
     assert all(f"mark_{n}" in shell.variables for n in names)
+
+
+@pytest.mark.parametrize("body", ["def f(text):", "async def f(text):\n    await asyncio.sleep(0)"])
+def test_a_function_sees_the_names_of_the_member_before_it(shell, body):
+    shell.run(f"import asyncio\ntotal = 'stale'\n{body}\n    return total")
+    members = [coder("a", "total = 5"), "f", coder("b", "total = 6", "1", "2", pause=0.05)]
+    result, _ = run(shell, pal.Campaign(members, "a -> f\nb"))
+    assert result.members["f"].output == "5"
+
+
+def test_the_rows_of_a_map_have_their_own_names_and_the_last_rows_stay(shell):
+    def work(request):
+        code = [f"v = {request.turn[0].content}", "v"][len(request.turn) // 2 :]
+        return call("python", code=code[0]) if code else last_result(request)
+
+    agent = member("a", tools="python").replace(model=ScriptedLlm(otherwise=work, delay=0.02))
+    shell.run("%%paladin map a t --into rows\n{n}", a=agent, t=pd.DataFrame({"n": [1, 2, 3]}))
+    assert (shell.variables["rows"].output.tolist(), shell.variables["v"]) == (["1", "2", "3"], 3)
+
+
+def test_an_export_keeps_the_winners_value_and_warns_of_a_name_that_was_not_shared(shell):
+    loser = coder("lose", "best = 2", *["1"] * 6, pause=0.05)
+    race = pal.Phalanx([coder("win", "best = 1", pause=0.1), loser], merge="first")
+    names = {}
+    exec(source := pal.export(run(shell, race)[0]), names)
+    assert (names["best"], shell.variables["best"], "Warning" in source) == (1, 1, False)
+    result, _ = run(shell, pal.Phalanx([coder("a", "q = 1"), coder("b", "r = q")]), q=0)
+    assert "each had their own `q`" in pal.export(result)

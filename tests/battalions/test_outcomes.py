@@ -153,3 +153,26 @@ async def test_a_stopped_team_has_no_answer():
     running.cancel()
     await asyncio.wait([running])
     assert (events[-1].result.output, events[-1].result.members["d"].output) == ("", "Draft.")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "is_denied"),
+    [
+        ("NOT ACCEPTABLE", True),
+        ("Unacceptable", True),
+        ("I can't accept it", True),
+        ("Accepted", False),
+    ],
+)
+def test_a_condition_that_only_a_denial_meets_is_a_doubt(verdict, is_denied):
+    team = pal.Campaign([member("c", verdict), member("p")], 'c -> p if "ACCEPT"')
+    assert ["but what c said is" in each for each in pal.run(team, "go").doubts] == [
+        True
+    ] * is_denied
+
+
+def test_a_subtask_whose_last_code_raised_is_in_doubt():
+    pal.configure(approve="auto")
+    calls = call("python", code="import math"), call("python", code="1 / 0")
+    [doubt] = pal.run(planner(plan([]), *calls, "It is 42.", "42."), "go").doubts
+    assert "subtask 1 (do 1) answered although its last tool call" in doubt

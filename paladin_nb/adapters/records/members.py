@@ -47,12 +47,13 @@ class RecordedMember:
         return result
 
     def _match(self, tool: Tool, call: ArmamentCall) -> dict[str, Any]:
-        """No noise is taken out of the input: a person's yes holds for the text that they read."""
-        matcher = self._recorder.log.matcher
+        """No noise is taken out of the input: a yes holds for the text read, and its task."""
+        matcher, root = self._recorder.log.matcher, self._run.lineage()[-1]
         match = {
             "tool": call.tool_name,
             INPUT: matcher.stable(call.arguments[INPUT], str),
-            "lane": [self._run.lineage()[-1].name, *self._run.lane],
+            "task": digest(matcher.message(root.task)),
+            "lane": [root.name, *self._run.lane],
             "definition": tool.body and digest([tool.body, matcher.stable(tool.bound)]),
         }
         return match | {"occurrence": self._recorder.log.cell.count(digest(match))}

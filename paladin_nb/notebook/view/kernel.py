@@ -166,7 +166,7 @@ def _warnings(run: RunTrace) -> list[str]:
     remarks = [f"{each.name}: {text}" for each in run.walk() for text in each.warnings()]
     if run.result and run.result.stop_reason.is_limit() and (limit := ending(run.result)):
         remarks.append(f"{run.name}: {limit.plain()}")
-    results = [call.result for call in run.all_calls()]
+    results = [call.result for call in run.all_calls() if not call.is_question]
     if any(result and result.fault == STOPPED for result in results):
         remarks.append("A tool was stopped while running, so part of its work may be done.")
     # These hold what a tool wrote to stderr, and the variables that code rebound.

@@ -140,7 +140,8 @@ class Screen:
             return self._ask(input, question.text + question.prompt)
         # The detail is not masked or cut, since either could hide part of what will run.
         detail = Box("block", [Markup(code_html(visible(question.detail), question.language))])
-        panel = Box("approval", [line("group", ("strong", visible(question.title))), detail])
+        title = (line("group", ("strong", each)) for each in visible(question.title).split("\n"))
+        panel = Box("approval", [*title, detail])
         place = self.place({"text/html": page(panel.html()), "text/plain": question.text})
         try:
             return self._ask(input, question.prompt)

@@ -118,7 +118,10 @@ class MapJob:
             return
         wiring = Wiring(self._session, progress.limiter)
         runner = RowRunner(wiring, self._agent, self._columns, records, progress.remark)
-        await dispatch.each(runner.run, min(progress.limiter.places, len(progress.copies)))
+        try:
+            await dispatch.each(runner.run, min(progress.limiter.places, len(progress.copies)))
+        finally:
+            runner.names.merge()
 
     async def _survey(self) -> dict[str, int]:
         """Counts the rows. Gives the first position of each prompt, by its key."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from itertools import islice
@@ -20,6 +20,7 @@ from paladin_nb.core.messages import user_message
 from paladin_nb.core.outcomes import why_unfinished
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
+from paladin_nb.core.scopes import Rows
 from paladin_nb.runtime.mapping.columns import AnswerColumns
 from paladin_nb.runtime.mapping.progress import MapProgress, Outcome, Row, cause_of
 from paladin_nb.runtime.task import MAX_TASK_CHARACTERS
@@ -118,6 +119,7 @@ class RowRunner:
     columns: AnswerColumns
     records: RowRecords | None
     remark: Sink
+    names: Rows = field(default_factory=Rows)
 
     async def run(self, row: Row) -> Outcome:
         """Raises only what `_STOPS_THE_MAP`."""
@@ -168,7 +170,8 @@ class RowRunner:
         task, sink = user_message(row.prompt), partial(self._note, outcome)
         try:
             running = service.run(self.agent, task, sink=sink)
-            result = await (recorder.record_run(running) if recorder else running)
+            with self.names.branch(row.position):
+                result = await (recorder.record_run(running) if recorder else running)
         except (*_STOPS_THE_MAP, AssertionError):  # A test's failure must reach the test.
             raise
         except (errors.PaladinError, errors.ArsenalError) as error:

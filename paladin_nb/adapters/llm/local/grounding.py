@@ -60,6 +60,6 @@ def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[s
 
 def _tokens(text: str) -> set[str]:
     """Its words, and its numbers whatever their scale: 6% is 0.06, and 1.5 million is 1500000."""
-    numbers = re.findall(r"\d+", text) + re.findall(r"\d+(?:[.,]\d+)+", text)
+    numbers = re.findall(r"\d+", text) + re.findall(r"\d[\d.,]*", text)
     digits = {re.sub(r"\D", "", number).strip("0") for number in numbers}
     return (digits | set(_WORD.findall(text.lower()))) - {""}
