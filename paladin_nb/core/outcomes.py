@@ -36,6 +36,12 @@ def why_groundless(agent: Agent, result: PaladinResult) -> str:
     return f"Its {which}, to {steps[-1].tool}, {_fate(steps[-1].error or '')}"
 
 
+def why_nothing_found(agent: Agent, result: PaladinResult) -> str:
+    """For a run that is there to find something, such as a subtask."""
+    is_untold = result.output.startswith(prompts.CANNOT_TELL)
+    return brief(result.output) if is_untold else why_groundless(agent, result)
+
+
 def doubt_of_calls(name: str, agent: Agent, result: PaladinResult) -> str:
     """For an agent that answered although its last tool call came to nothing."""
     if why := why_groundless(agent, result):

@@ -17,6 +17,8 @@ STOPPED = "This call was stopped while it was running. What it had done by then 
 
 # How a model's adapter begins an answer that says that there is none, and the doubt on it.
 GAVE_UP, UNANSWERED = "I could not answer this.", "The question was not answered."
+# The same for a sound answer, which is that the data does not hold one.
+CANNOT_TELL = "The tables cannot tell"
 
 WRONG_ANSWER_TYPE = "That answer does not fit the schema: {error}\nReply with corrected JSON only."
 
@@ -28,7 +30,8 @@ EMPTY_RESULT = "(The answer was empty.)"
 PLAN = (
     "Do not do the task yet. Split it into as few steps as it takes, at most {limit}. "
     "Number them from 1. Each step finds one thing that the task asks for, and its description "
-    "is a complete instruction. "
+    "is a complete instruction. All data is loaded already, and the answer is written afterwards, "
+    "so no step imports, loads, prepares or presents anything. "
     "`needs` lists the earlier steps whose results the step uses."
 )
 PLAN_TOOLS = " The steps can use: {names}."

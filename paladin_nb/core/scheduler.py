@@ -30,7 +30,7 @@ from paladin_nb.core.outcomes import (
     brief,
     doubt_of_calls,
     why_gave_up,
-    why_groundless,
+    why_nothing_found,
     why_unfinished,
 )
 from paladin_nb.core.ports import Agent, Start
@@ -183,8 +183,8 @@ class Scheduler:
         result = await self._start(agent, task, label=lane, attempt=at)
         if why := why_unfinished("It", agent, result):
             raise ExecutionError(f"{why} {self._advice(result)}".rstrip())
-        # A member's work may be to report an error, but a subtask is there to find something.
-        if why := why_groundless(agent, result) * self._is_plan or why_gave_up(agent, result):
+        # A member's work may be to report an error, or that something is not there.
+        if why := why_nothing_found(agent, result) * self._is_plan or why_gave_up(agent, result):
             result.stop_reason = StopReason.FAILED
             raise ExecutionError(why)
         if doubt := doubt_of_calls(self._titles[label], agent, result):

@@ -31,7 +31,8 @@ class ScriptedEngine:
     """`says` queues replies. `told` is the last message of a request, and `grammars` are theirs."""
 
     weights = SimpleNamespace(name="scripted")
-    context, template, is_primed = 4096, "", True
+    context, template = 4096, ""
+    is_primed = property(lambda self: True, lambda self, value: None)
 
     def __init__(self, server):
         self.server, self.examples_slot, self.held, self.replies = server, limiter(1), [], []

@@ -187,5 +187,6 @@ FUNCTIONS = (
     "Reply in this format only, with an empty list if no call is needed:\n{form}"
 )
 CALLS = '[{"name": "tool_name", "arguments": {"argument": "value"}}, ...]'
+FOUND = "(Done: {step} Result: {result})"
 TOOL_RESPONSE = "<tool_response>{output}</tool_response>"
 PYTHON_AS_FUNCTION = "Runs Python code, to calculate or to analyse and plot the user's data."

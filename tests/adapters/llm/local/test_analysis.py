@@ -1,5 +1,6 @@
 """Questions about tables, with scripted programs that really run."""
 
+import json
 import sqlite3
 
 import duckdb
@@ -506,3 +507,22 @@ def test_a_table_loses_nothing_unless_the_task_names_it(engine, namespace, chang
     engine.says(python(change, "Change"))
     ask("Leave the youngest out of pets")
     assert not namespace["pets"].equals(pd.DataFrame(PETS))
+
+
+def test_a_subtask_is_asked_its_own_step_and_has_failed_if_the_tables_cannot_tell(engine):
+    descriptions = ["Find the mean age.", "Find the mean weight."]
+    steps = [
+        {"id": id, "description": text, "expected_output": "a number", "needs": [*range(1, id)]}
+        for id, text in enumerate(descriptions, 1)
+    ]
+    engine.says(json.dumps({"steps": steps}), *MEAN_AGE, "No data on weight", "The age is 4.6.")
+    result = ask("In `pets`, tell me two things.", max_loops="auto")
+    assert [each.completed for each in result.plan.subtasks] == [True, False]
+    assert "which failed: The tables cannot tell" in result.doubts[0]
+    assert "two things" not in engine.told(1)
+    assert "Result: 4.6" in engine.told(3)
+    for id, needs in [(1, [1]), (2, [])]:
+        assert not engine.may_write(
+            json.dumps({"steps": [steps[0] | {"id": id, "needs": needs}]}), 0
+        )
+    assert not engine.may_write(json.dumps({"steps": [steps[0], steps[1] | {"needs": [2]}]}), 0)

@@ -24,11 +24,14 @@ from paladin_nb.adapters.llm.local.prompts import BOTH, CHANGE, CHART, CHAT, OVE
 from paladin_nb.adapters.llm.local.writer import Writer
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import Message
+from paladin_nb.core.prompts import CANNOT_TELL
 from paladin_nb.core.tools import PYTHON_TOOL, REFUSED
 
 Round = tuple[Step, Message]
 
 _MOST_ROUNDS = 3
+# The values of a longer result would be taken for conditions.
+_LONGEST_FOUND = 200
 _OF_A_FIGURE = re.compile(r"\b(chart|plot|figure|graph|picture|image)", re.IGNORECASE)
 _KEPT = "I left `{}` as it is. To have it changed, name it in the task."
 _NO_FIGURE = "No figure came of the code."
@@ -41,7 +44,7 @@ async def analyse(writer: Writer, request: LlmRequest, look: Look) -> Message:
     asked = [each for each in request.turn if any(c.name == PYTHON_TOOL for c in each.calls)]
     steps = [*map(Step.of, asked)]
     reasons = [calls.facts_of(each).get("reason") for each in results]
-    question = "\n".join([request.turn[0].own_text, *filter(None, reasons)])
+    question = "\n".join([_question(request.turn[0]), *filter(None, reasons)])
     scene = await look(lambda *given: _scene(request, question, *given)) if all(steps) else None
     if scene is None:
         return await run_once(writer, request, question, look)
@@ -50,6 +53,19 @@ async def analyse(writer: Writer, request: LlmRequest, look: Look) -> Message:
         is_refused = calls.facts_of(result).get("raised") == REFUSED
         rounds = [] if is_refused else [*rounds, (step, result)]
     return await Analyst(writer, request, scene, rounds, look).next()
+
+
+def _question(task: Message) -> str:
+    """Of a subtask, only its step and the results that it needs. Shown more, it would do more."""
+    facts: Any = task.raw
+    if not (isinstance(facts, dict) and "step" in facts):
+        return task.own_text
+    known = []
+    for heading, answer in facts["answers"]:
+        found = answer.partition("\n\n")[0].strip("*")
+        found = found if len(found) <= _LONGEST_FOUND else "a table"
+        known.append(prompts.FOUND.format(step=heading.partition(" ")[2], result=found))
+    return "\n".join([*known, facts["step"]])
 
 
 def _scene(
@@ -229,7 +245,7 @@ class Analyst:
         return await calls.answer(self._writer, request)
 
     def _cannot(self, why: str) -> Message:
-        text = f"The tables cannot tell: {why}."
+        text = f"{CANNOT_TELL}: {why}."
         if self._request.output_schema:
             return self._give_up(text)
         return self._step(prompts.MISSING, {}).on(self._writer.say(text))
