@@ -71,9 +71,14 @@ async def call_or_answer(writer: Writer, request: LlmRequest) -> Message | None:
     if text == '[{"name": "python"':
         return None
     calls = _new_calls(text, request.turn) if writer.is_whole else ()
-    if not calls or (not results and await _are_made_up(writer, calls, request, lines)):
+    invented = invented_arguments(calls, request)
+    if not calls or (not results and await _are_made_up(writer, invented, lines)):
         return await answer(writer, request)
     for index, call in enumerate(calls):
+        if numbers := [
+            f"{n}={v}" for n, v in invented[index].items() if isinstance(v, int | float)
+        ]:
+            writer.doubts.append(f"The model chose {', '.join(numbers)} for {call.name} by itself.")
         writer.emit(CallDelta(index, call.name, call.arguments))
     return Message(role="assistant", calls=calls)
 
@@ -89,6 +94,9 @@ async def answer(writer: Writer, request: LlmRequest) -> Message:
     schema = request.output_schema
     if any(facts_of(each).get("figures") for each in usable) and not any(map(text_of, usable)):
         return give_up(writer, request, prompts.UNSEEN)
+    found = "\n".join(outcomes([each for each in request.turn if not each.failed]))
+    if subtask_of(request.turn[0]) and 0 < len(found) <= _LONGEST_FORWARDED:
+        return writer.say(found)  # Retold, a result is often left out, or another is made up.
     lines = [("system", request.system), *_told(writer.fit(request), _as_words)]
     if schema:
         lines.insert(1, ("system", prompts.AS_JSON.format(sketch=sketch(schema))))
@@ -129,6 +137,11 @@ def why_failed(result: Message) -> str:
 def facts_of(result: Message) -> dict[str, Any]:
     facts = all_facts(result.facts)
     return facts if isinstance(facts, dict) else {"returned": result.raw}
+
+
+def subtask_of(task: Message) -> dict[str, Any]:
+    """Its `step` and the `answers` that it needs, if the task is one of a plan's."""
+    return task.raw if isinstance(task.raw, dict) and "step" in task.raw else {}
 
 
 def text_of(result: Message) -> str:
@@ -187,15 +200,14 @@ def _new_calls(text: str, turn: Turn) -> tuple[ToolCall, ...]:
     return tuple(new_call(name, arguments) for name, arguments in made[before:])
 
 
-async def _are_made_up(
-    writer: Writer, calls: Sequence[ToolCall], request: LlmRequest, lines: list[Line]
-) -> bool:
-    """Whether their arguments have no source, and the model had any doubt of calling."""
-    if not (invented := invented_arguments(calls, request)):
+async def _are_made_up(writer: Writer, invented: list[dict[str, Any]], lines: list[Line]) -> bool:
+    """Whether each call has an argument with no source, and the model had any doubt of calling."""
+    if not all(invented):
         return False
     opening = await writer.write(lines, grammars.call_or_not(), options=_IF_IN_DOUBT)
     if opening in grammars.DECLINING:
-        writer.doubts.append(f"No tool was called, since the task gives no {', '.join(invented)}.")
+        names = ", ".join(dict.fromkeys(name for each in invented for name in each))
+        writer.doubts.append(f"No tool was called, since the task gives no {names}.")
     return opening in grammars.DECLINING
 
 

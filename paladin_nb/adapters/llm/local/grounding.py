@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import ToolCall
@@ -35,27 +36,24 @@ def _value(number: str) -> float:
     return float(number.replace(",", ""))
 
 
-def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[str]:
-    """The required arguments, other than choices, that share no word with anything said.
-
-    There are none if any one call is free of them, since that shows that the tools fit the task.
-    """
+def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[dict[str, Any]]:
+    """For each call, the required arguments, but for choices, that have no source in the talk."""
     said = " ".join([request.system, *(each.content for each in request.messages)])
     known = _tokens(said) | _tokens(said.replace(".", ""))  # As "US" is, in "U.S."
     schemas = {tool.name: tool.parameters for tool in request.tools}
-    invented: list[str] = []
-    for call in calls:
-        schema = schemas[call.name]
-        properties, before = schema.get("properties", {}), len(invented)
-        for name, value in call.parsed_or_empty().items():
-            words = _tokens(str(value))
-            # 0 and 1 are said in words, such as "at rest" and "a night".
-            is_choice = value in (0, 1) or "enum" in str(properties.get(name))
-            if name in schema.get("required", ()) and words and not (is_choice or words & known):
-                invented.append(name)
-        if len(invented) == before:
-            return []
-    return list(dict.fromkeys(invented))
+
+    def is_invented(schema: Mapping[str, Any], name: str, value: Any) -> bool:
+        words = _tokens(str(value))
+        # 0 and 1 are said in words, such as "at rest" and "a night".
+        is_choice = value in (0, 1) or "enum" in str(schema.get("properties", {}).get(name))
+        return (
+            name in schema.get("required", ()) and bool(words) and not (is_choice or words & known)
+        )
+
+    return [
+        {n: v for n, v in call.parsed_or_empty().items() if is_invented(schemas[call.name], n, v)}
+        for call in calls
+    ]
 
 
 def _tokens(text: str) -> set[str]:

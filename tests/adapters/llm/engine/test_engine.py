@@ -17,10 +17,10 @@ import pytest
 
 import paladin_nb as pal
 from paladin_nb.adapters.llm.local import LocalLlm
+from tests.support.engine import one_thread as one_thread, weights as weights
 from tests.support.kernel import REPOSITORY
 from tests.support.llm import as_a_model_sees, python_tool, user_message
-from tests.support.programs import missing
-from tests.support.weights import engine_module, engines, weights_for
+from tests.support.weights import engines
 
 pytestmark = pytest.mark.engine
 
@@ -49,21 +49,6 @@ Tools: {{ tools | tojson }}<|im_end|>
 {% endfor %}
 {%- if add_generation_prompt %}<|im_start|>assistant
 {% endif %}"""
-
-
-@pytest.fixture(scope="module", autouse=True)
-def weights():
-    try:
-        yield asyncio.run(weights_for(MODEL))
-    except pal.ModelUnavailable as error:
-        missing(str(error))
-    engines.stop()
-
-
-@pytest.fixture(autouse=True)
-def one_thread(monkeypatch):
-    """On a busy machine, several threads spend nearly all their time waiting for each other."""
-    monkeypatch.setattr(engine_module, "thread_count", lambda: 1)
 
 
 def asking(task, system="Help the user.", **options):

@@ -9,6 +9,7 @@ import paladin_nb as pal
 from tests.support.agents import scripted, typing_in
 from tests.support.chat_server import Fail
 from tests.support.local import LOCAL, python
+from tests.support.teams import plan
 
 
 class Total(BaseModel):
@@ -156,3 +157,19 @@ def test_a_number_from_an_agent_that_called_none_of_its_functions_is_a_doubt(eng
     engine.says("Tea", "Tea costs 2.40.")
     doubts = pal.run(agent_with(price), "What does tea cost?").doubts
     assert doubts == ["Not in any tool's output, so check it: 2.40."]
+
+
+def test_a_subtask_gives_its_results_as_they_are(engine):
+    engine.says(plan([]), calling("price", {"item": "tea"}), "Now", "Tea costs 0.425.")
+    result = pal.run(agent_with(price, max_loops="auto"), "What does tea cost?")
+    assert result.plan.subtasks[0].result == "price(item='tea') returned: 0.425"
+
+
+def test_a_number_that_the_model_chose_for_a_call_is_a_doubt(engine):
+    def multiply(a: float, b: float) -> float:
+        return a * b
+
+    calls = calling("multiply", {"a": 24, "b": 3}, {"a": 24, "b": 15})
+    engine.says(calls, "It", "They are 72 and 360.")
+    doubts = pal.run(agent_with(multiply), "What do 3 cost, at 24 each?").doubts
+    assert doubts == ["The model chose b=15 for multiply by itself."]

@@ -57,8 +57,7 @@ async def analyse(writer: Writer, request: LlmRequest, look: Look) -> Message:
 
 def _question(task: Message) -> str:
     """Of a subtask, only its step and the results that it needs. Shown more, it would do more."""
-    facts: Any = task.raw
-    if not (isinstance(facts, dict) and "step" in facts):
+    if not (facts := calls.subtask_of(task)):
         return task.own_text
     known = []
     for heading, answer in facts["answers"]:
