@@ -61,22 +61,24 @@ def member_ms() -> float:
 
 
 def megabytes_for_own_names() -> float:
-    """The most memory that ten parallel members take to bind a name to a frame of 160 MB."""
+    """The peak memory of ten members that bind a name to a frame: side by side, less in a line."""
     import numpy
     import pandas
 
     variables = {"frame": pandas.DataFrame(numpy.ones((2_000_000, 10)))}
     pal.configure(approve="auto")
 
-    def run() -> None:
+    def peak(pattern: Callable[[list[pal.Paladin]], Agent]) -> int:
         steps = call("python", code="subset = frame"), call("python", code="len(subset)"), "Done."
         coders = [a.replace(model=ScriptedLlm(*steps), tools="python") for a in agents([0] * 10)]
-        pal.run(pal.Phalanx(coders), "Go.", variables=variables)
+        tracemalloc.start()
+        pal.run(pattern(coders), "Go.", variables=dict(variables))
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
 
-    run()
-    tracemalloc.start()
-    run()
-    return tracemalloc.get_traced_memory()[1] / 1e6
+    peak(pal.Formation)  # The first run also imports.
+    return (peak(pal.Phalanx) - peak(pal.Formation)) / 1e6
 
 
 def figures() -> Iterator[Figure]:
@@ -102,7 +104,7 @@ def figures() -> Iterator[Figure]:
         yield f"{name}: time a node at 1,000 over that at 100", large / small, 1.5
     council = pal.Council(agents([0] * 2), rounds=4)
     yield "Council of 2 in 4 rounds: orchestration, ms a turn", seconds(council) * 125 - alone, 0.5
-    yield "Own names for 10 members over 160 MB, peak MB", megabytes_for_own_names(), 16
+    yield "Own names for 10 members over 160 MB, added MB", megabytes_for_own_names(), 16
 
 
 def main() -> int:
