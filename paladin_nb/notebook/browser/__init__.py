@@ -22,8 +22,12 @@ from paladin_nb.runtime.threads import wait_for
 _MOST_ROWS = 200
 _MOST_PARAMETERS = 12
 _CELL = STYLES["tool-cell"]
-# An export that sanitizes would print the sheet as text, but it prefers a script, even this one.
-_SHEET = {"text/html": TABLE_SHEET, "application/javascript": ";"}
+# An export that sanitizes would print a sheet as text, but drops a script. So does a notebook that
+# is not trusted, which shows the HTML in its place.
+_SHEET = {
+    "application/javascript": f"document.head.insertAdjacentHTML('beforeend', {TABLE_SHEET!r})",
+    "text/html": "<div></div>",
+}
 
 
 def open_browser(shell: Any, query: str = "") -> None:

@@ -88,7 +88,10 @@ STYLES = {
     "doubt": f"{_BANNER};border:2px solid {AMBER};background-color:rgba(230,150,30,0.2)",
     "failure": f"{_BANNER};border-left:3px solid {RED};background-color:rgba(220,76,82,0.11)",
     "footer": f"margin:8px 0 0 0;padding:6px 0 0 0;border-top:{RULE};{_SMALL};opacity:0.72",
-    "summary": f"display:list-item;cursor:pointer;margin:2px 0;{_SMALL};opacity:0.72",
+    # With `var()`, these three hold only where a fold's script runs too.
+    "summary": (
+        f"display:var(--paladin-unset,list-item);cursor:pointer;margin:2px 0;{_SMALL};opacity:0.72"
+    ),
     "folded": "display:var(--paladin-unset,none)",
     "if-trusted": "display:none;display:var(--paladin-unset,block)!important",
     "call": f"margin:8px 0;border:{RULE};border-radius:6px;overflow:hidden",

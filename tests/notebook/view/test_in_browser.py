@@ -13,7 +13,10 @@ from tests.support.lab import lab as lab
 pytestmark = pytest.mark.browser
 
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nprint(6 * 7)"
-LOOKS = """root => [...root.querySelectorAll(".paladin [style]")].map(element => {
+# A fold works only in a trusted notebook, so its handle and the asides differ.
+LOOKS = """root => [...root.querySelectorAll(".paladin [style]")].filter(
+    element => !element.closest(".lm-mod-hidden") && element.textContent != "1 tool call"
+).map(element => {
     const style = getComputedStyle(element);
     return [...element.style].map(name => name + ":" + style.getPropertyValue(name));
 }).flat()"""
@@ -54,7 +57,7 @@ def test_a_run_streams_is_approved_by_hand_reopens_and_passes_nbval(lab):
         writing.set()
         expect(output).to_contain_text("wants to run this code")
         notebook.answer("y")
-        expect(output.locator(".jupyter-widgets strong")).to_have_text("42")
+        expect(output.locator(".jupyter-widgets strong", has_text="42")).to_be_visible()
         expect(output.locator(".jupyter-widgets img")).to_be_visible()
         answering.set()
         notebook.wait()
@@ -69,7 +72,7 @@ def test_a_run_streams_is_approved_by_hand_reopens_and_passes_nbval(lab):
     reopened = notebook.reopen(trusted=False).output(1)
     expect(reopened.locator("img")).to_be_visible()
     expect(reopened.locator(".jp-RenderedHTML.jp-mod-trusted")).to_have_count(0)
-    assert reopened.inner_text() == text
+    assert reopened.inner_text() == text.replace("What was sent\n", "")
     assert reopened.evaluate(LOOKS) == looks
     lab.close_notebooks()
 

@@ -36,11 +36,15 @@ def test_a_handoff_brings_back_what_the_specialist_looked_up():
     assert "27600" in result.output.replace(",", "")
 
 
-def test_a_council_goes_round_until_the_draft_has_what_its_judge_asks_for():
+def test_a_council_goes_round_until_its_judge_accepts_a_right_draft():
+    drafts = []
+
     def judge(draft):
-        return "ACCEPT" if "Maple" in draft else "Say that the shop is on Maple Street."
+        drafts.append(draft)
+        is_good = len(drafts) > 1 and "Paris" in draft
+        return "ACCEPT" if is_good else "Name the capital of France in a full sentence."
 
     team = pal.Council([agent("writer"), judge], until="ACCEPT", rounds=4)
-    result = pal.run(team, "Write one sentence to announce that our tea shop opens on Monday.")
-    assert (result.stop_reason, len(result.rounds) > 1) == ("Completed", True)
-    assert "Maple" in result.output
+    result = pal.run(team, "What is the capital of France?")
+    assert (result.stop_reason, result.output) == ("Completed", drafts[-1])
+    assert len(result.rounds) == len(drafts)
