@@ -15,7 +15,7 @@ pytestmark = pytest.mark.browser
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nprint(6 * 7)"
 # A fold works only in a trusted notebook, so its handle and the asides differ.
 LOOKS = """root => [...root.querySelectorAll(".paladin [style]")].filter(
-    element => !element.closest(".lm-mod-hidden") && element.textContent != "1 tool call"
+    element => !element.closest('[style*="display:none"]') && element.textContent != "1 tool call"
 ).map(element => {
     const style = getComputedStyle(element);
     return [...element.style].map(name => name + ":" + style.getPropertyValue(name));
