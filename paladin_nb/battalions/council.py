@@ -98,14 +98,14 @@ class Council(PatternTeam):
 
         If first, it writes the draft, and so must see the discussion.
         """
-        first, *_, last = [*self.members, *self.members]
+        names = [*self.members]
         if not said:
             return task
         if isinstance(agents[name], Performer):
-            if name == first:
+            if name == names[0]:
                 return task_with_answers(prompts.TASK_AND_ANSWERS, task, said)
             return user_message([*said.values()][-1] or "")
-        if self.until and name == last:
+        if self.until and name == names[-1]:
             author = self.answerers()[0]
             return task_with_answers(prompts.JUDGE, task, said, author=author, word=self.until)
         is_revising = self.until and round_label(name, 1) in said

@@ -219,8 +219,11 @@ class Campaign(PatternTeam):
         nodes = tuple(map(self._node, in_order(graph_of(self.members, self.edges))))
         return Chart("Campaign", nodes, arrows, remark)
 
+    def _ends(self) -> set[str]:
+        return self.members.keys() - {edge.source for edge in self.edges}
+
     def answerers(self) -> list[str]:
-        last = self.members.keys() - {edge.source for edge in self.edges}
+        last = self._ends()
         # Of several branches, it passes on the answer of the one that it took.
         branches = {edge.target for edge in self.edges if edge.when is not None}
         takes_one = not callable(self.merge) and (len(last) == 1 or last <= branches)
@@ -231,7 +234,7 @@ class Campaign(PatternTeam):
         for edge in self.edges:
             incoming[edge.target].append(edge)
         slots, used = asyncio.Semaphore(self.concurrency), set[str]()
-        ends = self.members.keys() - {edge.source for edge in self.edges}
+        ends = self._ends()
         given: dict[str, Answers] = {}
 
         def is_last(name: str) -> bool:
@@ -362,7 +365,7 @@ def team_from_flow(flow: Flow, **options: Any) -> PatternTeam:
             raise ConfigurationError(
                 "--merge first needs a flow with no arrows. Make the race a team of its own."
             )
-    if flow.edges.keys() == {Edge(*pair) for pair in pairwise(flow.names)}:
+    if _is_line(flow):
         return Formation(flow.names, **options)
     return Campaign(flow.names, list(flow.edges), **options)
 
@@ -376,7 +379,10 @@ def listed_names(flow: Flow, option: str) -> list[str]:
 
 def names_in_line(flow: Flow, option: str) -> list[str]:
     """The names of a flow that must be a plain sequence."""
-    line = {Edge(*pair) for pair in pairwise(flow.names)}
-    if flow.edges.keys() != line:
+    if not _is_line(flow):
         raise ConfigurationError(f"With {option}, write the members in one line: writer -> critic")
     return flow.names
+
+
+def _is_line(flow: Flow) -> bool:
+    return flow.edges.keys() == {Edge(*pair) for pair in pairwise(flow.names)}

@@ -94,9 +94,10 @@ async def answer(writer: Writer, request: LlmRequest) -> Message:
     schema = request.output_schema
     if any(facts_of(each).get("figures") for each in usable) and not any(map(text_of, usable)):
         return give_up(writer, request, prompts.UNSEEN)
-    found = "\n".join(outcomes([each for each in request.turn if not each.failed]))
-    if subtask_of(request.turn[0]) and 0 < len(found) <= _LONGEST_FORWARDED:
-        return writer.say(found)  # Retold, a result is often left out, or another is made up.
+    if subtask_of(request.turn[0]):
+        found = "\n".join(outcomes([each for each in request.turn if not each.failed]))
+        if 0 < len(found) <= _LONGEST_FORWARDED:
+            return writer.say(found)  # Retold, a result is often left out, or another is made up.
     lines = [("system", request.system), *_told(writer.fit(request), _as_words)]
     if schema:
         lines.insert(1, ("system", prompts.AS_JSON.format(sketch=sketch(schema))))
