@@ -1,6 +1,7 @@
 """The public names. `lazy_loader` reads this file, and so do type checkers."""
 
 from .adapters.arsenal.mcp.server import McpServer as McpServer
+from .adapters.documents.library import Documents as Documents, documents as documents
 from .adapters.stores.garrison import InMemoryGarrison as InMemoryGarrison
 from .adapters.stores.registry import InMemoryRegistry as InMemoryRegistry
 from .battalions import (
@@ -69,7 +70,9 @@ from .runtime.api import (
     amap_rows as amap_rows,
     arun as arun,
     astream as astream,
+    compare as compare,
     configure as configure,
+    evaluate as evaluate,
     map_rows as map_rows,
     remove_mcp as remove_mcp,
     run as run,

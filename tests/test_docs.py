@@ -5,6 +5,7 @@ import pytest
 
 import paladin_nb as pal
 from tests.support.chat_server import ChatServer
+from tests.support.documents import reports
 from tests.support.kernel import REPOSITORY, Kernel
 from tests.support.manual import DOCS, PAGES, examples, magic_help
 
@@ -17,7 +18,7 @@ from traitlets.config import Config
 
 c = Config()
 penguins = pd.DataFrame({"bill_length_mm": [39.1], "body_mass_g": [3750]})
-reviews = pd.DataFrame({"product": ["kettle"], "text": ["Boils fast."]})
+reviews = pd.DataFrame({"product": ["kettle"], "text": ["Boils fast."], "gold": ["positive"]})
 for name in "billing tech drafter stats_check style_check editor writer critic".split():
     globals()[name] = pal.Paladin(name=name, system_prompt="Be brief.")
 
@@ -37,6 +38,7 @@ def name_of(page):
     "page", [page for page in PAGES if examples(page, "python", "ipython")], ids=name_of
 )
 def test_the_examples_run_in_order_as_cells(page, tmp_path):
+    reports()
     Path(".vscode").mkdir()
     Path(".vscode/mcp.json").write_text(MCP_CONFIG)
     with ChatServer(lambda body: ANSWER) as server:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from benchmarks.answers.documents import document_cases
 from benchmarks.answers.own_questions import own_cases
 from benchmarks.answers.plans import plan_cases
 
@@ -22,6 +23,8 @@ def cases_of(data: Path, suite: str) -> list[Case]:
         return own_cases()
     if suite == "plans":
         return plan_cases()
+    if suite == "documents":
+        return document_cases(data)
     if suite == "everyday":
         return read_lines(data / "everyday/questions.jsonl")
     if suite == "wiki":

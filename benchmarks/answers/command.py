@@ -1,18 +1,20 @@
-"""How often the embedded model is right, on questions about tables and on tool calls.
+"""How often the embedded model is right, on questions about tables and documents, and on calls.
 
     python -m benchmarks.answers DATA easy medium --every 4 --out answers.jsonl
     python -m benchmarks.answers DATA everyday --only 3 29
 
-DATA holds bfcl/*.jsonl, and questions.jsonl and tables/ in each of dabench/, everyday/ and wiki/.
-The suites `own` and `plans` read nothing from it. Each outcome is saved as it comes, and a second
-run with the same --out takes up where the first one ended. The model's code runs unasked, in a
-temporary folder. With --peer, smolagents then takes the same DABench questions.
+DATA holds bfcl/*.jsonl, xquad/xquad.en.json for the suite `documents`, and questions.jsonl and
+tables/ in each of dabench/, everyday/ and wiki/. The suites `own` and `plans` read nothing from it.
+Each outcome is saved as it comes, and a second run with the same --out takes up where the first one
+ended. The model's code runs unasked, in a temporary folder. With --peer, smolagents then takes the
+same DABench questions.
 
 A wrong answer is "warned" if it has a doubt or says that there is no answer, and else "silent".
 
 DABench is by Hu et al. (InfiAgent, CC BY-NC 4.0), BFCL by the Gorilla team (Apache 2.0), and `wiki`
 is WikiTableQuestions, by Pasupat and Liang (CC BY-SA 4.0). The tables of `everyday` are from
-vega-datasets. Its questions, and those of `own`, are model-written.
+vega-datasets. Its questions, and those of `own`, are model-written. XQuAD is by Artetxe, Ruder and
+Yogatama (CC BY-SA 4.0).
 """
 
 import argparse
@@ -31,6 +33,7 @@ from benchmarks.answers.analyst import warm_up
 from benchmarks.answers.calls import ask_for_calls
 from benchmarks.answers.cases import CALLS, CONVERSATIONS, LEVELS, Case, cases_of, read_lines
 from benchmarks.answers.conversations import converse
+from benchmarks.answers.documents import ask_documents
 from benchmarks.answers.peer import ask_peer, peer_engine
 from benchmarks.answers.plans import ask_for_plan
 from benchmarks.answers.summaries import progress, summary
@@ -69,7 +72,7 @@ def run_suite(options: argparse.Namespace, suite: str, agent: str, ask: Ask) -> 
     outcomes = []
     for case in chosen_cases(options, suite):
         if not (outcome := done.get(case["id"])):
-            if agent == OURS and suite not in CALLS:
+            if agent == OURS and suite not in (*CALLS, "documents"):
                 warm_up(options.model)
             outcome = {**label, "id": case["id"], **outcome_of(ask, case)}
             with options.out.open("a", encoding="utf-8") as file:
@@ -82,6 +85,8 @@ def run_suite(options: argparse.Namespace, suite: str, agent: str, ask: Ask) -> 
 def asker(data: Path, suite: str) -> Callable[..., Case]:
     if suite == "plans":
         return ask_for_plan
+    if suite == "documents":
+        return partial(ask_documents, data)
     if suite in CONVERSATIONS:
         return partial(converse, data, suite)
     return ask_for_calls if suite in CALLS else partial(ask_about_table, data)
@@ -106,7 +111,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=absolute)
-    parser.add_argument("suites", nargs="+", choices=(*LEVELS, *CONVERSATIONS, *CALLS, "plans"))
+    parser.add_argument(
+        "suites", nargs="+", choices=(*LEVELS, *CONVERSATIONS, *CALLS, "plans", "documents")
+    )
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--only", nargs="+", metavar="ID", help="take only these cases")
     parser.add_argument("--start", type=int, default=0, help="the first case of each suite")

@@ -1,4 +1,4 @@
-"""Facts about a data file, from its start, and the rules on which files may be read.
+"""Facts about a data file or a document, and the rules on which files may be read.
 
 A task may be a stranger's text, and what is read here goes to a provider with no approval.
 """
@@ -6,7 +6,6 @@ A task may be a stranger's text, and what is read here goes to a provider with n
 import csv
 import glob
 import json
-import math
 import re
 import warnings
 from collections import Counter
@@ -17,16 +16,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from paladin_nb.adapters.documents import reading
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.adapters.variables import MAX_COLUMNS, exact
+from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import ON_DISK
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 _JSON = (".json", ".jsonl", ".ndjson", ".geojson")
-_TEXT = (".txt", ".md", ".rst", ".log", ".sql")
+_TEXT = (".log", ".sql")
 _PARQUET = (".parquet", ".pq")
 _EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
-_SUFFIXES = (*_DELIMITED, *_JSON, *_TEXT, *_PARQUET, *_EXCEL)
+_SUFFIXES = (*_DELIMITED, *_JSON, *_TEXT, *_PARQUET, *_EXCEL, *reading.SUFFIXES)
 _PRIVATE = re.compile("secret|credential|password|api.?key", re.I)
 _PLAIN_NAME = re.compile(r"\w[\w./-]*+")
 _READ_BYTES = 64 * 1024
@@ -35,8 +36,6 @@ _ROWS = 5
 _MAX_SHEETS = 20
 # A reader loads all of a workbook's texts before its first row.
 _MAX_WORKBOOK_BYTES = 10 * 2**20
-# Unicode, and what spreadsheets save in.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949", "cp950"]
 _VALUE = re.compile(r"[-+$€£(]?[\d.,:/ -]*+%?$|[^@]*+@|\d{4}-\d\d")
 
 
@@ -53,14 +52,17 @@ def is_data_name(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES) and bool(_PLAIN_NAME.fullmatch(name))
 
 
-def file_facts(path: Path, samples: bool, may_read: bool) -> dict[str, Any]:
-    """What is in a file, or under "unread" the reason why it was not read."""
+def file_facts(path: Path, samples: bool, may_read: bool, room: int) -> dict[str, Any]:
+    """What is in a file, or under "unread" the reason why it was not read.
+
+    `room` is how many characters of a document to give.
+    """
     if not is_there(path):
         return {"is_missing": True}
-    return {ON_DISK: True, **_content(path, samples, may_read)}
+    return {ON_DISK: True, **_content(path, samples, may_read, room)}
 
 
-def _content(path: Path, samples: bool, may_read: bool) -> dict[str, Any]:
+def _content(path: Path, samples: bool, may_read: bool, room: int) -> dict[str, Any]:
     if reason := _refusal(path.expanduser()) or ("" if may_read else "not allowed"):
         return {"unread": reason}
     path = path.expanduser().resolve()
@@ -68,7 +70,11 @@ def _content(path: Path, samples: bool, may_read: bool) -> dict[str, Any]:
     try:
         if suffix in _PARQUET:
             return _parquet(path)
-        return _workbook(path, samples) if suffix in _EXCEL else _text_file(path, suffix, samples)
+        if suffix in _EXCEL:
+            return _workbook(path, samples)
+        if not reading.is_document(path):
+            return _text_file(path, samples, _MAX_CHARACTERS)
+        return (_text_file if reading.is_plain_text(path) else _document)(path, samples, room)
     except ImportError:
         return {"unread": "no reader"}
     except PermissionError:
@@ -88,30 +94,43 @@ def _refusal(path: Path) -> str:
     return "private" if _PRIVATE.search(real.name) else ""
 
 
-def _text_file(path: Path, suffix: str, samples: bool) -> dict[str, Any]:
-    from charset_normalizer import from_bytes
+def _document(path: Path, samples: bool, room: int) -> dict[str, Any]:
+    try:
+        document = reading.read_document(path)
+    except reading.Unreadable as error:
+        return {"unread": "no text", "cause": str(error)}
+    except ConfigurationError as error:
+        return {"unread": "no text", "cause": f"its reader is missing. {error}".rstrip(".")}
+    facts = {"format": path.suffix[1:].upper(), "gap": document.gap}
+    return {**facts, **text_facts(document.text, room)} if samples else facts
 
+
+def text_facts(text: str, room: int) -> dict[str, Any]:
+    # Masked before it is cut, since the start of a key would no longer be recognised.
+    return {"text": mask(text[: room + _MAX_CHARACTERS])[:room], "is_cut": len(text) > room}
+
+
+def _text_file(path: Path, samples: bool, room: int) -> dict[str, Any]:
+    suffix, size = path.suffix.lower(), max(_READ_BYTES, 4 * room)
     with path.open("rb") as file:
-        data = file.read(_READ_BYTES)
-    whole = _whole_characters(data) if len(data) == _READ_BYTES else data
-    readings = from_bytes(whole, cp_isolation=_ENCODINGS, threshold=math.inf)
-    reading = next((each for each in readings if each.encoding == "utf_8"), readings.best())
-    if reading is None or "\0" in (text := str(reading)):
+        data = file.read(size)
+    decoded = reading.decoded(_whole_characters(data) if len(data) == size else data)
+    if decoded is None or "\0" in (text := str(decoded)):
         return {"unread": "damaged"}
     text = mask(text.replace("\r\n", "\n").replace("\r", "\n")).rstrip()
     facts: dict[str, Any] = {"format": "JSON" if suffix in _JSON else "text"}
-    if reading.encoding != "utf_8":
-        facts |= {"encoding": reading.encoding, "is_guess": not reading.bom}
+    if decoded.encoding != "utf_8":
+        facts |= {"encoding": decoded.encoding, "is_guess": not decoded.bom}
     if not text:
         return {**facts, "is_empty": True}
-    shown = text[:_MAX_CHARACTERS]
+    shown = text[:room]
     if suffix in _DELIMITED:
         facts |= _delimited(text, "\t" if suffix in (".tsv", ".tab") else ",", samples)
         if len(text) > _MAX_CHARACTERS // 2:
             shown = "\n".join(shown.split("\n")[: facts["skipped"] + 1 + _ROWS])
     elif suffix in _JSON:
         facts |= _records(text)
-    is_cut = shown != text or len(data) == _READ_BYTES
+    is_cut = shown != text or len(data) == size
     return {**facts, "text": shown, "is_cut": is_cut} if samples else facts
 
 

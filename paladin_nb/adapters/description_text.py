@@ -9,11 +9,12 @@ from paladin_nb.core.errors import counted
 Facts = Mapping[str, Any]
 
 # Why a file was not read.
-UNREAD = {
+_UNREAD = {
     "outside": "it is outside the working folder",
     "hidden": "it is hidden",
     "private": "its name suggests that it holds secrets",
-    "not data": "it is not a known kind of data or text file",
+    "not data": "it is not a known kind of data file or document",
+    "folder": "it is a folder, which only pal.documents reads",
     "not allowed": "this run does not read the files that its task names",
     "no reader": "no library that reads it is installed",
     "no permission": "permission to read it was denied",
@@ -37,6 +38,10 @@ def text_of(name: str, facts: Facts, budget: int) -> str:
     """The description, and for a database or a table on disk, the call that reads it."""
     reading = _reading(name, facts)
     return _described(name, facts, budget - len(reading)) + reading
+
+
+def why_unread(facts: Facts) -> str:
+    return str(facts.get("cause") or _UNREAD[facts["unread"]])
 
 
 def _reading(name: str, facts: Facts) -> str:
@@ -65,7 +70,7 @@ def csv_options(facts: Mapping[str, Any]) -> list[str]:
 
 
 def _described(name: str, facts: Facts, budget: int) -> str:
-    head = f"`{name}` is a {facts['kind']}"
+    head = f"`{name}` is a {'Path' if 'path' in facts else facts['kind']}"
     if "state" in facts:
         head += f", {_STATES[facts['state']]}"
     if "error" in facts:
@@ -182,15 +187,16 @@ def _file(head: str, facts: Facts, budget: int) -> str:
     if "path" in facts:
         head += f" to the file {facts['path']!r}" if facts["path"] else " to a file"
     if "unread" in facts:
-        return (
-            f"{head}. It was not read, because {UNREAD[facts['unread']]}. Do not guess its content."
-        )
+        return f"{head}. It was not read, because {why_unread(facts)}. Do not guess its content."
     form = [facts["format"]]
     if "delimiter" in facts:
         form.append(f"delimiter {facts['delimiter']!r}")
     if "encoding" in facts:
         form.append(f"encoding {'probably ' * facts['is_guess']}{facts['encoding']}")
-    head += f" ({', '.join(form)}), which is not loaded, so code may read it"
+    form += filter(None, [facts.get("gap")])
+    head += f" ({', '.join(form)})" + ", which is not loaded, so code may read it" * (
+        "gap" not in facts
+    )
     if "sheets" in facts:
         head += f", with {counted(facts['count'], 'sheet')}:"
         room = max((budget - len(head) - _MARGIN) // max(len(facts["sheets"]), 1), 300)

@@ -6,13 +6,13 @@ Pillow loads on first use.
 import base64
 import hashlib
 import io
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from paladin_nb.adapters.variables import is_from
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Image
 
@@ -31,6 +31,9 @@ _MEDIA_TYPES = {
     ".jpeg": "image/jpeg",
     ".gif": "image/gif",
     ".webp": "image/webp",
+    ".bmp": "image/bmp",
+    ".tif": "image/tiff",
+    ".tiff": "image/tiff",
 }
 # Those that may be shown. Not SVG: it can hold a script, and a fresh output is not sanitized.
 SAFE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -45,19 +48,42 @@ class Picture(NamedTuple):
 
 def picture_of(value: Any) -> Picture | None:
     """The image that `value` is, or None if it is not one."""
-    figures, axes, pil = map(sys.modules.get, ("matplotlib.figure", "matplotlib.axes", "PIL.Image"))
-    if axes and isinstance(value, axes.Axes):
+    if is_from(value, "matplotlib.axes", "Axes"):
         value = value.figure
-    if figures and isinstance(value, figures.Figure):
+    if is_from(value, "matplotlib.figure", "Figure"):
         return figure_picture(value)
-    if pil and isinstance(value, pil.Image):
-        copy, png = value.convert("RGBA"), io.BytesIO()
+    if is_from(value, "PIL.Image", "Image"):
+        from PIL import ImageOps
+
+        copy, png = ImageOps.exif_transpose(value).convert("RGBA"), io.BytesIO()
         copy.thumbnail((_MAX_KEPT_SIDE, _MAX_KEPT_SIDE))
-        copy.save(png, format="png")
+        copy.save(png, format="png", compress_level=1)
         return Picture(image_of("image/png", png.getvalue()), _pixels([value]))
-    if isinstance(value, Path) and (media_type := _MEDIA_TYPES.get(value.suffix.lower())):
-        data = _read(value)
+    if media_type := _media_type(value):
+        data = _read(value) if isinstance(value, Path) else value
         return Picture(image_of(media_type, data), _content(data))
+    return None
+
+
+def is_picture(value: Any) -> bool:
+    """Whether `picture_of` would give one. Nothing is read or drawn."""
+    return bool(
+        _media_type(value)
+        or is_from(value, "PIL.Image", "Image")
+        or is_from(value, "matplotlib.figure", "Figure")
+        or is_from(value, "matplotlib.axes", "Axes")
+    )
+
+
+def _media_type(value: Any) -> str | None:
+    """Of a file by its name, or of its bytes."""
+    if isinstance(value, Path):
+        return _MEDIA_TYPES.get(value.suffix.lower())
+    if isinstance(value, bytes):
+        from PIL import Image as Pillow
+
+        with suppress(Exception), Pillow.open(io.BytesIO(value), formats=_READ) as opened:
+            return opened.get_format_mimetype()
     return None
 
 

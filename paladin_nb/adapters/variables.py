@@ -235,3 +235,8 @@ def is_from(value: Any, library: str, *classes: str) -> bool:
     """By its type, because `isinstance` asks a proxy for its class, which may raise."""
     module = sys.modules.get(library)
     return any(issubclass(type(value), getattr(module, name, ())) for name in classes)
+
+
+def is_panic(error: BaseException) -> bool:
+    """A panic in a library that is written in Rust is not an `Exception`."""
+    return type(error).__name__ == "PanicException"

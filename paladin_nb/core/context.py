@@ -26,6 +26,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from paladin_nb.core.citations import Passage, citation_doubts
 from paladin_nb.core.errors import ConfigurationError, PaladinError, RunHalted, in_words
 from paladin_nb.core.events import Event, Notice, Position, Progress, RunEnded, RunStarted, Sink
 from paladin_nb.core.llm import Usage
@@ -65,6 +66,8 @@ class Run:
     id: int = field(default_factory=_ids.__next__)
     # The position of each record in the draft's `handoff_history`.
     hop_positions: list[Position] = field(default_factory=list)
+    # What searches gave it and the runs inside it. None if none of them could search documents.
+    passages: set[Passage] | None = None
     _findings: list[tuple[Position, Sequence[Step], Sequence[str]]] = field(default_factory=list)
 
     def lineage(self) -> list[Run]:
@@ -79,6 +82,19 @@ class Run:
     def spend(self, usage: Usage) -> None:
         for run in self.lineage():
             run.draft.usage += usage
+
+    def note_passages(self, passages: Sequence[Passage]) -> None:
+        for run in self.lineage():
+            run.passages = (run.passages or set()).union(passages)
+
+    def check_citations(self) -> None:
+        """A file that the task brings needs no search, and neither does a member's citation."""
+        if self.passages is not None:
+            sent = [each for each in self.attachments if "text" in each.all_facts]
+            given = [each.all_facts.get("path", each.name) for each in sent]
+            inherited = self.task.content if self.parent else ""
+            doubts = citation_doubts(self.draft.output, self.passages, inherited, given)
+            self.add(self.position, doubts=doubts)
 
     def add(self, at: Position, *, steps: Sequence[Step] = (), doubts: Sequence[str] = ()) -> None:
         """Adds to the result. Of those at one position, the first added comes first."""
@@ -208,6 +224,7 @@ async def open_run(
             async with time_limit(agent.timeout):
                 reason = await work(run)
         result.stop_reason = reason
+        run.check_citations()
         return result
     except BaseException as error:
         cancelled = isinstance(error, asyncio.CancelledError | KeyboardInterrupt)

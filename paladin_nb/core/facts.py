@@ -7,6 +7,7 @@ from pydantic import JsonValue
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
+from paladin_nb.core.citations import DOCUMENTS
 from paladin_nb.core.tools import BUILT_IN, Armament
 
 
@@ -29,6 +30,6 @@ def agent_facts(
 
 
 def _tool_facts(tool: Armament) -> JsonValue:
-    if tool.source == BUILT_IN:
-        return BUILT_IN
+    if tool.source in (BUILT_IN, DOCUMENTS):
+        return tool.source
     return {"description": tool.description, "parameters": tool.parameters}

@@ -1,7 +1,7 @@
 """The messages of a conversation, in a form that belongs to no provider."""
 
 import json
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from paladin_nb.core.errors import InvalidArguments
 MORE = "more"
 # The key, among those, that marks a file which exists. The run may have been what wrote it.
 ON_DISK = "on_disk"
+_LONGEST_EXCERPT = 2000
 
 
 def first_facts(facts: Any) -> Any:
@@ -67,6 +68,11 @@ class Attachment(Frozen):
     def all_facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = all_facts(self.facts)
         return facts
+
+    @property
+    def has_long_text(self) -> bool:
+        """Whether it holds more of a file's text than a description has room for."""
+        return len(self.all_facts.get("text", "")) > _LONGEST_EXCERPT
 
     def without_more(self) -> "Attachment":
         return self.model_copy(update={"facts": first_facts(self.facts)})
@@ -144,6 +150,13 @@ class Message(Frozen):
         """This task, with only the first facts of the attachments that have these names."""
         less = (each.without_more() if each.name in names else each for each in self.attachments)
         return self.model_copy(update={"attachments": tuple(each for each in less if each.facts)})
+
+    def retold(self, texts: Mapping[str, str]) -> "Message":
+        """This task, with these texts for the attachments that have their names."""
+        new = (a.model_copy(update={"text": texts.get(a.name, a.text)}) for a in self.attachments)
+        attachments = tuple(new)
+        content = _descriptions(attachments) + self.own_text
+        return self.model_copy(update={"attachments": attachments, "content": content})
 
     def attach(self, attachments: tuple[Attachment, ...]) -> "Message":
         """This task with the variables described first, so that the question is read last."""

@@ -22,7 +22,7 @@ _CUT = "The output of {tool} was too long, so the model saw only its start and i
 
 
 class Armament(Frozen):
-    """One tool. `source` is "built-in", "function" or "mcp:SERVER" for the tools we make."""
+    """One tool. `source` is "built-in", "function", "documents" or "mcp:SERVER" for ours."""
 
     name: str
     description: str = ""

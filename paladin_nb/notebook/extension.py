@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from typing import Any
 from uuid import uuid4, uuid5
 
@@ -14,6 +17,7 @@ from paladin_nb.battalions.team import BaseTeam
 from paladin_nb.core.errors import ArsenalError, PaladinError
 from paladin_nb.core.results import PaladinResult
 from paladin_nb.notebook.magics import CELL, LINE, complete
+from paladin_nb.notebook.view.elements import Element
 from paladin_nb.notebook.view.html import page
 from paladin_nb.notebook.view.run_card import result_card
 from paladin_nb.notebook.view.team_card import team_card
@@ -40,23 +44,34 @@ def install(shell: Any) -> None:
 
 
 def _register_formatters(shell: Any) -> None:
-    """Makes a `PaladinResult` display as its answer and footer, and a team as its diagram."""
-    formatters = shell.display_formatter.formatters
-    formatters["text/html"].for_type(PaladinResult, lambda result: page(result_card(result).html()))
-    formatters["text/plain"].for_type(PaladinResult, _print_result)
-    formatters["text/html"].for_type(BaseTeam, lambda team: page(team_card(team).html()))
-    formatters["text/plain"].for_type(BaseTeam, _print_team)
+    """Makes a result, a team, an evaluation and a comparison display as their cards."""
+    html, plain = (shell.display_formatter.formatters[kind] for kind in ("text/html", "text/plain"))
+    html.for_type(PaladinResult, lambda result: page(result_card(result).html()))
+    plain.for_type(PaladinResult, _print_result)
+    cards: dict[Any, Callable[[Any], Element]] = {
+        BaseTeam: team_card,
+        # By name, since their modules load pandas.
+        "paladin_nb.runtime.evaluation.report.Report": partial(_card, "report_card"),
+        "paladin_nb.runtime.evaluation.comparison.Comparison": partial(_card, "comparison_card"),
+    }
+    for kind, card in cards.items():
+        html.for_type(kind, lambda value, card=card: page(card(value).html()))
+        plain.for_type(kind, partial(_print_card, card))
+
+
+def _card(name: str, value: Any) -> Element:
+    card: Element = getattr(import_module("paladin_nb.notebook.view.report_card"), name)(value)
+    return card
 
 
 @no_var_expand
-def _paladin(line: str, cell: str | None = None) -> None:
+def _paladin(line: str, cell: str | None = None) -> object:
     """Runs and defines LLM agents. See `%paladin --help` and `%%paladin --help`."""
     try:
         with notebook().cells.in_magic():
             if cell is None:
-                LINE.execute(line)
-            else:
-                CELL.execute(line, cell.strip("\r\n").rstrip())
+                return LINE.execute(line)
+            return CELL.execute(line, cell.strip("\r\n").rstrip())
     except (PaladinError, ArsenalError, KeyboardInterrupt) as error:
         # Not `UsageError`: it leaves no error output, so some notebook runners would carry on.
         mask_error(error)
@@ -99,9 +114,9 @@ def _end_cell(result: ExecutionResult | None) -> None:
     session.end_cell(succeeded=result is not None and result.success)
 
 
-def _print_team(team: BaseTeam, printer: Any, cycle: bool) -> None:
+def _print_card(card: Callable[[Any], Element], value: Any, printer: Any, cycle: bool) -> None:
     is_inside_another_value = len(printer.stack) > 1
-    printer.text(repr(team) if is_inside_another_value else team_card(team).plain())
+    printer.text(repr(value) if is_inside_another_value else card(value).plain())
 
 
 def _print_result(result: PaladinResult, printer: Any, cycle: bool) -> None:

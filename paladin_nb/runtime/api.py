@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import aclosing, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from paladin_nb.adapters.arsenal.functions import OPTIONS_ATTRIBUTE, ToolOptions
 from paladin_nb.adapters.arsenal.mcp.config import read_servers
@@ -29,6 +29,10 @@ from paladin_nb.runtime.task import build_task, unnamed_frames, with_frames
 from paladin_nb.runtime.threads import wait_for
 from paladin_nb.runtime.usage import UsageReport
 from paladin_nb.runtime.wiring import Wiring
+
+if TYPE_CHECKING:
+    from paladin_nb.runtime.evaluation.comparison import Comparison
+    from paladin_nb.runtime.evaluation.report import Report, Scorer
 
 F = TypeVar("F", bound=Callable[..., Any])
 Frame = TypeVar("Frame")
@@ -178,6 +182,28 @@ async def amap_rows(
     options = MapOptions(concurrency, client, output, model, limit, prefix, fresh, _own(variables))
     mapped: Frame = await MapJob(session, agent, frame, prompt, options).arun()
     return mapped
+
+
+def evaluate(
+    frame: Any, expect: Any, column: Any = None, *, scorer: "Scorer | None" = None
+) -> "Report":
+    """Scores a map's answers in `column` against the known ones in the column `expect`.
+
+    Rows with no known answer are not scored, and a row that failed is wrong. `column` may be left
+    out if the map gave only one. `scorer(answer, known)` says whether an answer is right.
+    """
+    from paladin_nb.runtime.evaluation.report import Report
+
+    return Report(frame, expect, column, scorer, session.map_columns)
+
+
+def compare(
+    frames: Mapping[Any, Any], expect: Any, column: Any = None, *, scorer: "Scorer | None" = None
+) -> "Comparison":
+    """Evaluates maps of the same rows, by name, and tests if they differ by more than chance."""
+    from paladin_nb.runtime.evaluation.comparison import Comparison
+
+    return Comparison(frames, expect, column, scorer, session.map_columns)
 
 
 def usage() -> UsageReport:

@@ -16,6 +16,8 @@ from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.mcp.tools import Host, McpSource, OneTool
 from paladin_nb.adapters.arsenal.python_tool import PythonTool
 from paladin_nb.adapters.arsenal.toolbox import SEPARATOR, Tool, ToolSource, check_armament
+from paladin_nb.adapters.documents.library import Documents
+from paladin_nb.adapters.documents.tool import search_tool
 from paladin_nb.adapters.secrets import masked
 from paladin_nb.adapters.stores.registry import InMemoryRegistry
 from paladin_nb.core.agent import Definition
@@ -68,8 +70,8 @@ class Catalogue:
         return [PYTHON_TOOL, *self.functions, *servers]
 
     def resolve(self, entry: Any) -> Tool | ToolSource:
-        """Never connects. A name is `python`, else a function or server in the namespace, else a
-        registered function, else a server that was added or shared, else one of its tools.
+        """Never connects. A name is `python`, else a function, library or server in the namespace,
+        else a registered function, else a server that was added or shared, else one of its tools.
         """
         if isinstance(entry, str) and entry == PYTHON_TOOL:
             return self.stats.counted(self.python.tool(self._runner))
@@ -78,6 +80,8 @@ class Catalogue:
             return found
         if isinstance(found, McpServer):
             return self.servers.given(found)
+        if isinstance(found, Documents):
+            return self.stats.counted(search_tool(found, self._runner))
         if isinstance(found, Definition):
             raise ConfigurationError("An agent is not a tool. Put it in handoffs.")
         if not callable(found):
@@ -166,7 +170,7 @@ class Catalogue:
 
     def _look_up(self, name: str) -> Any:
         namespace = self._workspace.namespace
-        if isinstance(value := namespace.get(name), McpServer) or (
+        if isinstance(value := namespace.get(name), McpServer | Documents) or (
             # `from time import time` must not hide a server called "time".
             callable(value) and name not in self.servers.added
         ):
@@ -193,11 +197,15 @@ class Catalogue:
             name == each.name or each.source == f"mcp:{name}" for each in self.stored.values()
         ):
             return f"{name} is unavailable: another kernel registered it. Define or add it here."
-        functions = [name for name, value in self._workspace.variables.items() if callable(value)]
+        functions = [name for name, value in self._workspace.variables.items() if is_tool(value)]
         listed = [t.armament.name for s in self.servers.visible().values() for t in s.known]
         hint = did_you_mean(name, [*self.names(), *functions, *listed])
         advice = hint or " Define that function first, or add that server with `%paladin mcp add`."
         return f"There is no tool named {name!r}.{advice}"
+
+
+def is_tool(value: Any) -> bool:
+    return callable(value) or isinstance(value, Documents)
 
 
 class _Runner:

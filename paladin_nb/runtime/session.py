@@ -51,6 +51,8 @@ class Session:
         self.conversations = Conversations(self.record_log.matcher)
         self.ledger = Ledger()
         self.map_frames: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        # The names of the columns that each map has added, for an evaluation to find them by.
+        self.map_columns: set[tuple[str, ...]] = set()
         self.last_trace: Trace | None = None
 
     def enter(self, workspace: Workspace) -> None:

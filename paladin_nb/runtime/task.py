@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from paladin_nb.adapters.descriptions import describe, describe_files, file_doubts
+from paladin_nb.adapters.descriptions import (
+    Reading,
+    describe,
+    describe_files,
+    file_doubts,
+    reading_for,
+)
+from paladin_nb.adapters.documents.library import Documents
 from paladin_nb.adapters.fingerprints import fingerprint
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.adapters.variables import is_frame
@@ -14,7 +21,7 @@ from paladin_nb.core.messages import MORE, Attachment, Message, user_message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.runtime.coding import is_coder
-from paladin_nb.runtime.mentions import mentioned, quoted, unspaced
+from paladin_nb.runtime.mentions import filled_in, mentioned, quoted, unspaced
 from paladin_nb.runtime.session import Session
 
 MAX_TASK_CHARACTERS = 2_000_000
@@ -41,22 +48,36 @@ def build_task(
     samples = session.settings.mode("share") == "samples"
     # The task of a run inside another may be a model's words, or come from a row of a map.
     reads = reachable and given is None and current().run is None
-    attachments = _named(text, variables, samples, reads)
-    if isinstance(agent, Paladin) and not (agent.tools or agent.handoffs or is_coder(agent)):
-        doubts = (*task.doubts, *file_doubts(attachments))
-        return task.model_copy(update={"doubts": doubts}).attach(attachments)
+    if _searches(agent, variables):
+        variables = {name: each for name, each in variables.items() if type(each) is not Documents}
+    attachments = _named(text, variables, samples, reads, is_filled=filled is not None)
+    is_bare = isinstance(agent, Paladin) and not (agent.tools or agent.handoffs or is_coder(agent))
+    doubts = () if is_coder(agent) else file_doubts(attachments, has_tools=not is_bare)
+    task = task.model_copy(update={"doubts": (*task.doubts, *doubts)})
+    if is_bare:
+        return task.attach(attachments)
     # It may be about to write a missing file. A record cannot match on that, so it is not told.
     told = (_without_file(each) if _is_missing(each) else each for each in attachments)
     return task.attach(tuple(each for each in told if each.facts))
 
 
+def _searches(agent: Agent, variables: Mapping[str, Any]) -> bool:
+    """Whether it may have a library as a tool, and so needs none of its text in the task."""
+    if not isinstance(agent, Paladin) or agent.handoffs:
+        return True
+    tools = (variables.get(each) if isinstance(each, str) else each for each in agent.tools)
+    return any(type(each) is Documents for each in tools)
+
+
 def _named(
-    text: str, variables: Mapping[str, Any], samples: bool, reads: bool
+    text: str, variables: Mapping[str, Any], samples: bool, reads: bool, *, is_filled: bool
 ) -> tuple[Attachment, ...]:
-    named = mentioned(text, variables)
-    others = {name: frame for name, frame in unspaced(text, variables).items() if name not in named}
-    described = _marked(named | others, samples=samples, reads_files=reads)
-    files = describe_files(quoted(text), samples=samples, reads_files=reads)
+    named, names = mentioned(text, variables), quoted(text)
+    others = unspaced(text, variables) | (filled_in(text, variables) if is_filled else {})
+    others = {name: value for name, value in others.items() if name not in named}
+    reading = reading_for((named | others).values(), names, is_allowed=reads)
+    described = _marked(named | others, samples=samples, reading=reading)
+    files = describe_files(names, samples=samples, reading=reading)
     return (
         *(_as_more(each) if each.name in others else each for each in described),
         # `reply.json` is more likely a variable's attribute than a file that is missing.
@@ -68,10 +89,12 @@ def _named(
     )
 
 
-def _marked(variables: Mapping[str, Any], **options: bool) -> tuple[Attachment, ...]:
+def _marked(
+    variables: Mapping[str, Any], *, samples: bool, reading: Reading | None = None
+) -> tuple[Attachment, ...]:
     return tuple(
         each.model_copy(update={"fingerprint": fingerprint(variables.get(each.name))})
-        for each in describe(variables, **options)
+        for each in describe(variables, samples=samples, reading=reading)
     )
 
 

@@ -127,7 +127,7 @@ def live_model(adapter: LlmPort, ledger: Ledger, limiter: Limiter | None = None)
     sees = not isinstance(adapter, NamedLlm) or adapter.provider.sees_images
     # The budget is checked after any wait for the limiter, in which others may spend it.
     retrying = RetryingLlm(BudgetedLlm(adapter, ledger), limiter)
-    return MaskedLlm(PricedLlm(VisionLlm(retrying, sees=sees)))
+    return MaskedLlm(PricedLlm(VisionLlm(retrying, sees=sees, insists=limiter is not None)))
 
 
 async def _ask_secret(prompt: str) -> str | None:

@@ -7,6 +7,7 @@ import pytest
 
 import paladin_nb as pal
 from tests.support.agents import scripted
+from tests.support.documents import pdf
 from tests.support.kernel import REPOSITORY
 
 USES = {
@@ -14,6 +15,7 @@ USES = {
     "sql": lambda: pal.run(scripted(memory="sqlite:///talk.db"), "Go."),
     "postgres": lambda: pal.configure(registry="postgresql://db.invalid"),
     "redis": lambda: pal.configure(registry="rediss://db.invalid"),
+    "pdf": lambda: pal.documents(pdf("a.pdf", "Text.")),
     "dask": lambda: pal.map_rows(scripted(), pd.DataFrame({"a": [1]}), "{a}", client="cluster"),
 }
 PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text("utf-8"))["project"]

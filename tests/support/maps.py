@@ -40,3 +40,9 @@ def values(column):
 
 def row_files():
     return sorted(FOLDER.glob("*/*.jsonl"))
+
+
+def doubting(*prompts, **options):
+    """A scripted model that says "Yes", with a doubt for these prompts."""
+    unsure = pal.Reply(pal.Message(role="assistant", content="Yes"), doubts=("Unsure.",))
+    return answering(lambda text: unsure if text in prompts else "Yes", **options)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from paladin_nb.adapters.secrets import mask_error, masked
 from paladin_nb.core import prompts
+from paladin_nb.core.citations import DOCUMENTS
 from paladin_nb.core.context import clock_stopped, current, time_limit
 from paladin_nb.core.errors import (
     ArsenalError,
@@ -181,8 +182,12 @@ class Toolbox:
 def _by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
     named: dict[str, Tool] = {}
     for tool in tools:
-        if named.setdefault(tool.armament.name, tool).armament != tool.armament:
-            raise ConfigurationError(f"Two tools are named {tool.armament.name!r}. Rename one.")
+        first = named.setdefault(tool.armament.name, tool)
+        if (first.armament, first.bound) != (tool.armament, tool.bound):
+            how = " with name=" * (tool.armament.source == DOCUMENTS)
+            raise ConfigurationError(
+                f"Two tools are named {tool.armament.name!r}. Rename one{how}."
+            )
     return named
 
 

@@ -1,6 +1,7 @@
 """Admits requests in turn: those of a map to its server, and anyone's to the embedded engine."""
 
 import asyncio
+import itertools
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -9,7 +10,10 @@ from contextlib import asynccontextmanager
 from paladin_nb.core.context import clock_stopped
 
 _LONGEST_PAUSE = 30.0
-_GROWTH_PER_ROUND = 0.05
+# For each reply. The step to a limit that was too high before takes 50.
+_LEAST_GROWTH, _WARY_GROWTH = 0.05, 0.02
+# Where 3 tries in 10 are refused at random, so many in a row come once in 600.
+_STREAK = 5
 
 
 class Limiter:
@@ -25,6 +29,12 @@ class Limiter:
         # The pauses since the last reply, and the runs that met them.
         self.pauses = 0
         self.refused: set[object] = set()
+        self.replies = 0
+        # Numbers the tries in the order that they are sent.
+        self.tries = itertools.count()
+        self._refused_tries: deque[int] = deque(maxlen=_STREAK**2)
+        # The limit at which the server last pushed back.
+        self._ceiling = 0
         self._taken = 0
         self._waiting: deque[tuple[asyncio.Future[None], int]] = deque()
 
@@ -64,13 +74,29 @@ class Limiter:
     def succeeded(self) -> None:
         self.pauses = 0
         self.refused.clear()
-        self.limit = min(self.places, self.limit + max(1 / self.limit, _GROWTH_PER_ROUND))
+        self.replies += 1
+        is_wary = int(self.limit) + 1 == self._ceiling
+        growth = _WARY_GROWTH if is_wary else max(1 / self.limit, _LEAST_GROWTH)
+        self.limit = min(self.places, self.limit + growth)
+
+    @property
+    def is_rested(self) -> bool:
+        """Whether it has gone for a while with no pause."""
+        return not self.resumes_at or time.monotonic() > self.resumes_at + _LONGEST_PAUSE
+
+    def is_streak(self, refused_try: int) -> bool:
+        """Notes a 429. A real limit refuses one try after another, and a passing fault does not.
+
+        They count in the order of sending, since a refusal comes back sooner than a reply.
+        """
+        self._refused_tries.append(refused_try)
+        return all(refused_try - back in self._refused_tries for back in range(_STREAK))
 
     def back_off(self, delay: float) -> None:
-        """After a 429. Those of requests that were already under way count as one."""
+        """On meeting a real limit. Requests that were already under way count as one."""
         now = time.monotonic()
         if now >= self.resumes_at:
-            self.limit = max(1.0, self.limit / 2)
+            self._ceiling, self.limit = int(self.limit), max(1.0, self.limit / 2)
             delay = max(delay, min(delay * 2**self.pauses, _LONGEST_PAUSE))
             self.pauses += 1
         self.resumes_at = max(self.resumes_at, now + delay)

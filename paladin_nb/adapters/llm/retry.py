@@ -17,6 +17,7 @@ from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.llm.tokens import Fitted, request_tokens, shrink
 from paladin_nb.adapters.llm.wire import Body
 from paladin_nb.core import prompts
+from paladin_nb.core.context import clock_stopped
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Image, Message
@@ -26,6 +27,8 @@ from paladin_nb.core.tools import PYTHON_TOOL
 ATTEMPTS = 6
 # With the pauses doubling, this many outlast a limit that is counted by the minute.
 SHARED_ATTEMPTS = 8
+# A request that is refused this often, while others get through, is being crowded out.
+_CROWDED_OUT = 4
 # In seconds. A server that asks for more than `_LONGEST_ASKED` is as good as out of quota.
 FIRST_DELAY, _LONGEST_DELAY, _LONGEST_ASKED = 0.5, 30.0, 120.0
 # A server that cannot be reached is most often not running, so it is given up on sooner.
@@ -33,13 +36,16 @@ _UNREACHABLE_ATTEMPTS, _UNREACHABLE_SECONDS = 3, 1.0
 # Signed reasoning is bound to an account and to the messages before it. A record made by someone
 # else, or a conversation with a turn dropped, breaks that.
 _STALE = re.compile(r"signature|encrypted|thinking`? block|different conversation|\brs_\w")
+# Every image is sent in a common format, so these words are about the model and not one image.
+_IS_BLIND = re.compile("support|modal|vision|variant", re.IGNORECASE)
+_UNREADABLE = "The image is damaged, or is not a PNG, JPEG, WebP, GIF, BMP or TIFF."
 
 
 class RetryingLlm(LlmWrapper):
     """Sends a request again after a transient failure, and once more, smaller, after an overflow.
 
     Each new attempt is announced by a `Restart`. The run's timeout bounds the waiting. The rows of
-    a map share a `limiter`: each attempt waits its turn there, and a 429 pauses all of them.
+    a map share a `limiter`: each attempt waits its turn there, and a real limit pauses them all.
     """
 
     def __init__(self, llm: LlmPort, limiter: Limiter | None = None) -> None:
@@ -48,10 +54,12 @@ class RetryingLlm(LlmWrapper):
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         sent = Fitted(request)
-        failures = refusals = 0
+        failures = 0
+        refusals = self._limiter and _Refusals(self._limiter)
         while True:
             async with self._limiter.hold() if self._limiter else nullcontext():
-                started = time.monotonic()
+                started, is_limited = time.monotonic(), False
+                number = next(self._limiter.tries) if self._limiter else 0
                 try:
                     async with aclosing(self._attempt(sent)) as events:
                         async for event in events:
@@ -67,13 +75,14 @@ class RetryingLlm(LlmWrapper):
                 except LlmError as error:
                     if not error.is_retryable:
                         raise
-                    if self._limiter and error.status == 429:
-                        restart = self._pause_all(self._limiter, error, refusals := refusals + 1)
+                    if refusals and error.status == 429:
+                        restart, is_limited = refusals.add(error, number), True
                     else:
                         failures += 1
                         restart = _wait_alone(error, failures, time.monotonic() - started)
             yield restart
-            await asyncio.sleep(restart.delay)
+            with clock_stopped() if is_limited else nullcontext():
+                await asyncio.sleep(restart.delay)
 
     async def _attempt(self, sent: Fitted) -> AsyncGenerator[LlmEvent, None]:
         text: list[str] = []
@@ -93,19 +102,34 @@ class RetryingLlm(LlmWrapper):
             error.partial_text = error.partial_text or "".join(text)
             raise
 
-    def _pause_all(self, limiter: Limiter, error: LlmError, refusals: int) -> Restart:
+
+class _Refusals:
+    """The 429s of one request in a map. It waits alone, unless they show that the limit is real."""
+
+    def __init__(self, limiter: Limiter) -> None:
+        self._limiter = limiter
+        # How many replies the map had had at each.
+        self._replies: list[int] = []
+
+    def add(self, error: LlmError, number: int) -> Restart:
         """Raises if this request, or every request, has been refused for too long."""
-        cause = error.cause or str(error)
+        limiter, cause = self._limiter, error.cause or str(error)
+        is_stalled = limiter.replies in self._replies
+        self._replies.append(limiter.replies)
         limiter.refused.add(self)
         if too_long := _asks_too_long(error):
             raise ModelUnavailable(too_long, status=429) from None
         if limiter.pauses >= SHARED_ATTEMPTS and len(limiter.refused) > 1:
             fix = "No request has got through for a while. Run the map later."
             raise ModelUnavailable.because(cause, fix, status=429) from None
-        if refusals == SHARED_ATTEMPTS:
-            raise LlmError.because(cause, f"It was tried {refusals} times.", status=429) from None
-        limiter.back_off(_delay(error, 1))
-        return Restart(cause)
+        if (count := len(self._replies)) == SHARED_ATTEMPTS:
+            raise LlmError.because(cause, f"It was tried {count} times.", status=429) from None
+        # A server that names a wait is taken at its word, though not time after time.
+        is_told = error.retry_after is not None and limiter.is_rested
+        if limiter.is_streak(number) or is_stalled or is_told or count >= _CROWDED_OUT:
+            limiter.back_off(_delay(error, 1))
+            return Restart(cause)
+        return Restart(cause, _delay(error, 1))
 
 
 def _wait_alone(error: LlmError, failures: int, elapsed: float) -> Restart:
@@ -140,12 +164,13 @@ class VisionLlm(LlmWrapper):
     """Scales images down. No list says which models can see, so a refusal is how it learns.
 
     Each image that the model misses is a doubt, except the plots that a blind model drew itself:
-    those are for the user, who gets only a note of the refusal.
+    those are for the user, who gets only a note of the refusal. If it `insists`, as for a map's
+    row, a task whose image would be missed raises.
     """
 
-    def __init__(self, llm: LlmPort, *, sees: bool = True) -> None:
+    def __init__(self, llm: LlmPort, *, sees: bool = True, insists: bool = False) -> None:
         super().__init__(llm)
-        self._sees = sees
+        self._sees, self._insists = sees, insists
 
     def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         if any(message.images for message in request.messages):
@@ -153,7 +178,7 @@ class VisionLlm(LlmWrapper):
         return self._llm.stream(request)
 
     async def _with_images(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
-        is_news = False
+        is_news, is_needed = False, self._insists and bool(request.turn[0].images)
         while True:
             if self._sees:
                 sent, lost = await asyncio.to_thread(
@@ -164,6 +189,8 @@ class VisionLlm(LlmWrapper):
                 sent, lost = _rewrite(request, lambda image: None, prompts.UNSEEN_IMAGE)
                 lost = [message for message in lost if message.tool_name != PYTHON_TOOL]
                 note = "This model cannot see images, so it was not shown one."
+            if is_needed and len(sent.turn[0].images) < len(request.turn[0].images):
+                raise LlmError(_UNREADABLE) if self._sees else self._blindness()
             try:
                 async with aclosing(self._llm.stream(sent)) as events:
                     async for event in events:
@@ -173,10 +200,18 @@ class VisionLlm(LlmWrapper):
                             event = replace(event, notes=(*event.notes, note))
                         yield event
                 return
-            except ImagesRefused:
-                if not any(message.images for message in sent.messages):
+            except ImagesRefused as error:
+                if is_needed and _IS_BLIND.search(str(error)):
+                    raise ModelUnavailable(str(error), status=error.status) from None
+                if is_needed or not any(message.images for message in sent.messages):
                     raise
                 self._sees, is_news = False, True
+
+    def _blindness(self) -> ModelUnavailable:
+        return ModelUnavailable(
+            f"{self.model_id} cannot see the images in these rows. Name a model that can, "
+            "or to send only a file's name, write its field as {column!s}."
+        )
 
 
 def _rewrite(

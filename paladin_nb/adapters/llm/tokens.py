@@ -23,7 +23,8 @@ _MOST_FOR_REPLY = 4096
 # Even in the tightest fit a result keeps this many tokens, which is enough for an error's name.
 _LEAST_PER_RESULT = 60
 
-_SHORTENED = "Shortened the result of {tool} to fit the model's context, so it saw only a part."
+_SHORTENED = "Shortened {what} to fit the model's context, so it saw only a part."
+_FORGOTTEN = "The turn that had the text of `{name}` no longer fits the model's context."
 
 _loaded_lists: set[str] = set()
 
@@ -70,8 +71,8 @@ class Fitted(NamedTuple):
 def fit(request: LlmRequest, context_tokens: int) -> Fitted:
     """The request with a quarter of the context left for the reply.
 
-    Old turns go first, whole. Then the longest tool results lose their middles. The system prompt
-    and the task are never cut, so the outcome may still be too long.
+    Old turns go first, whole. Then the longest tool results and documents lose their middles. The
+    system prompt and the user's own words are never cut, so the outcome may still be too long.
     """
     return shrink(request, context_tokens - min(context_tokens // 4, _MOST_FOR_REPLY))
 
@@ -81,15 +82,22 @@ def shrink(request: LlmRequest, tokens: int) -> Fitted:
     room = tokens - preamble_tokens(request)
     sizes = [message_tokens(message) for message in request.turn]
     dropped = len(request.history) - _turns_that_fit(request.history, room - sum(sizes))
-    turn = _cut_results(request.turn, sizes, room) if sum(sizes) > room else request.turn
-    cut = [new.tool_name for new, old in zip(turn, request.turn, strict=True) if new is not old]
+    turn, cut = _cut_turn(request.turn, sum(sizes) - room)
     if not (dropped or cut):
         return Fitted(request)
     note = f"Left out {counted(dropped, 'earlier turn')} to fit the model's context."
+    named = {
+        each.name for turn in (*request.history[dropped:], turn) for each in turn[0].attachments
+    }
+    gone = (each for turn in request.history[:dropped] for each in turn[0].attachments)
+    doubts = [
+        _FORGOTTEN.format(name=a.name) for a in gone if a.has_long_text and a.name not in named
+    ]
+    doubts += (_SHORTENED.format(what=what) for what in cut)
     return Fitted(
         replace(request, history=request.history[dropped:], turn=turn),
         notes=(note,) if dropped else (),
-        doubts=tuple(_SHORTENED.format(tool=name or "a tool") for name in dict.fromkeys(cut)),
+        doubts=tuple(dict.fromkeys(doubts)),
     )
 
 
@@ -101,13 +109,26 @@ def _turns_that_fit(history: tuple[tuple[Message, ...], ...], room: int) -> int:
     return len(history)
 
 
-def _cut_results(turn: tuple[Message, ...], sizes: list[int], room: int) -> tuple[Message, ...]:
-    lengths = [text_tokens(each.content) if each.role == "tool" else 0 for each in turn]
-    share = max(_fair_share(lengths, room - sum(sizes) + sum(lengths)), _LEAST_PER_RESULT)
-    return tuple(
-        _cut(message, length, share) if length > share else message
-        for message, length in zip(turn, lengths, strict=True)
+def _cut_turn(turn: tuple[Message, ...], excess: int) -> tuple[tuple[Message, ...], list[str]]:
+    """The turn with so many tokens less, as far as that goes, and words for what was cut."""
+    if excess <= 0:
+        return turn, []
+    documents = {each.name: each.text for each in turn[0].attachments if each.has_long_text}
+    results = {place: each.content for place, each in enumerate(turn) if each.role == "tool"}
+    lengths = [*map(text_tokens, [*documents.values(), *results.values()])]
+    share = max(_fair_share(lengths, sum(lengths) - excess), _LEAST_PER_RESULT)
+    texts = {name: cut for name, text in documents.items() if (cut := _cut(text, share)) != text}
+    messages, what = (
+        [turn[0].retold(texts) if texts else turn[0], *turn[1:]],
+        [f"`{n}`" for n in texts],
     )
+    for place, text in results.items():
+        if (cut := _cut(text, share)) != text:
+            messages[place] = turn[place].model_copy(
+                update={"content": cut, "facts": turn[place].raw}
+            )
+            what.append(f"the result of {turn[place].tool_name or 'a tool'}")
+    return tuple(messages), what
 
 
 def _fair_share(lengths: list[int], room: int) -> int:
@@ -119,15 +140,14 @@ def _fair_share(lengths: list[int], room: int) -> int:
     return max(lengths, default=0)
 
 
-def _cut(message: Message, length: int, tokens: int) -> Message:
-    text = short = message.content
-    keep = len(text)
+def _cut(text: str, tokens: int) -> str:
+    short, keep, length = text, len(text), text_tokens(text)
     while length > tokens and keep:
         keep = keep * tokens // length
         head, tail = text[: keep - keep // 3], text[len(text) - keep // 3 :]
         short = head + prompts.CUT_TO_FIT.format(count=len(text) - keep) + tail
         length = text_tokens(short)
-    return message.model_copy(update={"content": short, "facts": message.raw})
+    return short
 
 
 class PricedLlm(LlmWrapper):

@@ -83,7 +83,7 @@ class Pane:
             (self._call, tool and is_allowed and group.state != UNAVAILABLE),
             (self._connect, group.server and is_allowed),
             (self._stop, self._trial),
-            (self._drop, tool and group.key != BUILT_IN),
+            (self._drop, tool and group.key != BUILT_IN and not group.library),
         )
         self._questions.children = _offered(
             (self._allow, not is_allowed), (self._confirm, self._is_asking)
@@ -252,6 +252,9 @@ def _tool_html(group: Group, tool: Armament) -> str:
 
 def _group_html(group: Group) -> str:
     top = _top(group.title, [group.state_html, count(len(group.tools), "tool")])
+    if group.library:
+        terms = f"Give it to an agent with --tools {group.title}."
+        return top + _block(repr(group.library)) + div("note", escape(terms))
     if group.server is None or group.state == _NEEDS_APPROVAL:
         return top
     server = group.server.server

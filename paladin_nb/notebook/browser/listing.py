@@ -11,6 +11,8 @@ from paladin_nb.adapters.arsenal.functions import FUNCTION
 from paladin_nb.adapters.arsenal.mcp.server import SOURCE_PREFIX
 from paladin_nb.adapters.arsenal.mcp.tools import McpSource, OneTool
 from paladin_nb.adapters.arsenal.toolbox import SEPARATOR, Tool, Toolbox, ToolSource
+from paladin_nb.adapters.documents.library import Documents, unread_files
+from paladin_nb.adapters.documents.tool import armament_of
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, PaladinError
 from paladin_nb.core.tools import (
     BUILT_IN,
@@ -33,7 +35,7 @@ from paladin_nb.runtime.threads import io_loop
 T = TypeVar("T")
 
 UNAVAILABLE = "unavailable"
-_ELSEWHERE = "elsewhere"
+_ELSEWHERE, _LIBRARY = "elsewhere", "documents:"
 _TITLES = {BUILT_IN: "Built in", FUNCTION: "Functions", _ELSEWHERE: "Other kernels' functions"}
 
 _STATE_LOOKS = {
@@ -52,10 +54,12 @@ class Group:
     tools: list[Armament] = field(default_factory=list)
     server: McpSource | None = None
     state: str = ""
+    library: Documents | None = None
 
     @property
     def title(self) -> str:
-        return _TITLES.get(self.key) or self.key.removeprefix(SOURCE_PREFIX)
+        """A server's name, or that of a library's variable."""
+        return _TITLES.get(self.key) or self.key.removeprefix(SOURCE_PREFIX).removeprefix(_LIBRARY)
 
     def short_name(self, tool: Armament) -> str:
         return tool.name.removeprefix(self.title + SEPARATOR)
@@ -67,7 +71,11 @@ class Group:
     @property
     def problems(self) -> list[str]:
         if self.server is None:
-            return []
+            return (
+                [unread_files(self.library.skipped)]
+                if self.library and self.library.skipped
+                else []
+            )
         skipped = [f"Left out {name}. {why}" for name, why in self.server.skipped.items()]
         return [*filter(None, [self.server.connection.error]), *skipped[:10]]
 
@@ -90,6 +98,9 @@ def groups() -> list[Group]:
     assert isinstance(python, Tool)
     functions = [armament for _, (_, armament) in sorted(catalogue.functions.copy().items())]
     found = {BUILT_IN: Group(BUILT_IN, [python.armament]), FUNCTION: Group(FUNCTION, functions)}
+    for name, value in sorted(session.workspace.variables.items()):
+        if type(value) is Documents and not name.startswith("_"):
+            found[_LIBRARY + name] = Group(_LIBRARY + name, [armament_of(value)], library=value)
     for source in catalogue.servers.visible().values():
         key, tools = source.server.source, [tool.armament for tool in source.known]
         found[key] = Group(key, tools, source, source.connection.state)
@@ -199,6 +210,8 @@ async def _list(source: McpSource) -> None:
 def _member(group: Group, tool: Armament) -> Tool | ToolSource:
     if group.server:
         return OneTool(group.server, tool.name)
+    if group.library:
+        return session.catalogue.resolve(group.library)
     with suppress(KeyError):  # The one that is listed, even if its name has been bound anew.
         return session.catalogue.resolve(session.catalogue.functions[tool.name][0])
     return session.catalogue.resolve(tool.name)

@@ -40,7 +40,8 @@ from paladin_nb.notebook.magics.parser import (
     variables_where,
 )
 from paladin_nb.notebook.workspace import notebook
-from paladin_nb.runtime.api import session
+from paladin_nb.runtime.api import evaluate, session
+from paladin_nb.runtime.catalogue import is_tool
 from paladin_nb.runtime.mapping.inputs import DEFAULT_CONCURRENCY, MapOptions
 from paladin_nb.runtime.ran_cells import MOST_CELLS
 from paladin_nb.runtime.session import ANALYST
@@ -97,7 +98,7 @@ def _type_names() -> list[str]:
 
 
 def _tool_names() -> list[str]:
-    return [*session.catalogue.names(), *public(variables_where(callable))]
+    return [*session.catalogue.names(), *public(variables_where(is_tool))]
 
 
 def _frame_names() -> list[str]:
@@ -168,7 +169,12 @@ def fix(options: Namespace) -> None:
     Option("NAME", "the agent's name and variable", type=_variable_name),
     _MODEL,
     Option("--base-url URL", "the address of the model's server"),
-    Option("--tools a,b", "functions, registered tools or MCP servers", _tool_names, **_NAMES),
+    Option(
+        "--tools a,b",
+        "functions, documents, registered tools or MCP servers",
+        _tool_names,
+        **_NAMES,
+    ),
     Option("--handoffs a,b", "agents that it may delegate to", agent_names, **_NAMES),
     _DESCRIPTION,
     Option(
@@ -246,9 +252,11 @@ def team(options: Namespace) -> None:
         default=DEFAULT_CONCURRENCY,
     ),
     Option("--client VAR", "run on this Dask client", _client_names),
+    Option("--expect COLUMN", "score the answers against the known ones in this column"),
+    Option("--column NAME", "the answer column to score, if there are several"),
     _FRESH,
 )
-def map_frame(options: Namespace) -> None:
+def map_frame(options: Namespace) -> Any:
     from paladin_nb.runtime.mapping.job import MapJob
 
     if options.into == options.frame:
@@ -265,11 +273,17 @@ def map_frame(options: Namespace) -> None:
         fresh=options.fresh,
     )
     job = MapJob(session, agent, _variable(options.frame, _frame_names()), options.body, chosen)
+    if options.column and not options.expect:
+        raise ConfigurationError("--column says what --expect scores, so it needs that too.")
+    column = options.expect and job.answer_column(options.expect, options.column)
     try:
         job.run(partial(session.workspace.open_view, owns_cell=True))
     finally:
         if options.into and job.frame is not None:
             _keep_frame(options.into, job.frame, is_blank=job.answered_none)
+    if column:
+        _show_report(job.frame, options.expect, column)
+    return None if options.into else job.frame
 
 
 def agent_in_cell(name: str | None) -> Agent:
@@ -334,6 +348,15 @@ def _keep_frame(name: str, frame: Any, *, is_blank: bool) -> None:
         say(f"No row was answered, so {name} still holds its earlier result.", stderr=True)
     else:
         namespace[name] = frame
+
+
+def _show_report(frame: Any, expect: str, column: str) -> None:
+    from paladin_nb.runtime.evaluation.report import NothingKnown
+
+    try:
+        display(evaluate(frame, expect, column))
+    except NothingKnown as error:  # As under --limit. The map itself went well.
+        say(str(error), stderr=True)
 
 
 def _variable(name: str, likely: list[str]) -> Any:

@@ -14,7 +14,7 @@ from paladin_nb.core.ports import LlmPort
 from paladin_nb.runtime.api import session
 
 Suggest = Callable[[], Iterable[str]]
-Run = Callable[[argparse.Namespace], None]
+Run = Callable[[argparse.Namespace], object]
 
 
 class Option:
@@ -44,7 +44,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Command:
-    """`run` gets the parsed options, with a cell's text as `body`.
+    """`run` gets the parsed options, with a cell's text as `body`, and gives the cell's value.
 
     A first word that names one of `forms` hands the rest of the line to it.
     """
@@ -69,12 +69,12 @@ class Command:
             return self.forms[words[0]].select(words[1:])
         return self, words
 
-    def execute(self, line: str, body: str = "") -> None:
+    def execute(self, line: str, body: str = "") -> object:
         command, words = self.select(_words(line))
         if {"--help", "-h"} & set(own_words(words)):
             say(command.help(), end="")
-        else:
-            command.run(command._parse(words, body))
+            return None
+        return command.run(command._parse(words, body))
 
     def help(self) -> str:
         listing = "".join(f"  {name:<10}{form.summary}\n" for name, form in self.forms.items())

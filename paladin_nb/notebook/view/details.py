@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.core import tools
+from paladin_nb.core.citations import DOCUMENTS, Passage, passages_in
 from paladin_nb.core.events import Progress
 from paladin_nb.core.llm import NO_USAGE, Reply, Usage
 from paladin_nb.core.messages import Image
@@ -17,6 +18,7 @@ from paladin_nb.notebook.view.elements import (
     OUTPUT,
     Box,
     Element,
+    Fold,
     Markup,
     Text,
     banner,
@@ -25,7 +27,7 @@ from paladin_nb.notebook.view.elements import (
     line,
     text,
 )
-from paladin_nb.notebook.view.html import div, escape, tagged
+from paladin_nb.notebook.view.html import div, escape, one_line, tagged
 from paladin_nb.notebook.view.styles import STYLES
 
 WRITING = ("busy", "writing…")
@@ -112,10 +114,28 @@ def result_box(result: ArmamentResult, *, said: str = "") -> Box | None:
     return box(
         "call-result",
         _output(result.printed),
-        None if returned == said else _output(returned),
+        _passages(result) or (None if returned == said else _output(returned)),
         Markup(tagged("pre", "error", escape(error)), error) if error else None,
         banner("group", "Reason:", result.reason) if result.reason else None,
         *(line("note", without_addresses(hint)) for hint in result.hints),
+    )
+
+
+def _passages(result: ArmamentResult) -> Box | None:
+    """What a search returned: a line for each passage, which opens to all of it."""
+    found = passages_in(result.output) if result.facts.get(DOCUMENTS) else []
+    folds = (
+        Fold(f"{each.place} · {one_line(each.text, _LONGEST_ONE_LINE)}", [_passage(each)])
+        for each in found
+    )
+    return box("group", *folds)
+
+
+def _passage(passage: Passage) -> Markup:
+    """The plain form leaves out a fold's summary, so it has the place here."""
+    return Markup(
+        div("passage", escape(passage.text)),
+        f"[{passage.place}] {one_line(passage.text, _LONGEST_ONE_LINE)}",
     )
 
 

@@ -12,6 +12,7 @@ from paladin_nb.adapters.cluster import Cluster, WorkersDied
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.rows import CarriedLines, RowStore
+from paladin_nb.core.citations import DOCUMENTS
 from paladin_nb.core.context import Run, RunOptions, all_or_none, entering, notify, task_group
 from paladin_nb.core.errors import (
     BudgetExceeded,
@@ -135,6 +136,8 @@ def _named_function(session: Session, entry: Any) -> Any:
     name = tool.armament.name if isinstance(tool, Tool) else tool.name
     if not isinstance(tool, Tool) or entry == PYTHON_TOOL:
         need = "this kernel's variables" if entry == PYTHON_TOOL else "this kernel's connection"
+    elif tool.armament.source == DOCUMENTS:
+        need = "this kernel's files"
     elif tool.approve:
         need = "approval"
     elif not isinstance(entry, str):

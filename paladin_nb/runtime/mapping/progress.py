@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.core.events import Event, Notice, Progress
 from paladin_nb.core.llm import NO_USAGE, Reply, Usage
+from paladin_nb.core.messages import Attachment
 
 SHOWN_ROWS = 5
 _MOST_NOTICES = 5
@@ -22,12 +23,18 @@ _NUMBER = re.compile(r"(?<!HTTP )\b\d[\d,.]*")
 
 
 class Row(NamedTuple):
-    """The first row with a prompt. `key` stands for the prompt, and `excerpt` is for a view."""
+    """The first row with a prompt. `key` stands for that and its images. `excerpt` is for a view.
+
+    A row with a `fault` fails with it, and is not asked.
+    """
 
     position: int
     key: str
     prompt: str
     excerpt: str = ""
+    images: tuple[Attachment, ...] = ()
+    doubts: tuple[str, ...] = ()
+    fault: str = ""
 
 
 @dataclass(slots=True, eq=False)

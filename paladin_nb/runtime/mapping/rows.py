@@ -16,7 +16,7 @@ from paladin_nb.core import errors
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import all_or_none
 from paladin_nb.core.events import Event, Notice, Progress, Recorded, Replied, RunEnded, Sink
-from paladin_nb.core.messages import user_message
+from paladin_nb.core.messages import Message
 from paladin_nb.core.outcomes import why_unfinished
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
@@ -123,7 +123,7 @@ class RowRunner:
 
     async def run(self, row: Row) -> Outcome:
         """Raises only what `_STOPS_THE_MAP`."""
-        if fault := _unfit(row.prompt):
+        if fault := row.fault or _unfit(row.prompt):
             return Outcome(error=fault)
         if self.records is None:
             return await self._attempt(row, None, Outcome())
@@ -167,7 +167,8 @@ class RowRunner:
 
     async def _attempt(self, row: Row, recorder: Recorder | None, outcome: Outcome) -> Outcome:
         service = self.wiring.service(recorder, remembers=False)
-        task, sink = user_message(row.prompt), partial(self._note, outcome)
+        task = Message(role="user", content=row.prompt, doubts=row.doubts).attach(row.images)
+        sink = partial(self._note, outcome)
         try:
             running = service.run(self.agent, task, sink=sink)
             with self.names.branch(row.position):
@@ -200,6 +201,8 @@ class RowRunner:
         name, reason = self.agent.name, result.stop_reason
         if why := why_unfinished(name, self.agent, result):
             outcome.error = mask(why)
+        elif self.columns.annotation is None and not result.output.strip():
+            outcome.error = mask(" ".join([f"{name}'s answer was empty.", *result.doubts]))
         elif self.columns.annotation is None:
             outcome.cells = self.columns.cells(result.output)
         elif reason == StopReason.COMPLETED and (

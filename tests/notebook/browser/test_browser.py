@@ -12,6 +12,7 @@ from pydantic import BaseModel
 import paladin_nb as pal
 from paladin_nb.testing import call
 from tests.notebook.shell import WIDGET, Parsed
+from tests.support.documents import reports
 from tests.support.kernel import Kernel
 from tests.support.mcp_servers import Run, closing_servers, plain
 
@@ -235,3 +236,14 @@ async def test_stop_ends_a_plain_function_or_shows_that_it_had_finished(shell, c
     stop = page.buttons["Stop"]
     await page.shows("stopped while running" if click_arrives == "during" else "all epochs")
     await page.shows("epoch 1")
+
+
+async def test_a_library_is_listed_by_its_variable_and_can_be_searched(shell):
+    shell.variables["library"] = reports()
+    page = Page(shell, "library")
+    assert "Unregister" not in page.buttons
+    page.widgets("Textarea")[0].value = "refund"
+    page.buttons["Call"].click()
+    await page.shows("terms.pdf, page 2")
+    page.buttons["library"].click()
+    await page.shows("--tools library")

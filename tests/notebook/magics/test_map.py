@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.support.chat_server import ChatServer, Fail, Say
-from tests.support.kernel import Kernel
+from tests.support.kernel import REPOSITORY, Kernel
 from tests.support.maps import prompt_in
 
 SET_UP = """\
@@ -45,11 +45,12 @@ def test_the_options_shape_the_frame_and_a_limit_shows_an_estimate(kernel, serve
     assert "The other 10 rows would take about 150 tokens (cost unknown)." in cell.text
 
 
-def test_the_summary_counts_doubts_and_names_their_rows(kernel, server):
-    server.add(*[lambda body: "<think>Hm" if prompt_in(body)[-1] == "1" else "Yes"] * 12)
+def test_the_summary_counts_doubts_and_names_their_rows(kernel):
+    kernel.run(f"import sys; sys.path.append({str(REPOSITORY)!r}); from tests.support import maps")
+    kernel.run("tagger = tagger.replace(model=maps.doubting('review 1', 'review 11'))")
     cell = kernel.run(MAP.format(""))
     assert "12 answered · 2 in doubt" in cell.text
-    assert "2 rows in doubt (1, 11): The model never closed" in cell.text
+    assert "2 rows in doubt (1, 11): Unsure." in cell.text
     assert kernel.value("[*tagged.doubts.dropna().index]") == [1, 11]
 
 
@@ -200,3 +201,40 @@ def test_a_map_that_answers_no_row_keeps_the_earlier_result_and_says_so(kernel, 
     kernel.run(MAP.format("--limit 1"))
     assert "tagged still holds its earlier result" in kernel.run(MAP.format("--limit 1")).stderr
     assert kernel.value("tagged.output.tolist()") == ["REVIEW 0"]
+
+
+def test_with_no_into_the_frame_is_the_cell_s_value(kernel, server):
+    server.add(shout, shout)
+    cell = kernel.run("%%paladin map tagger reviews --limit 1\n{text}")
+    assert [each["output_type"] for each in cell.outputs] == ["display_data", "execute_result"]
+    assert kernel.value("_.output.tolist()") == ["REVIEW 0"]
+
+
+def test_expect_shows_a_report_under_the_summary(kernel, server):
+    server.add(*[lambda body: "<b>odd</b>" if prompt_in(body)[-1] in "1357" else "even"] * 12)
+    kernel.run("reviews['gold'] = ['Even', '<b>odd</b>'] * 5 + [None, None]")
+    cell = kernel.run(MAP.format("--expect gold"))
+    report = cell.outputs[1]["data"]
+    assert "output against gold · 90.0% right · 95% interval 59.6% to 98.2%" in report["text/plain"]
+    assert "15 tokens a row" in report["text/plain"]
+    assert "review 9  <b>odd</b>  ✗ even" in report["text/plain"]
+    assert "random sample" in report["text/html"]
+    assert "<b>" not in report["text/html"]
+    both = kernel.run("pal.compare({'a': tagged, 'b': tagged.assign(output='even')}, 'gold')")
+    assert "The difference between a and b could be chance (p = 0.125)" in both.html
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--expect txt", "Did you mean 'text'?"),
+        ("--expect text", "gives the answer away"),
+        ("--expect gold --output Two", "--column, one of a, b"),
+        ("--column a", "--expect"),
+    ],
+)
+def test_expect_is_checked_before_any_call(kernel, server, line, message):
+    kernel.run("import pydantic; Two = pydantic.create_model('Two', a=(int, ...), b=(int, ...))")
+    kernel.run("reviews['gold'] = 1")
+    assert message in kernel.run(MAP.format(line)).error
+    assert server.requests == []

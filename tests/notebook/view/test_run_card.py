@@ -20,6 +20,7 @@ from paladin_nb.notebook.view.html import FOLD_HANDLERS
 from paladin_nb.testing import ScriptedLlm, call
 from tests.notebook.shell import Parsed, analyst, reply
 from tests.notebook.view.puppet import Puppet
+from tests.support.documents import pdf, reports, write
 from tests.support.teams import late, member
 
 NOON = datetime(2026, 3, 1, 14, 0, 30, tzinfo=timezone(timedelta(hours=2)))
@@ -296,3 +297,21 @@ def test_a_huge_result_is_cut_and_says_so(shell):
     assert len(cell.html.partition("What was sent")[0]) < 30_000
     assert len(cell.html) < 50_000
     assert "5,000,000" in cell.text
+
+
+def test_a_search_is_listed_as_its_passages_which_stay_text(shell):
+    write("reports/<b>.md", "Refunds: <img src=x> *soon*.")
+    agent = analyst(call("search_reports", query="refunds"), "Soon.", tools=["library"])
+    shell.variables["library"] = reports()
+    cell = shell.ask(agent)
+    assert "[terms.pdf, page 2] Refunds are given within 30 days." in cell.text
+    page = Parsed(cell.html)
+    assert "<b>.md · Refunds: <img src=x> *soon*." in page.text
+    assert not {"img", "b"} & {tag for tag, _ in page.tags}
+
+
+def test_a_path_in_braces_brings_its_document(shell):
+    agent = analyst("Soon.")
+    shell.variables["terms"] = pdf("terms.pdf", "Refunds take 30 days.")
+    shell.ask(agent, "Sum up {terms}.")
+    assert "Refunds take 30 days." in agent.model.requests[0].turn[0].content

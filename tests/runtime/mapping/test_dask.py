@@ -9,10 +9,13 @@ import psutil
 import pydantic
 import pytest
 from distributed import Client, LocalCluster
+from PIL import Image
 
 import paladin_nb as pal
+from paladin_nb.testing import ScriptedLlm
 from tests.support.chat_server import ChatServer, Fail, Say
-from tests.support.maps import agent, numbered, prompt_in, row_files, texts, values
+from tests.support.documents import reports
+from tests.support.maps import agent, doubting, numbered, prompt_in, row_files, texts, values
 from tests.support.records import restart
 
 WORKERS_KEY = "worker-key-0123456789"
@@ -43,9 +46,16 @@ def shout(body):
 
 
 def test_a_doubt_comes_back_from_a_worker(client):
-    with ChatServer(lambda body: "<think>Hm" if prompt_in(body) == "b" else "Yes") as server:
-        mapped = pal.map_rows(served(server), texts("a", "b"), "{text}", client=client)
+    mapped = pal.map_rows(agent(doubting("b")), texts("a", "b"), "{text}", client=client)
     assert [*mapped.doubts.notna()] == [False, True]
+
+
+def test_an_image_travels_to_a_worker_and_a_library_is_refused(client):
+    counting = ScriptedLlm(otherwise=lambda request: str(len(request.turn[0].images)))
+    frame = texts(Image.new("L", (2, 2)), "text")
+    assert [*pal.map_rows(agent(counting), frame, "{text}", client=client).output] == ["1", "0"]
+    with pytest.raises(pal.ConfigurationError, match="needs this kernel's files"):
+        pal.map_rows(agent(counting, tools=[reports()]), frame, "{text}", client=client)
 
 
 def test_the_result_records_and_usage_are_those_of_a_local_map(client, monkeypatch):

@@ -4,7 +4,8 @@ import dataclasses
 import datetime
 import enum
 import json
-from typing import Literal
+from decimal import Decimal
+from typing import Annotated, Literal
 
 import numpy
 import pandas
@@ -217,3 +218,98 @@ def test_bad_input_is_refused_before_any_call(frame, prompt, options, message):
         pal.map_rows(agent(llm), frame, prompt, **options)
     assert message in str(refusal.value)
     assert not llm.requests
+
+
+@pytest.mark.parametrize("library", [pandas, polars])
+@pytest.mark.parametrize(
+    ("field", "filled"),
+    [
+        ("{price:.2f}", "1234.50"),
+        ("{price:>10,.1f}", "   1,234.5"),
+        ("{price: .0f}", " 1234"),
+        ("{item!r}", "'tea'"),
+        ("{item:.2}", "te"),
+        ("{item:*^7}", "**tea**"),
+        ("{day:%d %B %Y}", "29 February 2024"),
+        ("{tags[1]}", "green"),
+        ("{a:b:03d}", "007"),
+        ("{gap:.2f}", ""),
+        ("{{price:.2f}}", "{price:.2f}"),
+        ('{"price": {price:.0f}, "n": [1]}', '{"price": 1234, "n": [1]}'),
+        *(
+            (plain, plain)
+            for plain in ["{price: 5}", "{item: str, price: float}", "{x:1}", "{y[0]}"]
+        ),
+    ],
+)
+def test_a_field_is_formatted_as_str_format_would_and_other_braces_stay(library, field, filled):
+    cells = {"item": "tea", "price": 1234.5, "day": datetime.date(2024, 2, 29), "a:b": 7}
+    frame = library.DataFrame([{**cells, "tags": ["hot", "green"], "gap": float("nan")}])
+    pal.map_rows(agent(llm := answering()), frame, f"{{item}}<{field}>")
+    assert asked(llm) == [f"tea<{filled}>"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "message"),
+    [("{text:.2f}", "from row 1, which holds a str"), ("{text} {txt:.2f}", "Did you mean 'text'")],
+)
+def test_a_format_that_cannot_be_filled_is_refused_before_any_call(prompt, message):
+    with pytest.raises(pal.ConfigurationError, match=message):
+        pal.map_rows(agent(llm := answering()), texts(1.5, "n/a"), prompt)
+    assert not llm.requests
+
+
+NARROW = numpy.array([19.99, numpy.nan], "float32")
+
+
+@pytest.mark.parametrize(
+    ("frame", "prompts"),
+    [
+        *(
+            (pandas.DataFrame({"x": NARROW}).astype(kind), ["<19.99>", "<>"])
+            for kind in ("float32", "Float32", "category", "Sparse[float32]")
+        ),
+        (pandas.DataFrame({"x": [0.1]}, dtype="float16"), ["<0.1>"]),
+        (pandas.DataFrame({"x": [NARROW[:1]]}), ["<[19.99]>"]),
+        (polars.DataFrame({"x": NARROW}), ["<19.99>", "<>"]),
+        (polars.DataFrame({"x": [NARROW[:1]]}), ["<[19.99]>"]),
+        (polars.DataFrame({"p": NARROW[:1]}).select(x=polars.struct("p")), ["<{'p': 19.99}>"]),
+        (pandas.DataFrame({"x": [19.989999771118164]}), ["<19.989999771118164>"]),
+    ],
+)
+def test_a_narrow_float_gains_no_digits(frame, prompts):
+    pal.map_rows(agent(llm := answering()), frame, "<{x}>", concurrency=1)
+    assert asked(llm) == prompts
+
+
+@pytest.mark.parametrize("group", ["output", "error", "tokens"])
+def test_a_group_of_columns_is_never_overwritten(group):
+    frame = pandas.DataFrame({("text", ""): ["a"], (group, "min"): [1], (group, "max"): [2]})
+    with pytest.raises(pal.ConfigurationError, match=f"overwrite the frame's column '{group}'"):
+        pal.map_rows(agent(llm := answering()), frame, "{text}")
+    assert not llm.requests
+    mapped = pal.map_rows(agent(llm), frame, "{text}", prefix="new_")
+    pandas.testing.assert_frame_equal(mapped.iloc[:, :3], frame)
+    assert values(mapped["new_output"]) == ["A"]
+
+
+@pytest.mark.parametrize("library", [pandas, polars])
+@pytest.mark.parametrize(
+    ("output", "replies"),
+    [
+        (Decimal, ["1e50", "1.5"]),
+        (Decimal, ["1e37", "1.5555"]),
+        (Decimal, ["1e-50", "1"]),
+        (list[Decimal], [["1e37"], ["1.5555"]]),
+        (datetime.timedelta, ["P999999999D", "P1D"]),
+        (
+            Annotated[Literal["a", "b"], pydantic.AfterValidator({"a": "A", "b": "b"}.get)],
+            ["a", "b"],
+        ),
+    ],
+)
+def test_an_answer_that_does_not_fit_its_column_is_kept_with_all_others(library, output, replies):
+    llm = answering(lambda text: json.dumps({"value": replies[int(text)]}))
+    mapped = pal.map_rows(agent(llm, output=output), library.DataFrame({"n": [0, 1]}), "{n}")
+    expected = pydantic.TypeAdapter(list[output]).validate_python(replies)
+    assert mapped["output"].to_list() == expected

@@ -43,9 +43,8 @@ def test_a_finished_map_replays_from_one_file():
 
 def test_doubts_get_a_column_of_their_own_and_replay(capsys):
     frame = texts("a", "b", "b").assign(doubts=0)
-    with ChatServer(lambda body: "<think>Hm" if prompt_in(body) == "b" else "Yes") as server:
-        tagger = agent("compatible:m", base_url=server.url)
-        live = pal.map_rows(tagger, frame, "{text}")
+    tagger = agent(maps.doubting("b", recorded=True))
+    live = pal.map_rows(tagger, frame, "{text}")
     restart("strict")
     pandas.testing.assert_frame_equal(pal.map_rows(tagger, frame, "{text}"), live)
     assert ([*live.doubts], [*live.doubts_.notna()]) == ([0, 0, 0], [False, True, True])
@@ -310,3 +309,19 @@ def test_records_of_format_1_still_replay():
     }
     assert values(mapped.output) == [*(said[word] for word in mapped.text[:4]), None]
     assert [mapped.error[4]] == [line["failure"]["error"] for line in lines() if "failure" in line]
+
+
+@pytest.mark.parametrize("empty", ["", " \n"])
+def test_an_empty_reply_fails_its_row_which_is_asked_again(empty):
+    def mapped(mode, answer):
+        restart(mode)
+        llm = answering(answer)
+        return pal.map_rows(agent(llm), texts("a", "b"), "{text}"), asked(llm)
+
+    first, _ = mapped("auto", lambda text: empty if text == "a" else "B")
+    assert values(first.output) == [None, "B"]
+    assert first.error[0] == "tagger's answer was empty."
+    assert mapped("strict", str.upper)[0].equals(first)
+    second, prompts = mapped("auto", str.upper)
+    assert (values(second.output), prompts) == (["A", "B"], ["a"])
+    assert mapped("strict", str.lower)[0].equals(second)

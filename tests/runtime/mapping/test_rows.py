@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import json
+import random
+import statistics
 import threading
 from typing import Annotated, Literal
 
@@ -163,6 +165,20 @@ def test_the_map_backs_off_as_a_whole_and_recovers():
     assert mapped.error.count() == 0
     assert 0 < gauge.refusals < 45
     assert max(gauge.levels[-60:]) == 16
+
+
+def test_refusals_that_come_whatever_the_load_do_not_slow_the_other_rows(impatient):
+    chance, gauge = random.Random(1), Gauge(allowed=lambda: 100 * (chance.random() > 0.3))
+    mapped = pal.map_rows(agent(gauge), numbered(300), "{text}")
+    assert mapped.error.count() == 0
+    assert gauge.refusals > 90
+    assert statistics.median(gauge.levels) > 5
+
+
+def test_a_limit_that_stays_is_seldom_tried(impatient):
+    gauge = Gauge(allowed=lambda: 3)
+    assert pal.map_rows(agent(gauge), numbered(300), "{text}").error.count() == 0
+    assert gauge.refusals < 100
 
 
 @pytest.fixture

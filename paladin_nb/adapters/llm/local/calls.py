@@ -13,8 +13,10 @@ from uuid import uuid4
 from paladin_nb.adapters.llm.local import grammars, prompts
 from paladin_nb.adapters.llm.local.grammars import CALLS_TAG
 from paladin_nb.adapters.llm.local.grounding import invented_arguments, unsupported_numbers
+from paladin_nb.adapters.llm.local.passages import answer_from, question_of
 from paladin_nb.adapters.llm.local.schemas import sketch
 from paladin_nb.adapters.llm.local.writer import Line, Writer
+from paladin_nb.core.citations import DOCUMENTS
 from paladin_nb.core.errors import LlmError
 from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.llm import CallDelta, LlmRequest, Restart, TextDelta
@@ -54,8 +56,12 @@ async def call_or_answer(writer: Writer, request: LlmRequest) -> Message | None:
     is_over = rounds >= _MOST_ROUNDS or corrections(request) or any(map(is_refused, results))
     if is_answered and len(results) == 1 and _was_forwarded(request):
         return writer.say(results[0].content)
-    if not functions or is_answered or is_over:
+    only_searches = all(tool.source == DOCUMENTS for tool in request.tools)
+    if not functions or is_answered or is_over or (only_searches and results):
         return await answer(writer, request)
+    if only_searches:  # The question's own words find more than those that a small model picks.
+        query = {"query": question_of(request)}
+        return Message(role="assistant", calls=tuple(new_call(t.name, query) for t in functions))
     python = Armament(name=PYTHON_TOOL, description=prompts.PYTHON_AS_FUNCTION)
     listed = [
         {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
@@ -94,6 +100,9 @@ async def answer(writer: Writer, request: LlmRequest) -> Message:
     schema = request.output_schema
     if any(facts_of(each).get("figures") for each in usable) and not any(map(text_of, usable)):
         return give_up(writer, request, prompts.UNSEEN)
+    libraries = {tool.name for tool in request.tools if tool.source == DOCUMENTS}
+    if usable and not schema and all(each.tool_name in libraries for each in usable):
+        return await answer_from(writer, request, usable)
     if subtask_of(request.turn[0]):
         found = "\n".join(outcomes([each for each in request.turn if not each.failed]))
         if 0 < len(found) <= _LONGEST_FORWARDED:

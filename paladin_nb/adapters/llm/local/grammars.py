@@ -74,7 +74,11 @@ def calls(functions: Sequence[Armament], *, or_python: bool) -> str:
 
 def call_or_not() -> str:
     """The start of a call, or of a refusal."""
-    return _grammar(f"start: {' | '.join(map(_text, (CALLS_TAG, '[{', *DECLINING)))}")
+    return one_of(CALLS_TAG, "[{", *DECLINING)
+
+
+def one_of(*words: str) -> str:
+    return _grammar(f"start: {' | '.join(map(_text, words))}")
 
 
 def _text(literal: str) -> str:

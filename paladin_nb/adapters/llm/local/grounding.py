@@ -16,6 +16,10 @@ def unsupported_numbers(answer: str, request: LlmRequest) -> list[str]:
     """The numbers in an answer that are not, even rounded, in any task, call or result."""
     texts = [each.content for each in request.messages if each.role != "assistant"]
     texts += [call.arguments for each in request.messages for call in each.calls]
+    return numbers_not_in(answer, texts)
+
+
+def numbers_not_in(answer: str, texts: Sequence[str]) -> list[str]:
     found = [number for text in texts for number in _NUMBER.findall(text)]
     known = {_value(part) for number in found for part in (number, *number.split(","))}
     known |= {100 * value for value in known if value <= 1}  # A share, told as a percentage.

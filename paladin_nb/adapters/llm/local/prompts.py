@@ -171,8 +171,21 @@ ONE_PROGRAM = (
     ("assistant", RUN + block("pandas", "print('longest wait:', max(waits))")),
     ("user", "What is a median?"),
     ("assistant", CHAT),
+    ("user", "`memo.txt` is a file (text). All of it:\nWe close at six.\n\nWhen do we close?"),
+    ("assistant", CHAT),
     ("user", "What is 17% of 2340?"),
     ("assistant", RUN + block("pandas", "print(0.17 * 2340)")),
+)
+
+# For the passages that a search has found.
+NOT_SAID = "The passages do not say."
+FROM_PASSAGES = (
+    "{passages}\n\nQuestion: {question}\n\nAnswer in one short sentence, from the passages alone. "
+    f'If they do not answer this very question, reply "{NOT_SAID}"'
+)
+IS_STATED = (
+    "{passage}\n\nQuestion: {question}\nProposed answer: {answer}\n\n"
+    "Does the passage itself state this answer to this question? Reply Yes or No."
 )
 
 UNSEEN = "The result is a figure, which I cannot see."

@@ -16,6 +16,7 @@ from paladin_nb.core.tools import PYTHON_TOOL, shorten
 
 _MOST_FAILURES = 3
 _LONGEST_ANSWER = 2000
+_LONGEST_START = 1500
 
 
 async def run_once(writer: Writer, request: LlmRequest, question: str, look: Look) -> Message:
@@ -24,11 +25,19 @@ async def run_once(writer: Writer, request: LlmRequest, question: str, look: Loo
         return await _answer(writer, request, results[-1])
     if len(results) >= _MOST_FAILURES:
         return calls.give_up(writer, request, calls.why_failed(results[-1]))
-    lines = _lines(writer.fit(request), question)
+    task, named = request.turn[0], [each.all_facts for each in request.turn[0].attachments]
+    # Code would need a library to read a PDF, and the model has its text.
+    if named and all("gap" in each or "cause" in each for each in named):
+        return await calls.answer(writer, request)
+    starts = {a.name: f"{a.text[:_LONGEST_START]}…" for a in task.attachments if a.has_long_text}
+    lines = _lines(
+        writer.fit(replace(request, turn=(task.retold(starts), *request.turn[1:]))), question
+    )
     if len(results) == 1:  # Shown its failure a second time, the model would only copy it.
         fix = prompts.FIX.format(fault=results[0].content)
         lines += [("assistant", _fenced(request.turn[-2])), ("user", fix)]
-    may_chat = not (results or request.output_schema or request.turn[0].attachments)
+    is_prose = all(each.get("format") == "text" for each in named)
+    may_chat = is_prose and not (results or request.output_schema)
     grammar = grammars.program({prompts.RUN: "pandas"}, [prompts.CHAT] * may_chat)
     reply = await writer.write(lines, grammar, tries=len(results) // 2, show=showing_code(writer))
     if reply == prompts.CHAT:

@@ -1,0 +1,85 @@
+"""How well and how quickly documents are searched.
+
+    python -m benchmarks.search                    # times, on made-up text
+    python -m benchmarks.search xquad.en.json ...  # how often the right file is in the first five
+
+The files are in SQuAD's format, as XQuAD's are (Artetxe, Ruder and Yogatama, CC BY-SA 4.0). Each
+paragraph is saved as a document.
+"""
+
+import argparse
+import json
+import random
+import statistics
+import string
+import tempfile
+import time
+from itertools import accumulate
+from pathlib import Path
+
+import paladin_nb as pal
+
+
+def paragraphs_of(file: Path) -> list[dict]:
+    articles = json.loads(file.read_text("utf-8"))["data"]
+    return [paragraph for article in articles for paragraph in article["paragraphs"]]
+
+
+def saved(paragraphs: list[dict], folder: Path) -> dict[str, dict]:
+    """Each paragraph by the name of its file, which says nothing of its subject."""
+    files = {f"p{number}.txt": each for number, each in enumerate(paragraphs)}
+    for name, paragraph in files.items():
+        (folder / name).write_text(paragraph["context"], "utf-8")
+    return files
+
+
+def recall(file: Path, folder: Path) -> None:
+    files, library = saved(paragraphs_of(file), folder), pal.documents(folder)
+    cases = [
+        (name, each["question"]) for name, paragraph in files.items() for each in paragraph["qas"]
+    ]
+    found = [(name, [each.source for each in library.search(query)]) for name, query in cases]
+    five, one = (statistics.mean(name in best[:n] for name, best in found) for n in (5, 1))
+    print(f"{file.name}: {len(cases)} questions, {five:.1%} in the first five, {one:.1%} first")
+
+
+def speed(count: int, folder: Path) -> None:
+    """The words are as often used as Zipf's law has it, and so are those of the queries."""
+    chance = random.Random(0)
+    words = [
+        "".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 9)))
+        for _ in range(50_000)
+    ]
+    weights = [*accumulate(1 / rank for rank in range(1, len(words) + 1))]
+
+    def text(length: int) -> str:
+        return " ".join(chance.choices(words, cum_weights=weights, k=length))
+
+    for number in range(count):
+        (folder / f"{number}.txt").write_text(text(4000)[:20_000])
+    started = time.perf_counter()
+    library = pal.documents(folder)
+    indexing, searches = time.perf_counter() - started, []
+    for query in [text(10) for _ in range(100)]:
+        started = time.perf_counter()
+        library.search(query)
+        searches.append(1000 * (time.perf_counter() - started))
+    print(
+        f"{count:,} files of 20 kB: indexed in {indexing:.1f} s; a search of ten words takes "
+        f"{statistics.median(searches):.0f} ms, and {max(searches):.0f} ms at worst"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("files", nargs="*", type=Path)
+    files = parser.parse_args().files
+    for case in files or (1000, 10_000):
+        with tempfile.TemporaryDirectory() as folder:
+            (recall if files else speed)(case, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

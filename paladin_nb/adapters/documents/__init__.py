@@ -1,0 +1,1 @@
+"""Text, Markdown, HTML, notebook and PDF files, read and searched. See docs/documents.md."""

@@ -1,0 +1,1 @@
+"""A map's answers, measured against known ones. See docs/evaluation.md."""
