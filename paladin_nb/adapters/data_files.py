@@ -114,7 +114,8 @@ def _text_file(path: Path, samples: bool, room: int) -> dict[str, Any]:
     suffix, size = path.suffix.lower(), max(_READ_BYTES, 4 * room)
     with path.open("rb") as file:
         data = file.read(size)
-    decoded = reading.decoded(_whole_characters(data) if len(data) == size else data)
+    whole = _whole_characters(data) if len(data) == size else data
+    decoded = reading.decoded(whole, is_prose=reading.is_document(path))
     if decoded is None or "\0" in (text := str(decoded)):
         return {"unread": "damaged"}
     text = mask(text.replace("\r\n", "\n").replace("\r", "\n")).rstrip()

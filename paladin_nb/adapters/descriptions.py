@@ -105,6 +105,8 @@ def file_doubts(attachments: Iterable[Attachment], *, has_tools: bool) -> list[s
             doubts.append(f"The model was shown only the start of `{each.name}`.{advice}")
         elif "gap" in facts and "text" not in facts:
             doubts.append(f"The model was not shown `{each.name}`, because share is schema.")
+        if "has_paths" in facts:
+            doubts.append(f"The model got only the names in `{each.name}`. See pal.documents.")
         if facts.get("gap"):
             doubts.append(f"The model was not shown all of `{each.name}`: {facts['gap']}.")
     return doubts
@@ -147,6 +149,8 @@ def _particulars(value: Any, samples: bool, reading: Reading) -> dict[str, Any]:
         return _path_facts(value, samples, reading)
     if isinstance(value, Documents):
         return _library_facts(value, samples, reading.room)
+    if type(value) in (list, tuple) and value and isinstance(value[0], Path):
+        return {"has_paths": True}
     if is_frame(value) or is_table(value):
         return label_facts(value, samples=samples)
     return database_facts(value) or model_facts(value, samples=samples) or {}

@@ -84,7 +84,7 @@ def _listed(array: Any) -> Any:
 class _Pandas:
     def __init__(self, pandas: Any, frame: Any) -> None:
         self._pandas, self._frame = pandas, frame
-        self.names, self.length = [*map(_name, frame.columns)], len(frame)
+        self.names, self.length = [*map(column_name, frame.columns)], len(frame)
         self.taken = [*self.names, *map(str, frame.columns.get_level_values(0))]
 
     def cells(self, column: int, start: int = 0, stop: int | None = None) -> list[Any]:
@@ -126,7 +126,7 @@ class _Pandas:
         return pandas.Series(values, dtype=object).to_numpy()
 
 
-def _name(label: Any) -> str:
+def column_name(label: Any) -> str:
     """Among columns in groups, one that is in none is ("text", ""), and goes by "text"."""
     is_alone = isinstance(label, tuple) and len(label) > 1 and {*label[1:]} == {""}
     return str(label[0] if is_alone else label)

@@ -26,7 +26,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from paladin_nb.core.citations import Passage, citation_doubts
+from paladin_nb.core.citations import Sources
 from paladin_nb.core.errors import ConfigurationError, PaladinError, RunHalted, in_words
 from paladin_nb.core.events import Event, Notice, Position, Progress, RunEnded, RunStarted, Sink
 from paladin_nb.core.llm import Usage
@@ -66,8 +66,8 @@ class Run:
     id: int = field(default_factory=_ids.__next__)
     # The position of each record in the draft's `handoff_history`.
     hop_positions: list[Position] = field(default_factory=list)
-    # What searches gave it and the runs inside it. None if none of them could search documents.
-    passages: set[Passage] | None = None
+    # What it and the runs inside it were given. None if none of them could search documents.
+    sources: Sources | None = None
     _findings: list[tuple[Position, Sequence[Step], Sequence[str]]] = field(default_factory=list)
 
     def lineage(self) -> list[Run]:
@@ -83,18 +83,15 @@ class Run:
         for run in self.lineage():
             run.draft.usage += usage
 
-    def note_passages(self, passages: Sequence[Passage]) -> None:
+    def note_sources(self, messages: Sequence[Message]) -> None:
         for run in self.lineage():
-            run.passages = (run.passages or set()).union(passages)
+            run.sources = run.sources or Sources()
+            run.sources.add(messages)
 
     def check_citations(self) -> None:
-        """A file that the task brings needs no search, and neither does a member's citation."""
-        if self.passages is not None:
-            sent = [each for each in self.attachments if "text" in each.all_facts]
-            given = [each.all_facts.get("path", each.name) for each in sent]
-            inherited = self.task.content if self.parent else ""
-            doubts = citation_doubts(self.draft.output, self.passages, inherited, given)
-            self.add(self.position, doubts=doubts)
+        if self.sources:
+            inherited = self.task.own_text if self.parent else ""
+            self.add(self.position, doubts=self.sources.doubts(self.draft.output, inherited))
 
     def add(self, at: Position, *, steps: Sequence[Step] = (), doubts: Sequence[str] = ()) -> None:
         """Adds to the result. Of those at one position, the first added comes first."""

@@ -7,7 +7,7 @@ from uuid import UUID, uuid4
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.citations import DOCUMENTS, found_by
+from paladin_nb.core.citations import DOCUMENTS
 from paladin_nb.core.context import Call, Run, all_or_none, entering, notify_root
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
 from paladin_nb.core.events import Asked, Position, Replied, Streamed, ToolEnded
@@ -71,8 +71,7 @@ class ReasoningLoop:
     async def _request(self) -> LlmRequest:
         tools = tuple(await self._arsenal.list_armaments()) if self._arsenal else ()
         if any(tool.source == DOCUMENTS for tool in tools):
-            results = map(found_by, chain(*self._history, self.turn))
-            self._run.note_passages([*chain(*filter(None, results))])
+            self._run.note_sources([*chain(*self._history, self.turn)])
         schema = self._answer_type.schema if self._answer_type else None
         return LlmRequest(
             system=self._agent.system_prompt,

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from paladin_nb.adapters.documents.reading import is_document
+from paladin_nb.adapters.data_files import is_there
 from paladin_nb.adapters.sources import is_code
 from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.agent import Definition
@@ -49,10 +49,10 @@ def mentioned(body: str, variables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def filled_in(body: str, variables: Mapping[str, Any]) -> dict[str, Any]:
-    """The paths of documents that are `{name}` fields, which by themselves give only a name."""
+    """The paths of files that are `{name}` fields, which by themselves give only a name."""
     names = (match["field"] for match, _ in marks(body))
     paths = {name: variables[name] for name in names if issubclass(type(variables.get(name)), Path)}
-    return {name: path for name, path in paths.items() if is_document(path)}
+    return {name: path for name, path in paths.items() if is_there(path)}
 
 
 def unspaced(body: str, variables: Mapping[str, Any]) -> dict[str, Any]:

@@ -42,7 +42,7 @@ _TYPED_AS = {
     **dict(zip("\u0629\u0649\u06cc\u06a9", "\u0647\u064a\u064a\u0643", strict=True)),
     **{"æ": "ae", "œ": "oe"},
 }
-_VARIANT = re.compile(f"[{''.join(_TYPED_AS)}]|[^\\D0-9]")
+_VARIANT = re.compile(f"[{''.join(_TYPED_AS)}]|(?![0-9])\\d")
 # Python's \w lacks the vowel signs of India's scripts and of the unspaced ones.
 _WORD = re.compile(rf"(?:[^\W_]|[\u0900-\u0963\u0970-\u0dff{_UNSPACED}])+")
 _MOST_QUERY_WORDS = 200
@@ -92,7 +92,8 @@ def _as_runs(found: re.Match[str]) -> str:
     pairs = [*map(add, run, run[1:])]
     if found[1]:
         return f" {' '.join(run)} {' '.join(pairs)} "
-    return f" {' '.join(map(add, pairs, run[2:])) or run} "
+    # The last pair is a word of two letters, if that is what follows a particle.
+    return f" {' '.join([*map(add, pairs, run[2:]), *pairs[-1:] * bool(found[3])]) or run} "
 
 
 class Index:

@@ -138,7 +138,7 @@ def unread_files(faults: dict[str, str], most: int = _MOST_NAMED) -> str:
         rest = f" and {len(names) - most:,} more" * (len(names) > most)
         sentences.append(f"{', '.join(names[:most])}{rest} ({why})")
     more = f"; {len(groups) - most:,} other reasons" * (len(groups) > most)
-    return f"Not read: {'; '.join(sentences)}{more}." if faults else ""
+    return f"Not read, or not all: {'; '.join(sentences)}{more}." if faults else ""
 
 
 def _name_of(folder: Path) -> str:

@@ -17,15 +17,23 @@ _MOST_PAGES = 5000
 _MOST_CHARACTERS = 20_000_000
 # Unicode, and what Windows saves in.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949", "cp950"]
+# Western prose has its accents and signs one or two at a time, and other scripts have whole words.
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}|\x00")
+# With a picture on half of it, a page that has no more than a stamp or a title counts as a scan.
+_FEW_LETTERS = 80
 _DAMAGED = "it is damaged, or not what its suffix says"
 _BLOCKS = [
-    *("p", "div", "section", "article", "header", "footer", "aside", "nav", "main", "title"),
-    *("h1", "h2", "h3", "h4", "h5", "h6", "pre", "blockquote", "figcaption", "table", "ul", "ol"),
+    *("p", "div", "section", "article", "header", "footer", "aside", "nav", "main", "title", "hr"),
+    *("h1", "h2", "h3", "h4", "h5", "h6", "pre", "blockquote", "figcaption", "table"),
+    *("ul", "ol", "dl"),
 ]
-_BREAKS = {
-    **dict.fromkeys(_BLOCKS, "\n\n"),
-    **dict.fromkeys(("br", "li", "tr", "dt", "dd", "caption", "option", "summary"), "\n"),
-    **dict.fromkeys(("td", "th"), " | "),
+# What stands in for a tag's start and its end. With nothing, 10<sup>6</sup> would read 106.
+_MARKS = {
+    **dict.fromkeys(_BLOCKS, ("\n\n", "\n\n")),
+    **dict.fromkeys(("br", "li", "tr", "dt", "dd", "caption", "option", "summary"), ("\n", "")),
+    **dict.fromkeys(("td", "th"), (" | ", "")),
+    **dict.fromkeys(("del", "s", "strike"), ("~~", "~~")),
+    **{"sup": ("^(", ")"), "sub": ("_(", ")")},
 }
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n)++")
 # PDFium must not be called from two threads at once, even for different files.
@@ -39,11 +47,12 @@ class Unreadable(Exception):
 class Document(NamedTuple):
     """`pages` has each text by its number. Only a PDF has numbers; any other's one key is None.
 
-    `scans` are the pages that have a picture and no text.
+    `scans` are the pages that are a picture, and `guess` is an encoding that may be the wrong one.
     """
 
     pages: dict[int | None, str]
     scans: tuple[int, ...] = ()
+    guess: str = ""
 
     @property
     def text(self) -> str:
@@ -51,12 +60,12 @@ class Document(NamedTuple):
 
     @property
     def gap(self) -> str:
-        """A clause on what is missing from the text, if anything is."""
+        """A clause on what is missing from the text or may be wrong, if anything."""
         if not self.scans:
-            return ""
+            return self.guess and f"it is not UTF-8, and was read as {self.guess} on a guess"
         shown = ", ".join(map(str, self.scans[:10])) + ", …" * (len(self.scans) > 10)
         which = f"pages {shown} are scans" if self.scans[1:] else f"page {shown} is a scan"
-        return f"{which} with no text"
+        return f"{which} or mainly pictures" if self.scans[1:] else f"{which} or mainly a picture"
 
 
 def is_document(path: Path | str) -> bool:
@@ -87,14 +96,16 @@ def read_document(path: Path) -> Document:
     if not pages:
         raise Unreadable("it is a scan with no text" if document.scans else "it has no text")
     _check_length(sum(map(len, pages.values())))
-    return Document(pages, document.scans)
+    return document._replace(pages=pages)
 
 
-def decoded(data: bytes) -> Any:
+def decoded(data: bytes, *, is_prose: bool) -> Any:
     """The likeliest reading, as charset-normalizer gives it, or None."""
     from charset_normalizer import from_bytes
 
-    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    is_western = is_prose and not data.isascii() and not _OTHER_SCRIPT.search(data)
+    allowed = ["utf_8", "cp1252"] if is_western else _ENCODINGS
+    readings = from_bytes(data, cp_isolation=allowed, threshold=math.inf)
     return next((each for each in readings if each.encoding == "utf_8"), readings.best())
 
 
@@ -109,14 +120,11 @@ def _tidy(text: str) -> str:
     return _BLANK_LINES.sub("\n\n", text).strip()
 
 
-def _text(data: bytes) -> str:
-    if (reading := decoded(data)) is None or "\0" in (text := str(reading)):
-        raise Unreadable(_DAMAGED)
-    return text
-
-
 def _plain(data: bytes) -> Document:
-    return Document({None: _text(data)})
+    if (reading := decoded(data, is_prose=True)) is None or "\0" in (text := str(reading)):
+        raise Unreadable(_DAMAGED)
+    is_guess = reading.encoding != "utf_8" and not reading.bom and _OTHER_SCRIPT.search(data)
+    return Document({None: text}, guess=reading.encoding if is_guess else "")
 
 
 def _html(data: bytes) -> Document:
@@ -124,10 +132,10 @@ def _html(data: bytes) -> Document:
 
     with warnings.catch_warnings(action="ignore"):  # That it looks like XML, or like an address.
         soup = BeautifulSoup(data, "html.parser")
-    for tag in soup.find_all([*_BREAKS]):
-        tag.insert(0, _BREAKS[tag.name])
-        if tag.name in _BLOCKS:
-            tag.append("\n\n")
+    for tag in soup.find_all([*_MARKS]):
+        start, end = _MARKS[tag.name]
+        tag.insert(0, start)
+        tag.append(end)
     lines = soup.get_text().split("\n")  # That leaves out scripts, styles and comments.
     return Document({None: "\n".join(" ".join(line.split()) for line in lines)})
 
@@ -138,10 +146,17 @@ def _notebook(data: bytes) -> Document:
     parts = []
     for cell in nbformat.convert(nbformat.reader.reads(data.decode("utf-8-sig")), 4).cells:
         parts.append(cell.source)
-        for output in cell.get("outputs", ()):
-            shown = output.get("data", {})
-            parts.append(output.get("text") or shown.get("text/markdown", shown.get("text/plain")))
+        parts += map(_output_text, cell.get("outputs", ()))
     return Document({None: "\n\n".join(filter(None, parts))})
+
+
+def _output_text(output: Any) -> str:
+    shown = output.get("data", {})
+    if "text/html" in shown:
+        return _html(shown["text/html"].encode()).text
+    if output.output_type == "error":
+        return f"{output.ename}: {output.evalue}"
+    return str(output.get("text") or shown.get("text/markdown", shown.get("text/plain", "")))
 
 
 def _pdf(data: bytes) -> Document:
@@ -160,21 +175,31 @@ def _pdf(data: bytes) -> Document:
 
 
 def _pdf_pages(pdf: Any, pictures: list[int]) -> Document:
+    pdf.init_forms()
     if len(pdf) > _MOST_PAGES:
         raise Unreadable(f"it has over {_MOST_PAGES:,} pages")
     pages: dict[int | None, str] = {}
     scans, characters = [], 0
-    for number, page in enumerate(pdf, 1):
-        with closing(page):
+    for number in range(1, len(pdf) + 1):
+        if pdf.formenv:  # What was typed into a form is no part of its page until then.
+            with closing(pdf[number - 1]) as page:
+                page.flatten()
+        with closing(pdf[number - 1]) as page:
             # PDFium marks the hyphen of a word that a line's end splits.
             text = page.get_textpage().get_text_range().replace("\ufffe", "").replace("\x02", "")
-            # A scanner may stamp a page's number on it.
-            if not any(map(str.isalpha, text)) and any(page.get_objects(pictures)):
+            letters = sum(map(str.isalpha, text))
+            if letters < _FEW_LETTERS and _pictured(page, pictures) > (0.5 if letters else 0):
                 scans.append(number)
-            else:
-                pages[number] = text
+        pages[number] = "" if number in scans[-1:] and not letters else text
         _check_length(characters := characters + len(text))
     return Document(pages, tuple(scans))
+
+
+def _pictured(page: Any, pictures: list[int]) -> float:
+    """The share of the page that pictures cover."""
+    boxes = (each.get_bounds() for each in page.get_objects(pictures))
+    area = sum(abs((right - left) * (top - bottom)) for left, bottom, right, top in boxes)
+    return float(area / math.prod(page.get_size()))
 
 
 _READERS: dict[str, Callable[[bytes], Document]] = {

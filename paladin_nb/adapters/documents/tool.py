@@ -6,7 +6,7 @@ from functools import partial
 from paladin_nb.adapters.arsenal.toolbox import Tool
 from paladin_nb.adapters.documents.library import Documents, unread_files
 from paladin_nb.core import prompts
-from paladin_nb.core.citations import DOCUMENTS
+from paladin_nb.core.citations import DOCUMENTS, SEARCH_PREFIX
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult, ToolRunner
 
@@ -18,7 +18,7 @@ def armament_of(library: Documents) -> Armament:
     """It says nothing of the files, so that adding one does not spoil every record."""
     limit = {"type": "integer", "minimum": 1, "maximum": _MOST_PASSAGES, "default": USUAL_PASSAGES}
     return Armament(
-        name=f"search_{library.name}",
+        name=SEARCH_PREFIX + library.name,
         description=prompts.SEARCH.format(name=library.name),
         parameters={
             "type": "object",

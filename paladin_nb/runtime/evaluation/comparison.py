@@ -103,7 +103,7 @@ def _differences(one: Report, other: Report) -> Iterator[str]:
     for name in shared:
         cells = (each.table.cells(_inputs(each)[name]) for each in (one, other))
         if (row := _first_difference(*cells)) is not None:
-            yield f"row {row} differs in {name!r}. Put them in one order, or drop that column."
+            yield f"row {row} differs in {name!r}. Sort them alike, or drop it if it is an answer."
     labels = [each.table.labels() for each in (one, other)]
     # Where the rows' own cells agree, an index that was reset is no difference.
     if len(shared) == 1 and labels[0] and labels[1] and _first_difference(*labels) is not None:

@@ -1,7 +1,8 @@
 """When an answer is the same as a known one, whatever type each column happens to have."""
 
+import math
 import unicodedata
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -13,7 +14,14 @@ import numpy
 from paladin_nb.adapters.frames import plain_cell
 
 MISSING = -1
-_TRUTHS = {"true": True, "false": False}
+_NUMBERS = (int, float, Decimal, numpy.number, numpy.bool_)
+# Each is tried on texts if either column has a value of its kind.
+_READERS: list[tuple[Callable[[str], Any], Any]] = [
+    (int, _NUMBERS),
+    (float, _NUMBERS),
+    ({"true": True, "false": False}.__getitem__, _NUMBERS),
+    (lambda text: datetime.fromisoformat(text.upper()), date),
+]
 
 
 class Labels(NamedTuple):
@@ -31,15 +39,14 @@ def labels_of(known: Sequence[Any], answers: Sequence[Any]) -> Labels:
     columns = [_hashable_column(each) for each in (known, answers)]
     values = [*columns[0][1], *columns[1][1]]
     # "007" and "7" are two labels, unless one of the columns has already made numbers of such.
-    has_numbers = any(
-        isinstance(each, int | float | Decimal | numpy.number | numpy.bool_) for each in values
-    )
+    kinds = {*map(type, values)}
+    readers = [read for read, kind in _READERS if any(issubclass(each, kind) for each in kinds)]
     places: dict[Hashable, int] = {None: MISSING}
     names: list[Any] = []
     codes = []
     for cells, distinct in columns:
         for value in distinct:
-            key = _key(value, has_numbers)
+            key = _key(value, readers)
             if key not in places:
                 places[key] = len(names)
                 names.append(_name(value))
@@ -71,34 +78,29 @@ def _hashable(value: Any) -> Hashable:
     return value if isinstance(value, Hashable) else repr(value)
 
 
-def _key(value: Any, has_numbers: bool) -> Hashable:
-    """None for a value that is missing or blank."""
+def _key(value: Any, readers: Sequence[Callable[[str], Any]]) -> Hashable:
+    """None for a value that is missing or blank. `readers` may make a text a number or a date."""
     match value:
         case Enum():
-            return _key(value.value, has_numbers)
+            return _key(value.value, readers)
         case str():
             text = unicodedata.normalize("NFC", value.strip().casefold())
-            return _as_number(text) if has_numbers and text else text or None
+            for read in readers:
+                with suppress(ValueError, KeyError):
+                    return _key(read(text), ())
+            return text or None
         case tuple():
-            return tuple(_key(each, has_numbers) for each in value)
+            return tuple(_key(each, readers) for each in value)
         case frozenset():
-            return frozenset(_key(each, has_numbers) for each in value)
+            return frozenset(_key(each, readers) for each in value)
         case Decimal() | numpy.floating():
-            return _as_number(str(value))
-        case date():
-            is_day = not isinstance(value, datetime) or (
-                value.time() == time() and not value.tzinfo
-            )
-            return value.isoformat()[:10] if is_day else value
+            return _key(str(value), (int, float))
+        case float() if math.isnan(value):
+            return "nan"
+        case datetime() if value.time() == time() and not value.tzinfo:
+            return value.date()
     key: Hashable = value
     return key
-
-
-def _as_number(text: str) -> Hashable:
-    for kind in (int, float):
-        with suppress(ValueError):
-            return number if (number := kind(text)) == number else text  # NaN equals nothing.
-    return _TRUTHS.get(text, text)
 
 
 def _name(value: Any) -> Any:

@@ -122,7 +122,7 @@ class Report:
         """Why these figures may mislead."""
         doubts = []
         answers, in_known = self.labels.answers, self._counts(self.labels.known) > 0
-        scored, others = (self._counts(answers[rows]) for rows in (self.is_known, ~self.is_known))
+        scored = self._counts(answers[self.is_known])
         strays = numpy.flatnonzero((scored > 0) & ~in_known)
         if len(strays) and not self.has_scorer and self.scored >= _ROWS_PER_LABEL * in_known.sum():
             example = str(self._names[max(strays, key=scored.__getitem__)])
@@ -131,10 +131,15 @@ class Report:
                 f"known labels, and so is wrong. One is {mask(example)[:60]!r}. If it only needs "
                 "another spelling, give the agent an output type, or pass a scorer."
             )
-        if scored.any() and statistics.is_unlikely_sample(scored, others):
+        every = self._answers_or_why()
+        mixes = (
+            numpy.bincount(every[rows], minlength=len(self._names))
+            for rows in (self.is_known, ~self.is_known)
+        )
+        if statistics.is_unlikely_sample(*mixes):
             doubts.append(
-                "The known rows do not look like a random sample, since their answers are mixed "
-                "unlike the others'. The accuracy and the shares may not hold for the whole frame."
+                "The known rows do not look like a random sample, since their mix of answers and "
+                "failures is unlike the others'. Accuracy and shares may not hold for all rows."
             )
         return doubts
 

@@ -63,4 +63,4 @@ def is_unlikely_sample(sample: Any, others: Any) -> bool:
         seen * numpy.log(numpy.where(seen > 0, seen / numpy.maximum(usual, 1e-9), 1))
         for seen, usual in ((sample, expected), (size - sample, size - expected))
     )
-    return bool(surprise.max() > math.log(2 * len(sample) * _FALSE_ALARMS))
+    return bool(numpy.max(surprise) > math.log(2 * len(sample) * _FALSE_ALARMS))

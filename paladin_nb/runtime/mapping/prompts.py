@@ -61,15 +61,16 @@ class Prompts:
     def _row(self, position: int, cells: Sequence[Any]) -> Row:
         files, texts, shown = _Files(self._reads_documents), [], []
         for field, cell in zip(self._template.fields, cells, strict=True):
+            cell = field.value(cell if type(cell) in _PLAIN else plain_cell(cell), position)
             text = None if type(cell) in _PLAIN or field.form else files.add(field.name, cell)
             if text is None:
-                text = field.formatted(plain_cell(cell), position)
+                text = field.text(cell, position)
                 shown.append(text)
             else:
-                shown.append(cell.name if isinstance(cell, Path) else "image")
+                shown.append(cell.name if isinstance(cell, Path) else f"({type(cell).__name__})")
             texts.append(text)
         prompt = mask(self._template.fill(texts))
-        more = [*(str(each.facts) for each in files.images), *files.faults, *files.doubts]
+        more = [*(str(each.facts) for each in files.images), *files.faults]
         # Masked before it is cut, since the start of a key would no longer be recognised.
         excerpt = mask(" · ".join(shown))[:_EXCERPT]
         key, fault = row_key("\0".join([prompt, *more])), mask(" ".join(files.faults))
@@ -86,29 +87,44 @@ class _Files:
         self.doubts: list[str] = []
 
     def add(self, field: str, cell: Any) -> str | None:
-        """A document's text, or the names of the images that it adds. None for any other cell."""
+        """The text of its documents and the names of its images. None if the cell has neither."""
+        items = (
+            [each for each in cell if each is not None]
+            if isinstance(cell, list | tuple)
+            else [cell]
+        )
         try:
-            if self._reads_documents and isinstance(cell, Path) and is_document(cell):
-                document = read_document(cell)
-                self.doubts += [f"In {cell.name}, {document.gap}."] * bool(document.gap)
-                return document.text
-            return self._add_images(cell)
-        except Unreadable as error:
-            self.faults.append(f"{{{field}}}: {cell.name} was not read, because {error}.")
+            texts = [self._add(field, each) for each in items]
         except (ConfigurationError, OSError, ValueError) as error:
             self.faults.append(f"{{{field}}}: {error}")
-        return ""
-
-    def _add_images(self, cell: Any) -> str | None:
-        # A data set's image that is not decoded is {"bytes": …, "path": …}.
-        cell = cell.get("bytes") if isinstance(cell, dict) else plain_cell(cell)
-        items, before = cell if isinstance(cell, list | tuple) else [cell], len(self.images)
-        if not (items and all(map(is_picture, items))):
+            return ""
+        if not any(texts):
             return None
-        if before + len(items) > _MOST_IMAGES:
-            raise ConfigurationError(f"A row may have at most {_MOST_IMAGES} images.")
-        self.images += (_attachment(each, n) for n, each in enumerate(items, before + 1))
-        return ", ".join(f"`{each.name}`" for each in self.images[before:])
+        return "\n\n".join(text or str(each) for text, each in zip(texts, items, strict=True))
+
+    def _add(self, field: str, value: Any) -> str:
+        if type(value) in _PLAIN:
+            return ""
+        # A data set's image that is not decoded.
+        is_packed = isinstance(value, dict) and value.keys() == {"bytes", "path"}
+        if is_packed and (value := value["bytes"]) is None:
+            raise ConfigurationError("Its image has no bytes. Make the cell a Path.")
+        if is_picture(value):
+            if len(self.images) == _MOST_IMAGES:
+                raise ConfigurationError(f"A row may have at most {_MOST_IMAGES} images.")
+            self.images.append(_attachment(value, len(self.images) + 1))
+            return f"`{self.images[-1].name}`"
+        if not (self._reads_documents and isinstance(value, Path)):
+            return ""
+        if not is_document(value):
+            self.doubts.append(f"The model got only the name of the file in {{{field}}}.")
+            return ""
+        try:
+            document = read_document(value)
+        except Unreadable as error:
+            raise ConfigurationError(f"{value.name} was not read, because {error}.") from None
+        self.doubts += [f"In {value.name}, {document.gap}."] * bool(document.gap)
+        return document.text
 
 
 def _attachment(value: Any, number: int) -> Attachment:

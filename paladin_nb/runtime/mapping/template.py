@@ -2,43 +2,61 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from string import Formatter
 from typing import Any, NamedTuple
 
 from paladin_nb.core.errors import ConfigurationError
 
-_BRACES = re.compile(r"(\{\{[^{}\n]*\}\}|\{[^{}\n]*\})")
+_BRACES = re.compile(r"(\{\{\{[^{}\n]*\}\}\}|\{\{[^{}\n]*\}\}|\{[^{}\n]*\})")
 # Braces around anything else, such as JSON or code, are plain text unless a column has that name.
 _LIKE_A_NAME = re.compile(r" *\w[\w .%/()#$-]*")
 _LONGEST_FIELD = 300
 # What `str.format` takes after a name: items, a conversion, and the form of a number or a date.
-_NUMBER_FORM = r"(?:.?[<>=^])?[-+ ]?z?#?\d{0,4}[,_]?(?:\.\d{1,4})?[a-zA-Z%]?"
-_DATE_FORM = r"(?:[^%\s\"',]{0,20})%-?[a-zA-Z].{0,80}"
-_FORM = re.compile(rf"(?:\[\w{{1,40}}\]){{0,4}}(?:![rsa])?(?::(?:{_NUMBER_FORM}|{_DATE_FORM}))?")
-# As in {stars: 5}, {n: x} and {row:1}, which are examples of an answer, or code.
+_NUMBER_FORM = r"(?:.?[<>=^])?[-+ ]?z?#?\d{0,4}[,_]?(?:\.\d{1,7})?[a-zA-Z%]?"
+_DATE_FORM = r"[^%\d\"',]{0,30}%-?[a-zA-Z].{0,80}"
+_FORM = re.compile(
+    rf"((?:\[[^\[\]]{{1,40}}\]){{0,4}})((?:![rsa])?(?::(?:{_NUMBER_FORM}|{_DATE_FORM}))?)"
+)
+# As in {stars: 5} and {n: x}, which are examples of an answer; and in {row:1} and {x[0]}.
 _LIKE_AN_ENTRY = re.compile(r": (?:\w{0,5}|\d{1,4}\.\d{1,4}|\d{1,4}%)")
-_LIKE_CODE = re.compile(r":\w{0,5}|\[.*")
+_LIKE_CODE = re.compile(r":(?:\d{0,5}|[a-zA-Z])|\[.*")
 _MOST_NAMED = 8
 
 
 class Field(NamedTuple):
-    """`column` is a position in the frame, and `form` what follows its `name`, such as ":.2f"."""
+    """`column` is a position in the frame. After its `name` come `items` and then `form`."""
 
     name: str
     column: int
+    items: str = ""
     form: str = ""
 
-    def formatted(self, cell: Any, row: int) -> str:
-        """A missing value is empty text."""
-        if cell is None or not self.form:
-            return "" if cell is None else str(cell)
+    def value(self, cell: Any, row: int) -> Any:
+        """The cell, or its item such as [0]."""
+        if cell is None or not self.items:
+            return cell
+        with self._filling(cell, row):
+            return Formatter().get_field(f"0{self.items}", [cell], {})[0]
+
+    def text(self, value: Any, row: int) -> str:
+        """In its form, such as :.2f. A missing value is empty text."""
+        if value is None or not self.form:
+            return "" if value is None else str(value)
+        with self._filling(value, row):
+            return f"{{0{self.form}}}".format(value)
+
+    @contextmanager
+    def _filling(self, value: Any, row: int) -> Iterator[None]:
         try:
-            return f"{{0{self.form}}}".format(cell)
+            yield
         except (ValueError, TypeError, LookupError, OverflowError) as error:
+            typed = f"{{{self.name}{self.items}{self.form}}}"
             raise ConfigurationError(
-                f"{{{self.name}{self.form}}} cannot be filled from row {row}, which holds a "
-                f"{type(cell).__name__} ({type(error).__name__}: {error}). Convert the column, "
-                f"or for plain braces, write {{{{{self.name}{self.form}}}}}."
+                f"{typed} cannot be filled from row {row}, which holds a {type(value).__name__} "
+                f"({type(error).__name__}: {error}). Convert the column, or for plain braces, "
+                f"write {{{typed}}}."
             ) from None
 
 
@@ -53,9 +71,14 @@ class Template:
         self.fields: list[Field] = []
         for place in range(1, len(self._pieces), 2):
             inside = self._pieces[place][1:-1]
-            if inside.startswith("{"):
-                self._pieces[place] = inside
-            elif field := _field(inside, names):
+            if inside.startswith("{{") and (field := _field(inside[2:-2], names)):
+                self._pieces[place - 1] += "{"
+                self._pieces[place + 1] = "}" + self._pieces[place + 1]
+            elif inside.startswith("{"):
+                self._pieces[place], field = inside, None
+            else:
+                field = _field(inside, names)
+            if field:
                 self._places.append(place)
                 self.fields.append(field)
         if not self.fields:
@@ -75,22 +98,20 @@ class Template:
 def _field(inside: str, names: Sequence[str]) -> Field | None:
     """None if the braces are plain text. A column's name may itself hold a colon."""
     cuts = [each.start() for each in re.finditer(r"[:!\[]", inside[:_LONGEST_FIELD])]
-    readings = [(inside, ""), *((inside[:cut], inside[cut:]) for cut in reversed(cuts))]
     readings = [
-        (name, form)
-        for name, form in readings
-        if _FORM.fullmatch(form) and not _LIKE_AN_ENTRY.fullmatch(form)
+        (inside[:cut], form)
+        for cut in (len(inside), *reversed(cuts))
+        if (form := _FORM.fullmatch(inside, cut)) and not _LIKE_AN_ENTRY.fullmatch(form[0])
     ]
     for name, form in readings:
         if names.count(name) > 1:
             raise ConfigurationError(f"The frame has several columns named {name!r}. Rename them.")
         if name in names:
-            return Field(name, names.index(name), form)
+            return Field(name, names.index(name), form[1], form[2])
     for name, form in readings:
-        if _LIKE_A_NAME.fullmatch(name) and not _LIKE_CODE.fullmatch(form):
-            advice = near_columns(name, names) or (
-                f"{_listing(names)} For plain braces, write {{{{{inside}}}}}."
-            )
+        near = near_columns(name, names) if _LIKE_A_NAME.fullmatch(name) else None
+        if near is not None and ((near and form[1]) or not _LIKE_CODE.fullmatch(form[0])):
+            advice = near or f"{_listing(names)} For plain braces, write {{{{{inside}}}}}."
             raise ConfigurationError(f"The frame has no column {name!r}. {advice}")
     return None
 

@@ -24,7 +24,7 @@ def test_the_model_gets_passages_with_their_places_and_hears_of_unread_files(nam
     assert json.loads(passages) == [
         {"source": "terms.pdf", "page": 2, "text": "Refunds are given within 30 days."}
     ]
-    assert remark == "Not read: old.pdf (it is a scan with no text)."
+    assert remark == "Not read, or not all: old.pdf (it is a scan with no text)."
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,9 @@ def test_the_model_gets_passages_with_their_places_and_hears_of_unread_files(nam
         "See **Terms.pdf** (p. 2), `staff notes.md` and travel.txt.",
         "On page 2 of terms.pdf, and in [2024/travel.txt].",
         "根据terms.pdf。",
+        "[reports/terms.pdf, page 2] and [./terms.pdf, page 2]",
+        "[Source: terms.pdf, page 2; see staff notes.md]",
+        "According to terms.pdf, page 2, 30 days is the limit. Page 4 is mine.",
         "The note says to see rates.pdf.",
         "Save it as a .pdf file.",
         '{"source": "terms.pdf", "page": 2}',
@@ -52,6 +55,16 @@ def test_an_answer_that_cites_what_it_was_given_has_no_doubt(answer):
         (ALL, "45 pence [rates.pdf, page 1].", "rates.pdf"),
         (ALL, "30 days [terms.pdf, page 7].", "terms.pdf, page 7"),
         (ALL, "See pages 1 and 2 of terms.pdf.", "terms.pdf, page 1"),
+        (ALL, "[report (1).pdf, page 4]", "report (1).pdf"),
+        (ALL, "[old terms.pdf, page 2]", "old terms.pdf"),
+        (ALL, '{"page": 9, "sure": true, "source": "terms.pdf"}', "terms.pdf, page 9"),
+        *(
+            (ALL, answer, "terms.pdf, page 9")
+            for answer in (
+                *("[terms.pdf, page 2, page 9]", "terms.pdf, pages 2 to 9", "| terms.pdf | p. 9 |"),
+                *("**Source:** terms.pdf, **Page:** 9", "terms.pdf, Seite 9", "terms.pdf 第9页"),
+            )
+        ),
         ("canteen", "30 days [terms.pdf].", "terms.pdf"),
         ("zeppelin", "见 退款.pdf", "退款.pdf"),
     ],
@@ -72,6 +85,10 @@ def test_a_follow_up_may_cite_an_earlier_search_and_a_task_s_own_file(namespace)
     pdf("memo.pdf", "Hello.")
     follow_up = agent.replace(model=ScriptedLlm("[terms.pdf, page 2] [memo.pdf, page 1]"))
     assert pal.run(follow_up, "And `memo.pdf`?").doubts == []
+    later = agent.replace(model=ScriptedLlm("[memo.pdf, page 1] [memo.pdf, page 44]"))
+    assert pal.run(later, "Sure?").doubts == [
+        "The answer cites memo.pdf, page 44, which no search returned."
+    ]
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ def test_documents_share_the_limit_and_what_is_cut_is_a_doubt(namespace):
         (lambda: pdf("a.pdf", "Text.", encrypt="pw"), "locked"),
         (lambda: pdf(".hidden/a.pdf", "Text."), "hidden"),
         (lambda: Path(), "it is a folder"),
+        (lambda: write("a.docx", b"PK"), "not a known kind"),
     ],
 )
 def test_what_cannot_be_read_is_a_doubt_and_the_model_is_told(namespace, make, reason):
@@ -57,6 +58,12 @@ def test_what_cannot_be_read_is_a_doubt_and_the_model_is_told(namespace, make, r
     text, [doubt] = sent("Sum up `doc`.")
     assert reason in text
     assert reason in doubt
+
+
+def test_a_list_of_paths_is_a_doubt_for_an_agent_that_cannot_open_them(namespace):
+    namespace["files"] = [pdf("a.pdf", "Text.")]
+    assert "only the names" in sent("Sum up `files`.")[1][0]
+    assert sent("Sum up `files`.", tools=["python"])[1] == []
 
 
 def test_share_schema_sends_none_of_it(namespace):

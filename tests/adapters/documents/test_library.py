@@ -7,6 +7,9 @@ from pathlib import Path
 import nbformat
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies
+from PIL import Image
+from reportlab.lib.utils import ImageReader
+from reportlab.pdfgen.canvas import Canvas
 
 import paladin_nb as pal
 from tests.support.documents import SCAN, pdf, reports, write
@@ -74,6 +77,29 @@ def test_html_and_notebooks_give_their_text_without_their_markup():
 def test_a_file_as_windows_saves_it_reads_like_a_clean_one(encoding):
     text = "Le café ferme à trois heures.\n\nLa crèche est ouverte tout l'été, même le samedi."
     assert pal.documents(write("a.txt", text.replace("\n", "\r\n"), encoding)).frame.text[0] == text
+
+
+def test_signs_in_western_text_are_not_taken_for_another_script_and_a_guess_is_named():
+    assert pal.documents(write("a.txt", "It is £45.", "cp1252")).frame.text[0] == "It is £45."
+    with pytest.warns(UserWarning, match="read as cp1251 on a guess"):
+        pal.documents(write("b.txt", "Библиотека закрывается вечером.", "cp1251"))
+
+
+def test_markup_that_changes_a_number_is_kept():
+    page = write("a.html", "10<sup>6</sup> at <del>$99</del><ins>$79</ins> 1<hr>2")
+    assert pal.documents(page).frame.text[0] == "10^(6) at ~~$99~~$79 1\n\n2"
+
+
+def test_a_pdf_form_gives_its_values_and_a_stamp_does_not_hide_a_scan():
+    canvas = Canvas("a.pdf")
+    canvas.drawString(50, 700, "Amount claimed:")
+    canvas.acroForm.textfield(name="amount", value="4250 USD", x=200, y=690)
+    canvas.showPage()
+    canvas.drawImage(ImageReader(Image.new("L", (9, 9))), 0, 30, 580, 800)
+    canvas.drawString(50, 10, "Page 2 of 2")
+    canvas.save()
+    with pytest.warns(UserWarning, match="page 2 is a scan"):
+        assert "4250 USD" in pal.documents("a.pdf").search("amount")[0].text
 
 
 def test_every_file_that_is_not_read_is_named_once_with_its_reason():
@@ -165,6 +191,7 @@ LANGUAGES = {
     "Işıklar İstanbul'daki köprülerde yandı.": "kopru isik",  # noqa: RUF001
     "Đường phố Hà Nội rất đông.": "duong pho",
     "تُغلَقُ المكتبةُ في المساء": "مكتبة",
+    "شعر عن الوطن والحب": "حب",
     "הספרייה נסגרת בערב": "ספרייה",
     "पुस्तकालयों में किताबें हैं": "किताब",
     "ห้องสมุดปิดตอนเย็นทุกวัน": "สมุดเปิดกี่โมง",

@@ -58,6 +58,7 @@ def test_unknown_rows_are_not_scored_and_a_failed_one_is_wrong(library):
         ("cafe", "café", False),
         ("2024-02-29", datetime.date(2024, 2, 29), True),
         (datetime.date(2024, 2, 29), datetime.datetime(2024, 2, 29), True),
+        (datetime.datetime(2024, 1, 2, 10, 30), "2024-01-02T10:30:00", True),
         (["A", "b"], ["a", "B "], True),
         (["a", "b"], ["b", "a"], False),
         ({"city": "Faro"}, {"city": "faro"}, True),
@@ -124,6 +125,21 @@ def test_answers_that_are_no_label_and_known_rows_that_are_no_sample_are_doubts(
     assert "do not look like a random sample" in doubt
     [doubt] = pal.evaluate(frame.assign(gold="Ham."), "gold").doubts
     assert "none of the known labels" in doubt
+
+
+def test_a_map_that_stopped_after_its_known_rows_is_a_doubt():
+    frame = mapped(pandas, ["a", "b"] * 20 + [None] * 160, ["a", "b"] * 15 + [None] * 170)
+    assert "random sample" in pal.evaluate(frame, "gold").doubts[0]
+
+
+def test_a_column_made_from_the_answers_is_neither_failed_nor_taken_for_an_input():
+    def cleaned(*answers):
+        frame = pandas.DataFrame({"n": [0, 1], "gold": "a", "error": "the user's own"})
+        out = pal.map_rows(agent(answering(lambda n: answers[int(n)])), frame, "{n}", prefix="m_")
+        return out.assign(clean=out.m_output.str.rstrip("."))
+
+    both = pal.compare({"x": cleaned("a.", "a."), "y": cleaned("a", "b")}, "gold", "clean")
+    assert [each.accuracy for each in both.reports.values()] == [1, 0.5]
 
 
 def test_a_comparison_gives_each_report_and_the_rows_on_which_they_differ(library):

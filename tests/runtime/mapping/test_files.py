@@ -107,5 +107,14 @@ def test_a_document_is_its_text_unless_the_agent_has_tools_to_open_it():
     mapped = pal.map_rows(agent(llm := answering()), frame, "{text}", concurrency=1)
     assert asked(llm) == ["[page 1]\nRefunds.", "[page 1]\nHalf."]
     assert mapped.error[1] == "{text}: b.pdf was not read, because it is a scan with no text."
-    assert values(mapped.doubts)[2] == "In c.pdf, page 2 is a scan with no text."
+    assert values(mapped.doubts)[2] == "In c.pdf, page 2 is a scan or mainly a picture."
     assert pal.map_rows(agent(llm, tools=["python"]), frame, "{text}").output[0] == "A.PDF"
+
+
+def test_no_file_passes_for_read_when_only_its_name_was_sent():
+    cells = Path("a.docx"), [write("a.txt", "One"), None, write("b.txt", "Two")]
+    mapped = pal.map_rows(agent(answering()), texts(*cells, {"bytes": None, "path": "x"}), "{text}")
+    assert values(mapped.output) == ["A.DOCX", "ONE\n\nTWO", None]
+    assert values(mapped.doubts)[:2] == ["The model got only the name of the file in {text}.", None]
+    photos = texts([saved("blue"), saved("red")])
+    assert pal.map_rows(agent(seeing()), photos, "{text[1]}").output[0] == "red"

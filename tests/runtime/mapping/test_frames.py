@@ -231,6 +231,8 @@ def test_bad_input_is_refused_before_any_call(frame, prompt, options, message):
         ("{item:.2}", "te"),
         ("{item:*^7}", "**tea**"),
         ("{day:%d %B %Y}", "29 February 2024"),
+        ("{day:week of %d}", "week of 29"),
+        ("{{{item}}}", "{tea}"),
         ("{tags[1]}", "green"),
         ("{a:b:03d}", "007"),
         ("{gap:.2f}", ""),
@@ -251,7 +253,11 @@ def test_a_field_is_formatted_as_str_format_would_and_other_braces_stay(library,
 
 @pytest.mark.parametrize(
     ("prompt", "message"),
-    [("{text:.2f}", "from row 1, which holds a str"), ("{text} {txt:.2f}", "Did you mean 'text'")],
+    [
+        ("{text:.2f}", "from row 1, which holds a str"),
+        ("{text[:3]}", "from row 0"),
+        *((f"{{text}} {{txt{form}}}", "Did you mean 'text'") for form in (":.2f", ":03d", "[0]")),
+    ],
 )
 def test_a_format_that_cannot_be_filled_is_refused_before_any_call(prompt, message):
     with pytest.raises(pal.ConfigurationError, match=message):

@@ -13,7 +13,7 @@ from uuid import uuid4
 from paladin_nb.adapters.llm.local import grammars, prompts
 from paladin_nb.adapters.llm.local.grammars import CALLS_TAG
 from paladin_nb.adapters.llm.local.grounding import invented_arguments, unsupported_numbers
-from paladin_nb.adapters.llm.local.passages import answer_from, question_of
+from paladin_nb.adapters.llm.local.passages import SEARCHED, answer_from, question_of
 from paladin_nb.adapters.llm.local.schemas import sketch
 from paladin_nb.adapters.llm.local.writer import Line, Writer
 from paladin_nb.core.citations import DOCUMENTS
@@ -60,7 +60,7 @@ async def call_or_answer(writer: Writer, request: LlmRequest) -> Message | None:
     if not functions or is_answered or is_over or (only_searches and results):
         return await answer(writer, request)
     if only_searches:  # The question's own words find more than those that a small model picks.
-        query = {"query": question_of(request)}
+        query = {"query": question_of(request), "limit": SEARCHED}
         return Message(role="assistant", calls=tuple(new_call(t.name, query) for t in functions))
     python = Armament(name=PYTHON_TOOL, description=prompts.PYTHON_AS_FUNCTION)
     listed = [

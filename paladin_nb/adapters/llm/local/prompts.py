@@ -177,15 +177,12 @@ ONE_PROGRAM = (
     ("assistant", RUN + block("pandas", "print(0.17 * 2340)")),
 )
 
-# For the passages that a search has found.
-NOT_SAID = "The passages do not say."
-FROM_PASSAGES = (
-    "{passages}\n\nQuestion: {question}\n\nAnswer in one short sentence, from the passages alone. "
-    f'If they do not answer this very question, reply "{NOT_SAID}"'
-)
+# For a passage that a search has found. Each request about it begins alike, so it is read once.
+PASSAGE = "Passage from {place}:\n{text}\n\nQuestion: {question}\n\n"
+IS_ANSWERABLE = "Can the question be answered from this passage alone? Reply Yes or No."
+ANSWER_FROM_PASSAGE = "Answer in one short sentence, using the passage's own words."
 IS_STATED = (
-    "{passage}\n\nQuestion: {question}\nProposed answer: {answer}\n\n"
-    "Does the passage itself state this answer to this question? Reply Yes or No."
+    "Does the passage itself state that, as the answer to this very question? Reply Yes or No."
 )
 
 UNSEEN = "The result is a figure, which I cannot see."

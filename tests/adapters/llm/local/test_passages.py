@@ -12,30 +12,31 @@ def reader(**options):
 
 
 def test_the_question_is_the_query_and_the_answer_quotes_the_passage_that_has_it(engine):
-    write("reports/a_b.md", "Refunds, refunds: how soon? Ask *us*.")
-    engine.says("Within 30 days.", "Yes")
+    write("reports/a_b.md", "Refunds, refunds: how soon? Ask us.")
+    engine.says("No", "Yes", "Within 30 days.", "Yes")
     result = pal.run(reader(), "How soon are refunds made?")
-    assert result.steps[0].arguments == {"query": "How soon are refunds made?"}
+    assert result.steps[0].arguments["query"] == "How soon are refunds made?"
     assert result.output == (
         "Within 30 days. [terms.pdf, page 2]\n\n> Refunds are given within 30 days."
     )
     assert result.doubts == []
-    assert "Ask *us*" in engine.told(0)
-    assert "Ask *us*" not in engine.told(1)
+    assert "Ask us" in engine.told(0)
+    assert "Ask us" not in engine.told(2)
 
 
 @pytest.mark.parametrize(
-    ("replies", "doubt"),
+    ("question", "replies", "doubt"),
     [
-        (["Within 60 days."], "Not in the cited passage, so check it: 60."),
-        (["Whenever your manager approves."], "Much of this answer is not in the cited passage"),
-        (["Within 30 days.", "No"], "did not find this answer in it"),
-        (["The passages do not say."], "The question was not answered."),
+        ("Refunds?", ["Yes", "Within 60 days."], "Not in the cited passage, so check it: 60."),
+        ("Refunds in 2019?", ["Yes", "Within 30 days."], "so check it: 2019."),
+        ("Refunds?", ["Yes", "Whenever your manager approves."], "Much of this answer is not in"),
+        ("Refunds?", ["Yes", "Within 30 days.", "No"], "did not find this in the passage"),
+        ("Refunds?", ["No"], "The question was not answered."),
     ],
 )
-def test_an_answer_that_its_passage_does_not_bear_out_has_a_doubt(engine, replies, doubt):
+def test_an_answer_that_its_passage_does_not_bear_out_has_a_doubt(engine, question, replies, doubt):
     engine.says(*replies)
-    [said] = pal.run(reader(), "How soon are refunds made?").doubts
+    [said] = pal.run(reader(), question).doubts
     assert doubt in said
 
 
@@ -44,7 +45,7 @@ def test_with_no_passage_the_model_is_not_asked(engine):
 
 
 def test_a_follow_up_searches_with_the_question_before_it(engine):
-    engine.says(*["At three.", "Yes"] * 2)
+    engine.says(*["Yes", "At three.", "Yes"] * 2)
     agent = reader(memory=True)
     pal.run(agent, "When does the canteen close?")
     assert "[staff notes.md]" in pal.run(agent, "And when exactly?").output
