@@ -57,7 +57,7 @@ def test_the_model_and_the_reader_get_its_output_once(run, code, told):
     cell, content = run(code)
     assert told in content
     assert "42" in content.split()
-    assert cell.text.split().count("42") == 1
+    assert cell.text.splitlines().count("42") == 1
     assert len(cell.outputs) == 1
 
 

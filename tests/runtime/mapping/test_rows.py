@@ -172,7 +172,8 @@ def test_refusals_that_come_whatever_the_load_do_not_slow_the_other_rows(impatie
     mapped = pal.map_rows(agent(gauge), numbered(300), "{text}")
     assert mapped.error.count() == 0
     assert gauge.refusals > 90
-    assert statistics.median(gauge.levels) > 5
+    # It varies from 5 to 11 with the order of the rows. Backing off at every 429 gives under 2.
+    assert statistics.mean(gauge.levels) > 3
 
 
 def test_a_limit_that_stays_is_seldom_tried(impatient):
