@@ -1,10 +1,10 @@
 """How well and how quickly documents are searched.
 
     python -m benchmarks.search                    # times, on made-up text
-    python -m benchmarks.search xquad.en.json ...  # how often the right file is in the first five
+    python -m benchmarks.search xquad.en.json ...  # how often the right file is found, and times
 
 The files are in SQuAD's format, as XQuAD's are (Artetxe, Ruder and Yogatama, CC BY-SA 4.0). Each
-paragraph is saved as a document.
+paragraph is saved as a document. For the times, documents are made of paragraphs drawn at random.
 """
 
 import argparse
@@ -43,8 +43,8 @@ def recall(file: Path, folder: Path) -> None:
     print(f"{file.name}: {len(cases)} questions, {five:.1%} in the first five, {one:.1%} first")
 
 
-def speed(count: int, folder: Path) -> None:
-    """The words are as often used as Zipf's law has it, and so are those of the queries."""
+def made_up(count: int) -> tuple[list[str], list[str]]:
+    """Texts and queries, whose words are as often used as Zipf's law has it."""
     chance = random.Random(0)
     words = [
         "".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 9)))
@@ -55,17 +55,30 @@ def speed(count: int, folder: Path) -> None:
     def text(length: int) -> str:
         return " ".join(chance.choices(words, cum_weights=weights, k=length))
 
-    for number in range(count):
-        (folder / f"{number}.txt").write_text(text(4000)[:20_000])
-    started = time.perf_counter()
-    library = pal.documents(folder)
-    indexing, searches = time.perf_counter() - started, []
-    for query in [text(10) for _ in range(100)]:
+    return [text(4000) for _ in range(count)], [text(10) for _ in range(100)]
+
+
+def drawn(paragraphs: list[dict]) -> tuple[list[str], list[str]]:
+    chance, contexts = random.Random(0), [each["context"] for each in paragraphs]
+    questions = [each["question"] for paragraph in paragraphs for each in paragraph["qas"]]
+    texts = ["\n\n".join(chance.choices(contexts, k=100)) for _ in range(1000)]
+    return texts, chance.sample(questions, 100)
+
+
+def speed(texts: list[str], queries: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for number, text in enumerate(texts):
+            cut = text.encode()[:20_000].decode(errors="ignore")
+            Path(folder, f"{number}.txt").write_text(cut, "utf-8")
         started = time.perf_counter()
-        library.search(query)
-        searches.append(1000 * (time.perf_counter() - started))
+        library = pal.documents(folder)
+        indexing, searches = time.perf_counter() - started, []
+        for query in queries:
+            started = time.perf_counter()
+            library.search(query)
+            searches.append(1000 * (time.perf_counter() - started))
     print(
-        f"{count:,} files of 20 kB: indexed in {indexing:.1f} s; a search of ten words takes "
+        f"{len(texts):,} files of 20 kB: indexed in {indexing:.1f} s; a search takes "
         f"{statistics.median(searches):.0f} ms, and {max(searches):.0f} ms at worst"
     )
 
@@ -76,9 +89,12 @@ def main() -> None:
     )
     parser.add_argument("files", nargs="*", type=Path)
     files = parser.parse_args().files
-    for case in files or (1000, 10_000):
+    for file in files:
         with tempfile.TemporaryDirectory() as folder:
-            (recall if files else speed)(case, Path(folder))
+            recall(file, Path(folder))
+        speed(*drawn(paragraphs_of(file)))
+    for count in () if files else (1000, 10_000):
+        speed(*made_up(count))
 
 
 if __name__ == "__main__":
