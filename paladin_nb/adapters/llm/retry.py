@@ -29,6 +29,8 @@ ATTEMPTS = 6
 SHARED_ATTEMPTS = 8
 # A request that is refused this often, while others get through, is being crowded out.
 _CROWDED_OUT = 4
+# It fails at this many, which one row in two million meets if 3 tries in 10 are refused at random.
+_MOST_REFUSALS = 12
 # In seconds. A server that asks for more than `_LONGEST_ASKED` is as good as out of quota.
 FIRST_DELAY, _LONGEST_DELAY, _LONGEST_ASKED = 0.5, 30.0, 120.0
 # A server that cannot be reached is most often not running, so it is given up on sooner.
@@ -122,7 +124,7 @@ class _Refusals:
         if limiter.pauses >= SHARED_ATTEMPTS and len(limiter.refused) > 1:
             fix = "No request has got through for a while. Run the map later."
             raise ModelUnavailable.because(cause, fix, status=429) from None
-        if (count := len(self._replies)) == SHARED_ATTEMPTS:
+        if (count := len(self._replies)) >= (SHARED_ATTEMPTS if is_stalled else _MOST_REFUSALS):
             raise LlmError.because(cause, f"It was tried {count} times.", status=429) from None
         # A server that names a wait is taken at its word, though not time after time.
         is_told = error.retry_after is not None and limiter.is_rested

@@ -192,6 +192,19 @@ def limited(retry_after="0"):
     return Fail(429, "Slow down.", headers={"retry-after": retry_after})
 
 
+@pytest.mark.parametrize(("refusals", "failed"), [(11, 0), (12, 1)])
+def test_an_unlucky_row_is_tried_for_longer_while_others_get_through(impatient, refusals, failed):
+    left = iter(range(refusals))
+
+    def answer(text):
+        is_refused = text == "row 0" and next(left, None) is not None
+        limit = pal.LlmError("Limited.", is_retryable=True, status=429, retry_after=0)
+        return limit if is_refused else "ok"
+
+    mapped = pal.map_rows(agent(answering(answer)), numbered(300), "{text}")
+    assert mapped.error.count() == failed
+
+
 def test_a_row_that_is_always_rate_limited_fails_alone(impatient):
     with ChatServer(lambda body: limited() if prompt_in(body) == "row 1" else "ok") as server:
         mapped = pal.map_rows(served(server), numbered(4), "{text}")
