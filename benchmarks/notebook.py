@@ -39,7 +39,7 @@ def interrupt_seconds(kernel: Kernel, cell: str, after: float) -> float:
         return sent[0] > due
 
     ended = kernel.run(cell, answers=[], interrupt_when=now)
-    assert ended.error.startswith("KeyboardInterrupt"), ended.error
+    assert str(ended.error).startswith("KeyboardInterrupt"), ended.error or ended.text
     return time.perf_counter() - sent[0]
 
 
@@ -76,7 +76,7 @@ def first_question(name: str) -> None:
         seconds = time.perf_counter() - start
         print(f"{name}: first question {seconds:.1f} s, kernel and engine {peak[0] / 1e9:.2f} GB")
         print(cell.error or cell.text)
-        seconds = interrupt_seconds(kernel, "%%paladin\nWrite a long essay on penguins.", 1)
+        seconds = interrupt_seconds(kernel, "%%paladin\nWrite a long essay on penguins.", 0.3)
         print(f"{name}: interrupt {seconds:.3f} s")
 
 
