@@ -11,6 +11,7 @@ _EXTRAS: Mapping[str, Mapping[str, str]] = {
     "sql": {"sqlalchemy": "sqlalchemy>=2.0"},
     "postgres": {"sqlalchemy": "sqlalchemy>=2.0", "psycopg": "psycopg[binary]>=3.2"},
     "redis": {"redis": "redis>=6.0"},
+    "consul": {"consul": "py-consul>=1.6"},
     "pdf": {"pypdfium2": "pypdfium2>=5.0"},
     "dask": {"distributed": "distributed>=2025.1"},
 }

@@ -15,6 +15,7 @@ USES = {
     "sql": lambda: pal.run(scripted(memory="sqlite:///talk.db"), "Go."),
     "postgres": lambda: pal.configure(registry="postgresql://db.invalid"),
     "redis": lambda: pal.configure(registry="rediss://db.invalid"),
+    "consul": lambda: pal.configure(registry="consul://db.invalid/tools"),
     "pdf": lambda: pal.documents(pdf("a.pdf", "Text.")),
     "dask": lambda: pal.map_rows(scripted(), pd.DataFrame({"a": [1]}), "{a}", client="cluster"),
 }
@@ -26,7 +27,7 @@ EXTRAS = PROJECT["optional-dependencies"]
 @pytest.mark.parametrize("missing", [slice(-1, None), slice(None)], ids=["one", "all"])
 def test_a_missing_extra_names_the_commands_that_install_it(extra, missing, monkeypatch):
     requirements = EXTRAS[extra][missing]
-    modules = [re.match(r"\w+", each)[0] for each in requirements]
+    modules = [re.match(r"(?:py-)?(\w+)", each)[1] for each in requirements]
     for module in modules:
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(pal.ConfigurationError, match=f"needs {' and '.join(modules)}") as raised:

@@ -1,10 +1,11 @@
-"""PostgreSQL and Redis servers of the tests' own, on loopback, and a relay that can fail.
+"""PostgreSQL, Redis and Consul servers of the tests' own, on loopback, and a relay that can fail.
 
 `new_url` gives an empty store of any kind. `contents` reads one back with the driver alone.
 """
 
 import atexit
 import itertools
+import json
 import os
 import select
 import shutil
@@ -15,17 +16,22 @@ import subprocess
 import tempfile
 import threading
 import time
+from base64 import b64decode
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+import httpx2
+
 from tests.support import programs
 
+# Those that keep conversations too.
 KINDS = ["sqlite", "postgresql", "redis"]
 PASSWORD = "pa55/w@rd#of:the?store"
 # For tests that are not about the time limit, which a busy machine must not reach.
 PATIENT = "?timeout=120"
+MASTER_TOKEN = "5f0c9b1e-7a42-4d6b-93e8-c1d27f60ab54"
 
 
 def free_port():
@@ -123,10 +129,61 @@ class Redis(_Server):
         return self.url(next(self.numbers))
 
 
+class Consul(_Server):
+    """An agent that is its own server. `settings` are laid over its configuration."""
+
+    unready = httpx2.HTTPError
+
+    def __init__(self, **settings):
+        program = Path(__file__).parents[2] / ".tools/consul/bin/consul"
+        if not program.exists():
+            programs.missing("Consul is not installed: run .ci/install-consul.sh")
+        super().__init__()
+        self._command, self.tls_port = [program, "agent", "-config-file=agent.json"], free_port()
+        ports = {"http": self.port, "server": free_port(), "serf_lan": free_port()}
+        ports |= {"https": self.tls_port if "cert_file" in settings else -1}
+        usual = {
+            "server": True,
+            "bootstrap": True,
+            "node_name": "tests",
+            "data_dir": "data",
+            "bind_addr": "127.0.0.1",
+            "client_addr": "127.0.0.1",
+            "ports": ports | {"dns": -1, "grpc": -1, "serf_wan": -1},
+            "disable_update_check": True,
+            "performance": {"raft_multiplier": 1},
+        }
+        (self.folder / "agent.json").write_text(json.dumps(usual | settings))
+        self.start()
+
+    def start(self):
+        self.launch(self._command)
+
+    def ping(self):
+        self.ask("PUT", "kv/ready").raise_for_status()
+
+    def ask(self, method, path, **options):
+        url, token = f"http://127.0.0.1:{self.port}/v1/{path}", {"X-Consul-Token": MASTER_TOKEN}
+        return httpx2.request(method, url, headers=token, trust_env=False, timeout=120, **options)
+
+    def new_url(self):
+        return f"consul://127.0.0.1:{self.port}/store{next(self.numbers)}"
+
+    def contents(self, url):
+        """The values under a URL's prefix, by the rest of their keys."""
+        prefix = urlsplit(url).path[1:] + "/"
+        reply = self.ask("GET", f"kv/{prefix}?recurse")
+        found = [] if reply.status_code == 404 else reply.json()
+        return {each["Key"].removeprefix(prefix): b64decode(each["Value"] or "") for each in found}
+
+    def put(self, url, key, value):
+        self.ask("PUT", f"kv{urlsplit(url).path}/{key}", content=value).raise_for_status()
+
+
 @cache
 def server(kind):
     """This process's server of a kind, which starts on first use and stops at exit."""
-    return {"postgresql": Postgres, "redis": Redis}[kind]()
+    return {"postgresql": Postgres, "redis": Redis, "consul": Consul}[kind]()
 
 
 def new_url(kind, folder):

@@ -1,10 +1,12 @@
-"""Stores that outlive the process, chosen by URL: SQLite, PostgreSQL and Redis.
+"""Stores that outlive the process, chosen by URL: SQLite, PostgreSQL, Redis and Consul.
 
 Opening one checks the URL and nothing else. Its driver loads, and connects, on first use.
 """
 
 from functools import partial
+from pathlib import Path
 
+from paladin_nb.adapters.environment import Lookup, from_environment, read_dotenv
 from paladin_nb.adapters.stores.connection import Address, StoreConnection
 from paladin_nb.adapters.stores.garrison import StoredGarrison, Turns
 from paladin_nb.adapters.stores.registry import StoredRegistry, Tools
@@ -12,15 +14,20 @@ from paladin_nb.core.errors import ConfigurationError, ExecutionError, Transport
 from paladin_nb.core.ports import ArsenalRegistry, GarrisonPort
 
 
-def open_registry(url: str) -> ArsenalRegistry:
+def open_registry(url: str, *, variable: Lookup | None = None) -> ArsenalRegistry:
     """The tool registry at `url`. While the store is down, its calls raise `TransportError`.
 
     A bad URL or a missing extra raises `ConfigurationError`, as does a call to a store that a
-    newer release has written.
+    newer release has written. `variable` looks up Consul's token and certificates, by default in
+    the environment and then in the working folder's `.env`.
     """
     address = Address.parse(url)
 
     def load() -> Tools:
+        if address.kind == "consul":
+            from paladin_nb.adapters.stores.consul import ConsulTools
+
+            return ConsulTools(address, variable or partial(_variable, str(Path.cwd())))
         if address.kind == "redis":
             from paladin_nb.adapters.stores.redis import RedisTools
 
@@ -34,7 +41,7 @@ def open_registry(url: str) -> ArsenalRegistry:
 
 def open_garrison(url: str, conversation: str) -> GarrisonPort:
     """One conversation at `url`. Like `open_registry`, but a failure is an `ExecutionError`."""
-    address = Address.parse(url)
+    address = Address.parse(url, for_memory=True)
     if not conversation.strip():
         raise ConfigurationError("A stored conversation needs a name.")
 
@@ -49,3 +56,7 @@ def open_garrison(url: str, conversation: str) -> GarrisonPort:
 
     failure = partial(ExecutionError, is_retryable=True)
     return StoredGarrison(StoreConnection(address, "conversation store", load, failure))
+
+
+def _variable(folder: str, name: str) -> str | None:
+    return from_environment(name, [folder]) or read_dotenv(folder).get(name)

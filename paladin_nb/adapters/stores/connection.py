@@ -10,7 +10,7 @@ import re
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -21,7 +21,7 @@ from pydantic import BaseModel
 from paladin_nb.adapters.extras import require_extra
 from paladin_nb.adapters.secrets import MASK, mask, masked
 from paladin_nb.core.context import on_own_thread
-from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.errors import ConfigurationError, InvalidArguments, did_you_mean
 
 Driver = TypeVar("Driver")
 Model = TypeVar("Model", bound=BaseModel)
@@ -34,10 +34,13 @@ _KINDS = {
     "postgres": "postgresql",
     "redis": "redis",
     "rediss": "redis",
+    "consul": "consul",
+    "consuls": "consul",
 }
-_EXTRAS = {"sqlite": "sql", "postgresql": "postgres", "redis": "redis"}
+_EXTRAS = {"sqlite": "sql", "postgresql": "postgres", "redis": "redis", "consul": "consul"}
 _FORMS = "Write sqlite:///FILE, postgresql://USER@HOST/DATABASE or redis://HOST."
-_SCHEME = re.compile(r"([a-z]{1,20})(?:\+\w+)?://(.*)", re.IGNORECASE)
+_CONSUL_FORM = "consul://HOST:PORT/PREFIX"
+_SCHEME = re.compile(r"([a-z]{1,20})(\+\w+)?://(.*)", re.IGNORECASE)
 _SERVER_SECONDS = 5.0
 # Writers to one file queue for it, so a longer wait does not yet mean that something is wrong.
 _FILE_SECONDS = 10.0
@@ -48,7 +51,10 @@ _deadline: ContextVar[float] = ContextVar("paladin_store_deadline")
 
 @dataclass(frozen=True)
 class Address:
-    """`database` is an absolute path for SQLite. `options` go to the server's driver."""
+    """`database` is an absolute path for SQLite, and the prefix for Consul.
+
+    `options` go to the server's driver.
+    """
 
     scheme: str
     database: str
@@ -60,16 +66,21 @@ class Address:
     options: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @staticmethod
-    def parse(url: str) -> "Address":
+    def parse(url: str, *, for_memory: bool = False) -> "Address":
         """Raises `ConfigurationError` for a URL that cannot work, or whose extra is missing."""
         found = _SCHEME.fullmatch(url.strip()) if isinstance(url, str) else None
+        forms = _FORMS if for_memory else f"{_FORMS} For Consul, write {_CONSUL_FORM}."
         if found is None:
-            raise ConfigurationError(f"That is not the URL of a store. {_FORMS}")
-        scheme, rest = found[1].lower(), found[2]
+            raise ConfigurationError(f"That is not the URL of a store. {forms}")
+        scheme, variant, rest = found[1].lower(), found[2], found[3]
         if scheme not in _KINDS:
-            hint = did_you_mean(scheme, _KINDS) or f" {_FORMS}"
+            hint = did_you_mean(scheme, _KINDS) or f" {forms}"
             raise ConfigurationError(f"There is no store for {scheme}:// URLs.{hint}")
+        if _KINDS[scheme] == "consul" and for_memory:
+            raise ConfigurationError(f"Consul keeps a tool registry, not conversations. {forms}")
         address = _file(rest) if scheme == "sqlite" else _server(scheme, rest)
+        if address.kind == "consul":
+            address = _consul(address, variant)
         require_extra(_EXTRAS[address.kind], f"A {address.kind} store")
         return address
 
@@ -77,12 +88,15 @@ class Address:
     def kind(self) -> str:
         return _KINDS[self.scheme]
 
+    @property
+    def bracketed_host(self) -> str:
+        return f"[{self.host}]" if ":" in (self.host or "") else self.host or ""
+
     def __str__(self) -> str:
         if self.kind == "sqlite":
             return self.database
-        host = f"[{self.host}]" if ":" in (self.host or "") else self.host or ""
         port = f":{self.port}" if self.port else ""
-        return f"{self.scheme}://{host}{port}/{self.database}".removesuffix("/")
+        return f"{self.scheme}://{self.bracketed_host}{port}/{self.database}".removesuffix("/")
 
     def conceal(self, text: str) -> str:
         """A driver's message without this address's passwords."""
@@ -121,6 +135,23 @@ def _server(scheme: str, rest: str) -> Address:
     return Address(scheme, database, timeout, host, parts.port, user, password, (*options.items(),))
 
 
+def _consul(address: Address, variant: str | None) -> Address:
+    if address.user or address.password or address.options:
+        raise ConfigurationError(
+            "A Consul URL has no user, password or token, and its only option is "
+            "?timeout=SECONDS. Put the token in CONSUL_HTTP_TOKEN."
+        )
+    prefix = address.database.removesuffix("/")
+    is_prefix = all(re.fullmatch(r"\w[\w.-]*", part) for part in prefix.split("/"))
+    # To pass over the variant in consul+https:// would send the token in the clear.
+    if variant or not (address.host and is_prefix):
+        raise ConfigurationError(
+            f"A Consul URL is {_CONSUL_FORM}, or consuls:// for TLS. "
+            "The prefix is words with -, . or / between them, such as team/tools."
+        )
+    return replace(address, database=prefix)
+
+
 def _split(url: str) -> SplitResult:
     try:
         parts = urlsplit(url)
@@ -141,6 +172,10 @@ def _timeout(options: dict[str, str], default: float) -> float:
     if not re.fullmatch(r"([0-9]*\.)?[0-9]+", text) or not 0 < float(text) <= 3600:
         raise ConfigurationError("A store's ?timeout= is in seconds, over 0 and at most 3600.")
     return float(text)
+
+
+class Refusal(Exception):
+    """A driver's failure whose message has its own advice."""
 
 
 class StoreConnection(Generic[Driver]):
@@ -165,11 +200,11 @@ class StoreConnection(Generic[Driver]):
         try:
             # Importing a driver can be slow, and that is no fault of the store's.
             if os.getpid() not in self._drivers:
-                self._drivers[os.getpid()] = await on_own_thread(self._load, _THREAD)
+                self._drivers.setdefault(os.getpid(), await on_own_thread(self._load, _THREAD))
             deadline = time.monotonic() + self._address.timeout
             async with asyncio.timeout(self._address.timeout):
                 return await on_own_thread(lambda: self._do(work, deadline), _THREAD)
-        except ConfigurationError:
+        except (ConfigurationError, InvalidArguments):
             raise
         except Exception as error:
             message = self._explain(error)
@@ -183,6 +218,8 @@ class StoreConnection(Generic[Driver]):
     def _explain(self, error: Exception) -> str:
         cause = getattr(error, "orig", None) or error
         reason = self._address.conceal(str(cause)).strip().partition("\n")[0].rstrip(".")
+        if isinstance(error, Refusal):
+            return f"The {self} failed: {reason}."
         if isinstance(error, TimeoutError):
             reason = f"no answer in {self._address.timeout:g} s (?timeout=SECONDS waits longer)"
         advice = (

@@ -10,7 +10,7 @@ from tests.support.stored_samples import TOOLS
 from tests.support.stores import KINDS, new_url
 
 
-@pytest.fixture(params=["memory", *KINDS])
+@pytest.fixture(params=["memory", *KINDS, "consul"])
 def registry(request, tmp_path):
     if request.param == "memory":
         return pal.InMemoryRegistry()
@@ -41,6 +41,16 @@ async def test_names_are_exact_and_sorted(registry):
     await asyncio.gather(*(registry.register(pal.Armament(name=name)) for name in names))
     assert await registry.unregister("a%") == pal.Armament(name="a%")
     assert [tool.name for tool in await registry.list_armaments()] == sorted({*names} - {"a%"})
+
+
+async def test_any_name_is_kept_apart_from_the_others(registry):
+    names = ["a", "a/", "/a", "a/b", "a//b", "a/../b", ".", "..", "a?recurse", "a#b", "a%2Fb"]
+    names += ["version", "é", "e\u0301", "\\u00e9", "🐧", "long" * 500]
+    await registry.register_all(pal.Armament(name=name) for name in names)
+    assert [tool.name for tool in await registry.list_armaments()] == sorted(names)
+    for name in names:
+        assert (await registry.get(name)).name == (await registry.unregister(name)).name == name
+        assert await registry.get(name) is None
 
 
 async def test_only_one_of_many_callers_gets_to_unregister_a_tool(registry):
