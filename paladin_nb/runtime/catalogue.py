@@ -134,7 +134,8 @@ class Catalogue:
         if isinstance(registry, str):
             from paladin_nb.adapters.stores import open_registry
 
-            registry = await asyncio.to_thread(open_registry, registry)
+            variable = self._settings.variable
+            registry = await asyncio.to_thread(open_registry, registry, variable=variable)
         elif not isinstance(registry, ArsenalRegistry):
             raise ConfigurationError("registry must be a URL or an ArsenalRegistry.")
         own = [masked(armament) for _, armament in self.functions.values()]
