@@ -34,7 +34,7 @@ def browse(options: Namespace) -> None:
 @Command.of(
     "%paladin registry",
     "Shows or chooses where the tool registry is kept.",
-    Option("[URL]", "sqlite:///FILE, postgresql://... or redis://..."),
+    Option("[URL]", "sqlite:///FILE, postgresql://..., redis://... or consul://..."),
 )
 def registry(options: Namespace) -> None:
     catalogue = session.catalogue
