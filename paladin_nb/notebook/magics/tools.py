@@ -86,7 +86,7 @@ def _env(word: str) -> tuple[str, str]:
     return name, value if has_value else reference(name)
 
 
-def _header(word: str) -> tuple[str, str]:
+def header(word: str) -> tuple[str, str]:
     found = re.fullmatch(r"([\w.-]++)\s*+([=:])\s*+(.+)", word)
     if found and found[2] == "=" and _VARIABLE.fullmatch(found[3]):
         return found[1], reference(found[3])
@@ -113,7 +113,7 @@ def _header(word: str) -> tuple[str, str]:
     Option(
         "--header HEADER=VAR",
         "send a variable as a header; also 'Authorization: Bearer ${VAR}'; repeats",
-        type=_header,
+        type=header,
         action="append",
     ),
     Option("--cwd DIR", "the folder in which the command runs"),
