@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 from uuid import UUID, uuid4
@@ -31,6 +32,8 @@ class Armament(Frozen):
     source: str = Field(default="", exclude_if=is_empty)
     # How another kernel can reach the tool. It never holds a secret or code.
     origin: dict[str, Any] = Field(default_factory=dict, exclude_if=is_empty)
+    # What its source says of how to use all its tools. A registry does not keep it.
+    instructions: str = Field(default="", exclude=True, repr=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -77,6 +80,8 @@ class ArmamentResult(Frozen):
     images: tuple[Image, ...] = Field(default=(), exclude_if=is_empty)
     # Remarks of ours for the model and the reader. They never decide whether a record matches.
     hints: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    # Why an answer that rests on it is less sound than it looks.
+    doubts: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     # What else the model learns from it, such as a warning or a figure, in a form to match on.
     facts: dict[str, JsonValue] = Field(default_factory=dict, exclude_if=is_empty)
     # Set when `error` is wording of ours: a stable word that stands for it in a record's match.
@@ -138,6 +143,21 @@ class Decision(NamedTuple):
 Approver = Callable[[Approval], Awaitable[Decision]]
 
 
+class Ask(Protocol):
+    """Puts a question to the user, and gives what is typed, or None if no one is there after all.
+
+    `link` is a web address to open. An answer that `is_private` is not shown as it is typed.
+    """
+
+    async def __call__(
+        self, title: str, detail: str, prompt: str, *, link: str = "", is_private: bool = False
+    ) -> str | None: ...
+
+
+# Has the user to itself for a block, with the run's clock stopped. None if no one can be asked.
+Interview = Callable[[], AbstractAsyncContextManager[Ask | None]]
+
+
 class ToolRunner(Protocol):
     """Runs a tool's code, never on the loop that waits for it. Cancelling the wait stops it."""
 
@@ -196,6 +216,7 @@ def tool_message(call: ToolCall, result: ArmamentResult) -> Message:
         "reason": result.reason,
         MORE: {name: fact for name, fact in more.items() if fact},
     }
+    cut = [_CUT.format(tool=call.name)] if len(content) > MAX_RESULT_CHARACTERS else []
     return Message(
         role="tool",
         content=shorten(content, MAX_RESULT_CHARACTERS),
@@ -204,7 +225,7 @@ def tool_message(call: ToolCall, result: ArmamentResult) -> Message:
         call_id=call.id,
         tool_name=call.name,
         failed=not result.success,
-        doubts=(_CUT.format(tool=call.name),) if len(content) > MAX_RESULT_CHARACTERS else (),
+        doubts=(*result.doubts, *cut),
     )
 
 

@@ -1,16 +1,18 @@
-"""Decides whether a tool may run, by asking the user. A record never holds a yes."""
+"""Asks the user whether a tool may run, and what a server wants to know. No record holds a yes."""
 
 import re
 import unicodedata
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from paladin_nb.core.context import current
+from paladin_nb.adapters.secrets import mask
+from paladin_nb.core.context import clock_stopped, current
 from paladin_nb.core.errors import ApprovalRequired
 from paladin_nb.core.events import Pending
-from paladin_nb.core.tools import Approval, Decision
+from paladin_nb.core.tools import Approval, Ask, Decision
 from paladin_nb.core.trace import Trace
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.frontend import Question, View
@@ -56,6 +58,10 @@ class Approvals:
                 return self._decided(approval, *await bridge.on_view(partial(_ask, again)))
         return Decision(False)
 
+    def interview(self) -> AbstractAsyncContextManager[Ask | None]:
+        """An `Interview` for a server's own questions. `auto` cannot answer those, so it asks."""
+        return nullcontext() if self._mode() == "deny" else interview()
+
     def _mode(self) -> str:
         return current().options.approve or self._settings.mode("approve")
 
@@ -63,6 +69,23 @@ class Approvals:
         if answer == "always":
             self._always.add(approval.subject)
         return Decision(answer != "no", reason)
+
+
+@asynccontextmanager
+async def interview() -> AsyncIterator[Ask | None]:
+    """An `Interview`, for whichever run is calling."""
+    bridge = current().bridge
+
+    async def ask(title: str, detail: str, prompt: str, **more: Any) -> str | None:
+        question = Question(mask(title), mask(detail), mask(prompt), **more)
+        return await current_bridge().on_view(lambda view, trace: view.ask(question, trace))
+
+    if not (bridge and bridge.can_ask):
+        yield None
+        return
+    with clock_stopped():
+        async with _pending():
+            yield ask
 
 
 @asynccontextmanager

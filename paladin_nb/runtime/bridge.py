@@ -82,6 +82,10 @@ class Bridge(Generic[T]):
     def is_nested(self) -> bool:
         return self._outer is not None
 
+    @property
+    def can_ask(self) -> bool:
+        return self._view.can_ask
+
     def result(self) -> T:
         assert self._task is not None
         try:

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class Question(NamedTuple):
     """`detail` is shown whole under the `title`, and `prompt` beside where the answer is typed.
 
-    `call` is the id of the run and the id of the tool call that it is about.
+    `call` is the id of the run and the id of the tool call that it is about. `link` is a web
+    address to open. An answer that `is_private` is not shown as it is typed.
     """
 
     title: str
@@ -30,10 +31,17 @@ class Question(NamedTuple):
     prompt: str
     language: str = ""
     call: tuple[int, str] | None = None
+    link: str = ""
+    is_private: bool = False
 
     @property
     def text(self) -> str:
-        return visible(f"{self.title}\n\n{self.detail}\n\n")
+        link = f"{self.link}\n\n" if self.link else ""
+        return visible(f"{self.title}\n\n{self.detail}\n\n{link}")
+
+    @property
+    def reader(self) -> Callable[[str], str]:
+        return getpass.getpass if self.is_private else input
 
 
 class View(Protocol):
@@ -41,6 +49,9 @@ class View(Protocol):
 
     A map's view reads the `MapProgress` that it was opened with, and its trace stays empty.
     """
+
+    @property
+    def can_ask(self) -> bool: ...
 
     def refresh(self, trace: Trace) -> None:
         """Called after new events, and about twenty times a second without them."""
@@ -95,9 +106,15 @@ class ScriptView:
     """
 
     def __init__(self, progress: MapProgress | None = None, *, can_ask: bool = True) -> None:
-        self.progress, self._can_ask = progress, can_ask
+        self.progress, self._may_ask = progress, can_ask
         self._notices_shown = self._calls_shown = 0
         self._prints_shown: dict[CallTrace, str] = {}
+
+    @property
+    def can_ask(self) -> bool:
+        # A kernel has no terminal, but it replaces `input` with one that asks its front end.
+        has_keyboard = not inspect.isbuiltin(builtins.input) or (sys.stdin and sys.stdin.isatty())
+        return self._may_ask and bool(has_keyboard)
 
     def refresh(self, trace: Trace) -> None:
         for notice in (self.progress or trace).notices[self._notices_shown :]:
@@ -111,7 +128,7 @@ class ScriptView:
 
     def ask(self, question: Question, trace: Trace) -> str | None:
         with trace.lock:  # Or the work of others would be printed into the prompt.
-            return self._ask(input, question.text + question.prompt)
+            return self._ask(question.reader, question.text + question.prompt)
 
     def ask_secret(self, prompt: str) -> str | None:
         return self._ask(getpass.getpass, prompt)
@@ -136,9 +153,7 @@ class ScriptView:
         return printed[len(commonprefix([printed, shown])) :]  # noqa: RUF071
 
     def _ask(self, ask: Callable[[str], str], prompt: str) -> str | None:
-        # A kernel has no terminal, but it replaces `input` with one that asks its front end.
-        has_keyboard = not inspect.isbuiltin(builtins.input) or (sys.stdin and sys.stdin.isatty())
-        return answer_to(ask, prompt) if self._can_ask and has_keyboard else None
+        return answer_to(ask, prompt) if self.can_ask else None
 
 
 def say_doubts(run: RunTrace) -> None:

@@ -151,6 +151,12 @@ def code_html(code: str, language: str) -> str:
     return tagged("pre", "pre", *spans)
 
 
+def link_html(url: str) -> str:
+    """An address in full, so that one sees where it leads. Only a web address can be clicked."""
+    text = html.escape(url)
+    return div("address", f"{_opening_link(url)}{text}</a>" if _is_web_address(url) else text)
+
+
 def markdown_html(text: str) -> str:
     text = readable(text)
     try:
@@ -260,7 +266,11 @@ def _item(token: Token) -> str:
 
 
 def _link(token: Token) -> str:
-    address = html.escape(str(token.attrs["href"]))
+    return _opening_link(str(token.attrs["href"]))
+
+
+def _opening_link(url: str) -> str:
+    address = html.escape(url)
     return (
         f'<a href="{address}" title="{address}" target="_blank" rel="noopener noreferrer" '
         f'style="{STYLES["link"]}">'

@@ -12,7 +12,7 @@ from uuid import uuid4
 from paladin_nb.core.trace import Trace
 from paladin_nb.notebook.view.details import run_status
 from paladin_nb.notebook.view.elements import Box, Markup, line
-from paladin_nb.notebook.view.html import code_html, page
+from paladin_nb.notebook.view.html import code_html, link_html, page
 from paladin_nb.notebook.view.map_card import progress_card
 from paladin_nb.notebook.view.run_card import Layout
 from paladin_nb.notebook.view.styles import STAND_IN_SHEET, STYLES
@@ -137,14 +137,15 @@ class Screen:
     def ask(self, question: Question) -> str | None:
         """It is a plain output, so it shows in a front end that has no widgets."""
         if not self.is_watched:
-            return self._ask(input, question.text + question.prompt)
+            return self._ask(question.reader, question.text + question.prompt)
         # The detail is not masked or cut, since either could hide part of what will run.
         detail = Box("block", [Markup(code_html(visible(question.detail), question.language))])
         title = (line("group", ("strong", each)) for each in visible(question.title).split("\n"))
-        panel = Box("approval", [*title, detail])
+        link = [Markup(link_html(visible(question.link)))] if question.link else []
+        panel = Box("approval", [*title, detail, *link])
         place = self.place({"text/html": page(panel.html()), "text/plain": question.text})
         try:
-            return self._ask(input, question.prompt)
+            return self._ask(question.reader, question.prompt)
         finally:
             self.replace(place, {})
 

@@ -98,6 +98,7 @@ STYLES = {
     "call-heading": f"padding:4px 10px;{_SMALL};{SURFACE}",
     "call-code": f"padding:2px 10px 8px 10px;{SURFACE}",
     "call-result": f"padding:6px 10px;border-top:{RULE};max-height:260px;overflow:auto",
+    "address": "margin:6px 0;word-break:break-all",
     "block": f"margin:6px 0;padding:8px 10px;border-radius:6px;{SURFACE}",
     "excerpt": f"padding:6px 10px;border-radius:6px;max-height:260px;overflow:auto;{SURFACE}",
     "pre": f"{_PRE};white-space:pre-wrap;overflow-wrap:break-word;word-break:normal",
