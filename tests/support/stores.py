@@ -174,7 +174,8 @@ class Consul(_Server):
         prefix = urlsplit(url).path[1:] + "/"
         reply = self.ask("GET", f"kv/{prefix}?recurse")
         found = [] if reply.status_code == 404 else reply.json()
-        return {each["Key"].removeprefix(prefix): b64decode(each["Value"] or "") for each in found}
+        values = {each["Key"]: b64decode(each["Value"] or "").decode() for each in found}
+        return {key.removeprefix(prefix): value for key, value in values.items()}
 
     def put(self, url, key, value):
         self.ask("PUT", f"kv{urlsplit(url).path}/{key}", content=value).raise_for_status()

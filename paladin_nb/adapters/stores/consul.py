@@ -56,8 +56,9 @@ class ConsulTools:
         return self._folder + sha256(name.encode()).hexdigest()
 
     def _read(self, start: str) -> list[str]:
+        # A listing silently leaves out what a token may not read, but asking for one key fails.
+        self._consul.kv.get(start)
         _, found = self._consul.kv.get(start, recurse=True)
-        # A listing silently leaves out what a token may not read. Asking for one key fails.
         self._version_index()
         tool = re.compile(re.escape(self._folder) + "[0-9a-f]{64}")
         return [_text(each["Value"]) for each in found or () if tool.fullmatch(each["Key"])]

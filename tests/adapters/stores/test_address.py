@@ -31,6 +31,17 @@ from tests.support.stores import parse_address
         ("postgresql://ada:12/hunter2@db.invalid", "%2F"),
         ("postgresql://ada:12#hunter2@db.invalid", "%23"),
         ("postgresql://ada:[hunter2@db.invalid", "%5B"),
+        ("consol://db.invalid/tools", "Did you mean 'consul"),
+        ("http://db.invalid:8500", "consul://HOST:PORT/PREFIX"),
+        ("consul://db.invalid:8500", "consul://HOST:PORT/PREFIX"),
+        ("consul:///tools", "consul://HOST:PORT/PREFIX"),
+        ("consul://db.invalid/a/../b", "The prefix is words"),
+        ("consul://db.invalid/a//b", "The prefix is words"),
+        ("consul://db.invalid/a%3Fb", "The prefix is words"),
+        ("consul+https://db.invalid/tools", "consuls:// for TLS"),
+        ("consul://hunter2@db.invalid/tools", "CONSUL_HTTP_TOKEN"),
+        ("consul://:hunter2@db.invalid/tools", "CONSUL_HTTP_TOKEN"),
+        ("consul://db.invalid/tools?token=hunter2", "CONSUL_HTTP_TOKEN"),
     ],
 )
 def test_a_bad_url_is_refused_in_one_line_without_its_password(url, said):
@@ -76,7 +87,8 @@ import sys
 from paladin_nb.adapters.stores import open_garrison, open_registry
 for url in ({f"sqlite:///{tmp_path}/a.db"!r}, "postgresql://db.invalid", "redis://db.invalid"):
     open_registry(url), open_garrison(url, "talk")
-assert not sys.modules.keys() & ["sqlalchemy", "psycopg", "redis"]
+open_registry("consul://db.invalid/tools")
+assert not sys.modules.keys() & ["sqlalchemy", "psycopg", "redis", "consul"]
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert not [*tmp_path.iterdir()]

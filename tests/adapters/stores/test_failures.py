@@ -1,7 +1,6 @@
 """Stores that are down, hung, locked or busy."""
 
 import asyncio
-import multiprocessing
 import sqlite3
 import threading
 import traceback
@@ -11,7 +10,7 @@ import pytest
 
 import paladin_nb as pal
 from paladin_nb.adapters.stores import open_garrison, open_registry
-from tests.support.store_writer import ROUNDS, write
+from tests.support.store_writer import ROUNDS, in_eight_processes, write
 from tests.support.stored_samples import ENTRIES, TOOLS
 from tests.support.stores import Relay, free_port, new_url, run_redis, run_sql, server
 
@@ -135,16 +134,7 @@ def test_one_store_serves_one_loop_after_another(url):
 
 
 async def test_eight_processes_that_start_on_an_empty_store_lose_nothing(url):
-    forks = "forkserver" in multiprocessing.get_all_start_methods()
-    context = multiprocessing.get_context("forkserver" if forks else "spawn")
-    context.set_forkserver_preload(["tests.support.store_writer"])
-    start = context.Barrier(8)
-    writers = [context.Process(target=write, args=(url, name, start)) for name in "abcdefgh"]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join(240)
-    assert [writer.exitcode for writer in writers] == [0] * 8
+    in_eight_processes(write, url)
     expected = [f"{name}{number}" for name in "abcdefgh" for number in range(ROUNDS)]
     assert [tool.name for tool in await open_registry(url).list_armaments()] == expected
     entries = await open_garrison(url, "talk").recall_recent()
