@@ -165,7 +165,9 @@ class Commander(BaseTeam):
         )
         first = next((each for each in agents.values() if isinstance(each, Paladin)), None)
         if self.model is None and first:
-            return chooser.replace(model=first.model, base_url=first.base_url)
+            return chooser.replace(
+                model=first.model, base_url=first.base_url, headers=first.headers
+            )
         return chooser
 
     def _team(self, pattern: str, agents: Agents, edges: list[tuple[str, str]]) -> PatternTeam:

@@ -5,7 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
+    Field,
     JsonValue,
+    PositiveInt,
     PrivateAttr,
     ValidationError,
     model_serializer,
@@ -13,7 +15,7 @@ from pydantic import (
 )
 
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
-from paladin_nb.core.llm import check_model
+from paladin_nb.core.llm import Effort, body_options, check_header, check_model, check_url
 from paladin_nb.core.messages import Frozen
 
 NO_NAME = "paladin"
@@ -87,6 +89,7 @@ class Paladin(Definition):
     `model` is a spec such as "openai:ID", or an `LlmPort`; None takes the default. `tools` and
     `handoffs` hold objects, or names that are looked up at each run. `output` is the type of the
     answer. `memory` is True, a URL or a `GarrisonPort`; False turns it off in cells too.
+    `options` is laid over the body of each request, and `headers` may name a `${VARIABLE}`.
     """
 
     name: str = NO_NAME
@@ -95,6 +98,10 @@ class Paladin(Definition):
     model: Any = None
     base_url: str | None = None
     temperature: float | None = None
+    max_tokens: PositiveInt | None = None
+    reasoning: Effort | None = None
+    options: Annotated[dict[str, Any], BeforeValidator(body_options)] = Field(default_factory=dict)
+    headers: dict[str, str] = Field(default_factory=dict)
     tools: Annotated[tuple[Any, ...], BeforeValidator(_several)] = ()
     handoffs: Annotated[tuple[Any, ...], BeforeValidator(_several)] = ()
     max_loops: MaxLoops = MaxLoops.model_construct(limit=DEFAULT_LOOPS)
@@ -104,6 +111,17 @@ class Paladin(Definition):
     memory: Any = None
     conversation: str | None = None
     _stands_for: JsonValue = PrivateAttr(default=None)
+
+    @model_validator(mode="after")
+    def _check_connection(self) -> Self:
+        if self.base_url:
+            check_url(self.base_url)
+        for header in self.headers.items():
+            check_header(*header)
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.system_prompt))  # The dicts have none.
 
     @property
     def stands_for(self) -> JsonValue:
@@ -132,8 +150,8 @@ class Paladin(Definition):
                 raise ConfigurationError(message)
 
     def __repr_args__(self) -> list[tuple[str | None, Any]]:
-        # URLs may hold a password.
-        shown = self.model_fields_set - {"base_url", "memory"}
+        # These may hold a password.
+        shown = self.model_fields_set - {"base_url", "memory", "options", "headers"}
         # So may what a `partial` binds.
         tools = tuple(map(unbound, self.tools))
         return [(n, tools if n == "tools" else value) for n, value in self if n in shown]

@@ -21,6 +21,9 @@ def agent_facts(
         if agent.system_prompt == prompts.ANALYST
         else agent.system_prompt,
         "temperature": agent.temperature,
+        "max_tokens": agent.max_tokens,
+        "reasoning": agent.reasoning,
+        "options": agent.options or None,
         "tools": {tool.name: _tool_facts(tool) for tool in tools} or None,
         "output": output_schema,
     }

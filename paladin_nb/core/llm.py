@@ -1,9 +1,12 @@
-"""A model's name, what goes into an `LlmPort`, and what comes out."""
+"""A model's name and options, what goes into an `LlmPort`, and what comes out."""
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from pydantic import JsonValue
 
@@ -21,6 +24,10 @@ PROVIDERS = (
     "ollama",
     "compatible",
 )
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+# With one of these changed, the reply could not be read, or the trace would not show what was sent.
+_OUR_KEYS = ("model", "messages", "input", "system", "instructions", "tools", "stream", "n")
+_HEADER_NAME = re.compile(r"(?!(?:content-length|transfer-encoding)$)[\w.-]++", re.I | re.ASCII)
 
 
 class ModelSpec(NamedTuple):
@@ -52,12 +59,51 @@ def check_model(model: object) -> None:
         )
 
 
+def check_url(url: str, name: str = "base_url") -> None:
+    """Raises `ConfigurationError` unless requests can go to `url`. It may hold a key."""
+    try:
+        parts = urlsplit(url := url.strip())
+        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise ConfigurationError(
+            f"{name} is not an http or https address. "
+            "Write it in full, such as http://localhost:8000/v1."
+        )
+
+
+def check_header(name: str, value: str) -> None:
+    """Raises `ConfigurationError` unless this header can be sent. Either part may be a key."""
+    if not _HEADER_NAME.fullmatch(name):
+        raise ConfigurationError(
+            "A header's name takes letters, digits and dashes, and cannot set the body's length."
+        )
+    if not (value.isascii() and value.strip().isprintable()):
+        raise ConfigurationError(
+            f"The header {name} holds a line break or a character that is not ASCII."
+        )
+
+
+def body_options(options: Any) -> Any:
+    """A copy of an agent's `options` as the JSON that will be sent, or a `ValueError`."""
+    if not isinstance(options, Mapping):
+        raise ValueError('give a dict, such as {"seed": 1}')
+    if taken := next((key for key in _OUR_KEYS if key in options), None):
+        raise ValueError(f"{taken!r} cannot be set here, since the agent itself decides it")
+    try:
+        return json.loads(json.dumps(dict(options), allow_nan=False))
+    except (TypeError, RecursionError) as error:
+        raise ValueError(error) from None
+
+
 @dataclass(frozen=True, slots=True)
 class LlmRequest:
     """One request. `history` holds the earlier turns, and `turn` starts with the task.
 
     With `output_schema`, which is always of an object, a reply that calls no tool must be JSON
     that fits it. `facts` is the raw form of everything but the messages, for records.
+    `temperature`, `max_tokens`, `reasoning` and `options` are the agent's own.
     """
 
     system: str
@@ -68,6 +114,9 @@ class LlmRequest:
     temperature: float | None = None
     agent: str = ""
     facts: Mapping[str, JsonValue] = field(default_factory=dict)
+    max_tokens: int | None = None
+    reasoning: Effort | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def messages(self) -> tuple[Message, ...]:

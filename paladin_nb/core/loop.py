@@ -80,6 +80,9 @@ class ReasoningLoop:
             tools=tools,
             output_schema=schema,
             temperature=self._agent.temperature,
+            max_tokens=self._agent.max_tokens,
+            reasoning=self._agent.reasoning,
+            options=self._agent.options,
             agent=self._agent.name,
             facts=agent_facts(self._agent, tools, schema),
         )
@@ -118,8 +121,9 @@ class ReasoningLoop:
         self._run.spend(reply.usage)
         if reply.finish == "length":
             self._partial = [reply.message.content]
+            fix = "Raise max_tokens, or ask" if request.max_tokens else "Ask"
             raise LlmError(
-                "The model's reply was cut off by its token limit. Ask for less at once."
+                f"The model's reply was cut off by its token limit. {fix} for less at once."
             )
         return reply
 

@@ -1,6 +1,6 @@
 """Gives each agent of one run its model, its tools and its conversation."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Hashable, Mapping
 from contextlib import aclosing
 from functools import partial
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from paladin_nb.adapters.llm.providers import (
     AskSecret,
     Endpoint,
     find_endpoint,
+    guard_address,
 )
 from paladin_nb.adapters.llm.responses import ResponsesLlm
 from paladin_nb.adapters.llm.retry import RetryingLlm, VisionLlm
@@ -28,9 +29,9 @@ from paladin_nb.adapters.llm.tokens import PricedLlm
 from paladin_nb.adapters.records.calls import RecordedCalls, RecordedSource
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.records.replies import RecordedLlm, UnrecordedLlm
-from paladin_nb.adapters.secrets import MaskedLlm
+from paladin_nb.adapters.secrets import MaskedLlm, guard_variables
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.context import Run, current
+from paladin_nb.core.context import Run, current, notify
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.llm import LlmEvent, LlmRequest, ModelSpec
 from paladin_nb.core.ports import ArsenalPort, LlmPort
@@ -50,6 +51,7 @@ ADAPTERS: dict[str, Callable[[Endpoint], LlmPort]] = {
     "responses": ResponsesLlm,
     "claude": ClaudeLlm,
 }
+_NO_HEADERS = "The headers of {name} were left out. They go only to its own provider's server."
 
 
 class Wiring:
@@ -57,7 +59,7 @@ class Wiring:
 
     def __init__(self, session: Session, limiter: Limiter | None = None) -> None:
         self._session, self._limiter = session, limiter
-        self._named: dict[tuple[str, str | None], NamedLlm] = {}
+        self._named: dict[Hashable, NamedLlm] = {}
         self._recorded: WeakKeyDictionary[Run, RecordedLlm] = WeakKeyDictionary()
 
     def service(self, recorder: Recorder | None, *, remembers: bool) -> PaladinExecutionService:
@@ -78,13 +80,18 @@ class Wiring:
         choices = (current().options.model, agent.model, settings.named_model)
         named = next((each for each in choices if each is not None), None)
         model = settings.model if named is None else named
-        # An agent's address is for its own model, and must not get another provider's key.
-        own_url = agent.base_url if _same_provider(model, agent.model or settings.model) else None
-        address = own_url or settings.named_base_url(model)
+        # An agent's address and headers are for its own model: keys must not cross providers.
+        is_own = _same_provider(model, agent.model or settings.model)
+        address = (agent.base_url if is_own else None) or settings.named_base_url(model)
         url = address or settings.base_url(model)
+        guard_address(url or "")
+        guard_variables({**agent.options, **agent.headers})
+        headers = agent.headers if is_own and ModelSpec.parse(model).provider != "local" else {}
+        if headers != agent.headers:
+            notify(_NO_HEADERS.format(name=agent.name), warning=True)
         if isinstance(model, str):  # Shared, so that a map keeps the key that it began with.
-            new = NamedLlm(model, url, settings.variable, look=self._look)
-            model = self._named.setdefault((model, url), new)
+            new = NamedLlm(model, url, settings.variable, look=self._look, headers=headers)
+            model = self._named.setdefault((model, url, *headers.items()), new)
         llm = live_model(model, ledger, self._limiter)
         if recorder and getattr(model, "recorded", True):
             llm = RecordedLlm(llm, recorder, named=named is not None, address=address or "")
@@ -159,11 +166,12 @@ class NamedLlm:
         variable: Lookup,
         ask: AskSecret = _ask_secret,
         look: Look = no_variables,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         self.model_id, self._spec = spec, ModelSpec.parse(spec)
         self.provider = PROVIDERS[self._spec.provider]
         self._base_url, self._variable, self._ask = base_url, variable, ask
-        self._look = look
+        self._look, self._headers = look, headers or {}
         self._adapter: LlmPort | None = None
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
@@ -187,5 +195,7 @@ class NamedLlm:
         if self.provider.api == "claude":  # Before a key is asked for in vain.
             require_extra("anthropic", "An anthropic: model")
             await load_sdk("anthropic")
-        endpoint = await find_endpoint(self._spec, self._base_url, self._variable, self._ask)
-        return ADAPTERS[self.provider.api](endpoint)
+        endpoint = await find_endpoint(
+            self._spec, self._base_url, self._variable, self._ask, self._headers
+        )
+        return ADAPTERS[endpoint.api](endpoint)

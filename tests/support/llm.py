@@ -125,14 +125,14 @@ def model(spec, url=None, ask=nobody, **variables):
     return live_model(bare, Ledger())
 
 
-def adapter(spec, url, key=None, extra_body=None):
+def adapter(spec, url, key=None):
     """A wire format's own `LlmPort`, which makes one attempt."""
     from paladin_nb.adapters.llm.providers import Endpoint
     from paladin_nb.runtime.wiring import ADAPTERS
 
     provider, _, name = spec.partition(":")
     endpoint = Endpoint(provider, name, url, key, key and "THE_KEY")
-    return ADAPTERS[endpoint.traits.api](endpoint, *filter(None, [extra_body]))
+    return ADAPTERS[endpoint.traits.api](endpoint)
 
 
 async def address_and_key(provider, url=None, **variables):
@@ -140,7 +140,7 @@ async def address_and_key(provider, url=None, **variables):
     from paladin_nb.adapters.llm.providers import find_endpoint
     from paladin_nb.core.llm import ModelSpec
 
-    found = await find_endpoint(ModelSpec(provider, "m"), url, variables.get, nobody)
+    found = await find_endpoint(ModelSpec(provider, "m"), url, variables.get, nobody, {})
     return found.base_url, found.api_key
 
 

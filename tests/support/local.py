@@ -45,8 +45,8 @@ class ScriptedEngine:
         self.held.append(tokens)
         return nullcontext()
 
-    def chat(self, options):
-        return adapter("compatible:m", self.server.url, extra_body=options)
+    def chat(self):
+        return adapter("compatible:m", self.server.url)
 
     def told(self, number=-1):
         return self.server.requests[number]["messages"][-1]["content"]

@@ -86,6 +86,9 @@ class DeepSeekServer(CompatibleServer):
     def take_own_fields(self, message):
         assert message.pop(self.field, None) is not None, "reasoning_content is missing"
 
+    def standard_part(self, body):
+        return super().standard_part({key: body[key] for key in body.keys() - {"thinking"}})
+
     def check(self, body, headers):
         assert body.get("response_format") in (None, {"type": "json_object"})
         super().check(body, headers)
@@ -93,6 +96,9 @@ class DeepSeekServer(CompatibleServer):
 
 class OpenRouterServer(CompatibleServer):
     field = "reasoning_details"
+
+    def standard_part(self, body):
+        return super().standard_part({key: body[key] for key in body.keys() - {"reasoning"}})
 
     def reasoning_delta(self, text):
         detail = {"type": "reasoning.text", "index": 0, "text": text, "signature": "signed"}
@@ -128,6 +134,10 @@ class ClaudeServer(StrictServer):
     wire = claude_format
     request_type = "anthropic.types.message_create_params.MessageCreateParamsStreaming"
     event_type = "anthropic.types.RawMessageStreamEvent"
+
+    def standard_part(self, body):
+        """Older models take a temperature, which the SDK's types no longer have."""
+        return {key: body[key] for key in body.keys() - {"temperature"}}
 
     def check(self, body, headers):
         assert headers["anthropic-version"]

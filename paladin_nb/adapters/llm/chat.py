@@ -1,21 +1,20 @@
 """Requests to any server that speaks Chat Completions."""
 
 import json
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
-from typing import Any
 
 from paladin_nb.adapters.llm.chat_reader import ChatReader
 from paladin_nb.adapters.llm.client import ServedLlm
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.llm.retry import Extra
+from paladin_nb.adapters.llm.schemas import tool_parameters
 from paladin_nb.adapters.llm.wire import (
     Body,
     Reader,
     data_url,
     system_with_schema,
-    tool_parameters,
     well_formed,
     wire_arguments,
     wire_name,
@@ -30,21 +29,15 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 
 class ChatCompletionsLlm(ServedLlm):
-    """Builds the `_body` of a request. client.py sends it, and chat_reader.py reads the reply.
-
-    `extra_body` is laid over each body, and is never withdrawn.
-    """
+    """Builds the `_body` of a request. client.py sends it, and chat_reader.py reads the reply."""
 
     _sdk, _path = "openai", "/chat/completions"
-    _extras: Sequence[Extra] = (
+    _extras = (
+        # OpenAI's reasoning models take only the new name, and many servers ignore it.
+        Extra("max_tokens", r"use \W?max_completion", lambda n: {"max_completion_tokens": n}),
         Extra("stream_options", "stream_options|include_usage"),
         Extra("response_format", "response.format|schema|grammar"),
     )
-
-    def __init__(self, endpoint: Endpoint, extra_body: Mapping[str, Any] | None = None) -> None:
-        super().__init__(endpoint)
-        self._extra_body = dict(extra_body or {})
-        self._extras = [extra for extra in self._extras if extra.key not in self._extra_body]
 
     def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         if request.tools and request.output_schema:
@@ -70,7 +63,17 @@ class ChatCompletionsLlm(ServedLlm):
             body["response_format"] = _response_format(request, self.endpoint)
         if request.temperature is not None:
             body["temperature"] = request.temperature
-        return body | self._extra_body
+        if request.max_tokens:
+            body["max_tokens"] = request.max_tokens
+        return body
+
+    def _chosen(self, request: LlmRequest) -> Body:
+        match self.endpoint.provider, request.reasoning:
+            case "deepseek", "none":
+                return {"thinking": {"type": "disabled"}}
+            case "openrouter", str(effort):
+                return {"reasoning": {"effort": effort}}
+        return {"reasoning_effort": request.reasoning}
 
     async def _ask_then_constrain(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:
         """Schema mode shuts out tool calls, so it starts once the model has answered in prose."""

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from paladin_nb.adapters.llm.errors import Reported, ended_badly, refused
+from paladin_nb.adapters.llm.errors import Reported, cut_off, ended_badly, refused
 from paladin_nb.adapters.llm.providers import Endpoint
+from paladin_nb.adapters.llm.schemas import tool_parameters
 from paladin_nb.adapters.llm.think_tags import ThinkTags
 from paladin_nb.adapters.llm.wire import Body, Reader, real_name
 from paladin_nb.core.llm import (
@@ -28,6 +29,7 @@ _BROKEN = ("error", "abort", "insufficient_system_resource", "malformed_function
 # By this many characters it is settled whether a reply opens like a call.
 _OPENING = 200
 _STILL_THINKING = "The model never closed its <think> tag, so it gave no answer, only reasoning."
+_IGNORED_TEMPERATURE = 'DeepSeek ignores a temperature while it thinks. Set reasoning to "none".'
 
 _WRAPPERS = ("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```")
 _WRAPPER = re.compile(rf"(?:{'|'.join(map(re.escape, _WRAPPERS))}|\s)*")
@@ -65,6 +67,8 @@ class ChatReader(Reader):
             self._usage = _usage(usage, self._endpoint)
         if not (choices := event.get("choices")):
             return []
+        if choices[0].get("error"):
+            raise Reported(choices[0]["error"])
         delta = choices[0].get("delta") or {}
         content = delta.get("content")
         deltas = self._read_reasoning(delta) if len(delta) > bool(content) else []
@@ -128,13 +132,16 @@ class ChatReader(Reader):
         self._calls.append(_Call(len(self._calls), call_id, index))
         return self._calls[-1]
 
+    def done(self) -> None:
+        self.ended = self.finished = True  # Some gateways give no finish reason.
+
     def conclude(self) -> list[LlmEvent]:
         if self._refusal or self._finish.startswith(_FILTERED):
             raise refused(self._endpoint, self._refusal or self._finish)
         if any(word in self._finish for word in _BROKEN):
             raise ended_badly(self._endpoint, self._finish)
         held = self._read_content(*self._tags.rest())
-        tools, at_limit = self._request.tools, self._finish in _AT_LIMIT
+        tools, at_limit = self._request.tools, self._is_at_limit()
         calls = [
             ToolCall(
                 id=each.id, name=real_name(each.name, tools), arguments="".join(each.arguments)
@@ -143,10 +150,30 @@ class ChatReader(Reader):
         ]
         if self._holding and not (calls or at_limit) and (calls := written_calls(self.text, tools)):
             self._text = []
+        if not (self._finish or at_limit or self._looks_whole(calls)):
+            raise cut_off(self._endpoint.name)
         reply = self._reply(calls, "".join(self._reasoning), self._state(), at_limit=at_limit)
+        if self._ignored_temperature():
+            reply = replace(reply, notes=(_IGNORED_TEMPERATURE,))
         if self._tags.is_open and not calls:
             reply = replace(reply, doubts=(_STILL_THINKING,))
         return [*held, *([TextDelta(self.text)] if self._holding and self.text else []), reply]
+
+    def _is_at_limit(self) -> bool:
+        if self._finish or not (self._usage and self._request.max_tokens):
+            return self._finish in _AT_LIMIT
+        return self._usage.completion_tokens >= self._request.max_tokens
+
+    def _looks_whole(self, calls: list[ToolCall]) -> bool:
+        """For a reply with no finish reason. A call that has only a name may have been cut."""
+        if not calls:
+            return bool(_json_values(self.text) if self._holding else self.text.strip())
+        bare = {t.name for t in self._request.tools if not tool_parameters(t)["properties"]}
+        return all(_json_values(c.arguments) if c.arguments else c.name in bare for c in calls)
+
+    def _ignored_temperature(self) -> bool:
+        is_set = self._request.temperature is not None and len(self._request.turn) == 1
+        return is_set and self._endpoint.provider == "deepseek" and bool(self._reasoning)
 
     def _state(self) -> Body:
         extras = [call.extra for call in self._calls]

@@ -1,20 +1,19 @@
 """Anthropic's Messages API, with prompt caching."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from paladin_nb.adapters.llm.client import ServedLlm
 from paladin_nb.adapters.llm.errors import Reported, ended_badly, overflow, refused
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.llm.retry import Extra
+from paladin_nb.adapters.llm.schemas import is_closed, tool_parameters
 from paladin_nb.adapters.llm.wire import (
     Body,
     Reader,
-    is_closed,
     real_name,
     system_with_schema,
-    tool_parameters,
     well_formed,
     wire_name,
 )
@@ -35,16 +34,19 @@ _MAX_TOKENS = 32_000
 _CACHE = {"type": "ephemeral"}
 _WHOLE = ("end_turn", "tool_use", "stop_sequence")
 _THOUGHTS = ("thinking", "redacted_thinking")
-_NO_TEMPERATURE = "Anthropic's API has no temperature, so that option was left out."
+_THINKING = {"thinking": {"type": "adaptive", "display": "summarized"}}
+_TAKES_NONE = r"temperature\W++(is )?(deprecated|not supported|may only be set|extra inputs)"
+_NO_TEMPERATURE = "This model takes no temperature, so that option was left out."
 
 
 class ClaudeLlm(ServedLlm):
-    """The API has no temperature, so one that is set is left out, with a note."""
+    """A model either thinks or takes a temperature, and the newest take none at all."""
 
     _sdk, _path = "anthropic", "/v1/messages"
     _extras = (
+        Extra("temperature", _TAKES_NONE, lambda value: _THINKING, _NO_TEMPERATURE),
         Extra("thinking", "thinking"),
-        Extra("max_tokens", "max_tokens", fallback=4096),
+        Extra("max_tokens", "max_tokens", lambda value: {"max_tokens": 4096}),
         Extra("output_config", "output.(config|format)|schema|structured output"),
     )
 
@@ -56,9 +58,9 @@ class ClaudeLlm(ServedLlm):
             "model": self.endpoint.model,
             "messages": self._messages(request),
             "max_tokens": _MAX_TOKENS,
-            "thinking": {"type": "adaptive", "display": "summarized"},
             "stream": True,
         }
+        body |= _THINKING if request.temperature is None else {"temperature": request.temperature}
         if system := system_with_schema(request):
             body["system"] = [{"type": "text", "text": system, "cache_control": _CACHE}]
         if request.tools:
@@ -70,6 +72,14 @@ class ClaudeLlm(ServedLlm):
             schema = transform_schema(dict(request.output_schema))
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         return body
+
+    def _chosen(self, request: LlmRequest) -> Body:
+        chosen: Body = {"max_tokens": request.max_tokens} if request.max_tokens else {}
+        if request.reasoning == "none":
+            chosen["thinking"] = {"type": "disabled"}
+        elif request.reasoning:
+            chosen["output_config"] = {"effort": request.reasoning}
+        return chosen
 
     def _messages(self, request: LlmRequest) -> list[Body]:
         wire: list[Body] = []
@@ -215,9 +225,7 @@ class ClaudeReader(Reader):
         reasoning = "\n\n".join(block.text for block in blocks if block.kind == "thinking")
         has_thought = any(block.kind in _THOUGHTS for block in blocks)
         state = {"blocks": [block.kept() for block in blocks]} if has_thought else {}
-        reply = self._reply(self._calls(), reasoning, state, at_limit=self._stop == "max_tokens")
-        has_note = self._request.temperature is not None and len(self._request.turn) == 1
-        return [replace(reply, notes=(_NO_TEMPERATURE,)) if has_note else reply]
+        return [self._reply(self._calls(), reasoning, state, at_limit=self._stop == "max_tokens")]
 
     def _calls(self) -> list[ToolCall]:
         return [

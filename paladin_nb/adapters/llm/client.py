@@ -52,7 +52,7 @@ class ServedLlm(ABC):
 
     _sdk: str
     _path: str
-    # The parts of a body that are our own idea, and are withdrawn if the model rejects them.
+    # The parts of a `_body` that are withdrawn if the model rejects them.
     _extras: Sequence[Extra]
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -62,10 +62,15 @@ class ServedLlm(ABC):
         def send(body: Body) -> AsyncGenerator[LlmEvent, None]:
             return _exchange(self._sdk, self.endpoint, self._path, body, self._reader(request))
 
-        return negotiate(self.endpoint, request, self._extras, self._body, send)
+        chosen = self._chosen(request)
+        return negotiate(self.endpoint, request, self._extras, self._body, chosen, send)
 
     @abstractmethod
     def _body(self, request: LlmRequest) -> Body: ...
+
+    @abstractmethod
+    def _chosen(self, request: LlmRequest) -> Body:
+        """The agent's options under this API's names, to be laid over the `_body`."""
 
     @abstractmethod
     def _reader(self, request: LlmRequest) -> Reader: ...
@@ -92,6 +97,9 @@ async def _exchange(
                     if reader.ended:
                         await _drain(response, chunks)
                         break
+                else:
+                    if rest.rstrip().endswith(b"[DONE]"):
+                        _read_lines(endpoint, [rest], reader)
     except sdk.status_error as error:
         answer = error.response
         failure = diagnose(endpoint, body, answer.status_code, answer.text, answer.headers)
@@ -125,7 +133,7 @@ def _read_lines(endpoint: Endpoint, lines: list[bytes], reader: Reader) -> list[
         if not line.startswith(b"data:") or not (data := line[5:].strip()):
             continue
         if data == b"[DONE]":
-            reader.ended = True
+            reader.done()
             break
         try:
             deltas += reader.read(from_json(data, cache_strings="keys"))
@@ -178,8 +186,9 @@ class _Client:
 
     def __init__(self, sdk: Sdk, endpoint: Endpoint) -> None:
         self._loop = asyncio.get_running_loop()
-        self.key, self.client = (self._loop, endpoint), sdk.connect(endpoint)
-        self.requests, self.was_used = 0, False
+        self.key: object = self._loop, endpoint
+        self.client = sdk.connect(endpoint)
+        self.requests, self.was_used, self.has_worked = 0, False, False
         self.lifetime = self._live()
         self._loop.call_later(IDLE_SECONDS, self._close_if_idle)
         _clients.append(self)
@@ -212,5 +221,10 @@ async def _client(sdk: Sdk, endpoint: Endpoint) -> AsyncIterator[Any]:
     chosen.requests += 1
     try:
         yield chosen.client
+        chosen.has_worked = True
+    except sdk.network_errors:
+        if not chosen.has_worked:  # The user may now mend a proxy or certificate variable.
+            chosen.key = None
+        raise
     finally:
         chosen.requests, chosen.was_used = chosen.requests - 1, True

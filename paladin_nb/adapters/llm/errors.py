@@ -3,20 +3,32 @@
 import json
 import math
 import re
+import ssl
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 from paladin_nb.adapters.llm.providers import Endpoint
-from paladin_nb.adapters.secrets import mask
+from paladin_nb.adapters.secrets import MASK, mask
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
+from paladin_nb.core.llm import LlmRequest
 
 Verdict = tuple[type[LlmError], str, str]
 
 _OVERFLOW_FIX = "Shorten the task, clear the conversation, or name a model with a larger context."
 _LONGEST_REASON = 400
-_NOT_CONNECTED = {"ConnectError", "ConnectTimeout", "ProxyError"}
+_REJECTED = "rejected the request"
+# An agent's options, and the words for each in a provider's complaint.
+_OPTIONS = {
+    "temperature": "temperature",
+    "max_tokens": "max_(output_|completion_)?tokens",
+    "reasoning": "(reasoning_)?effort|reasoning|thinking",
+}
+_NOT_CONNECTED = {"ConnectError", "ConnectTimeout", "ProxyError", "ProtocolError"}
+# Groq's codes for a reply that it could not parse. The error quotes that reply, whatever it says.
+_BAD_GENERATION = re.compile(r'"code\\?": ?\\?"(tool_use|json_validate|output_parse)_failed')
+_RETRY_DELAY = re.compile(r'"retryDelay\\?": ?\\?"([\d.]{1,20})s')
 _OVERFLOW = re.compile(
     r"context.?(length|window|size|limit)|(prompt|input) is too long|too many (input )?tokens"
     r"|input token count|maximum prompt length|request_too_large"
@@ -61,6 +73,17 @@ class Rejected(LlmError):
 
     complaint = ""
 
+    def over_option(self, request: LlmRequest) -> LlmError:
+        """The error that names the agent's option, if the complaint is about one."""
+        named = {name: re.escape(name.lower()) for name in request.options}
+        named |= {n: words for n, words in _OPTIONS.items() if getattr(request, n) is not None}
+        for name, words in named.items():
+            if re.search(rf"\b(?:{words})\b", self.complaint):
+                cause = self.cause.replace(_REJECTED, f"rejects the {name} option", 1)
+                fix = f"Leave {name} unset, or change its value."
+                return ModelUnavailable.because(cause, fix, status=self.status)
+        return self
+
 
 class Reported(Exception):
     """Raised by a reader for an error that the server sent inside a stream."""
@@ -80,17 +103,20 @@ def diagnose(
     complaint = mask(text)[:4000].lower()
     if "-" in endpoint.model:  # A name such as "llama3.2-vision" would read as a complaint.
         complaint = complaint.replace(endpoint.model.lower(), "")
+    is_chance = status < 500 and bool(_BAD_GENERATION.search(text))
     kind, what, fix = (
-        _account_fault(endpoint, status, complaint)
+        ((LlmError, "wrote a malformed reply", "Try again.") if is_chance else None)
+        or _account_fault(endpoint, status, complaint)
         or _content_fault(sent, status, complaint)
         or _other_fault(endpoint, status, complaint)
     )
+    reason = _one_line(_without_headers(endpoint, _reason(text))) or "no reason given"
     error = kind.because(
-        f"{endpoint.name} {what} (HTTP {status}: {_reason(text) or 'no reason given'})",
+        f"{endpoint.name} {what} (HTTP {status}: {reason})",
         fix,
-        is_retryable=kind is LlmError and (status in (408, 429) or status >= 500),
+        is_retryable=kind is LlmError and (is_chance or status in (408, 429) or status >= 500),
         status=status,
-        retry_after=_retry_after(headers),
+        retry_after=_retry_after(headers, text),
     )
     if isinstance(error, Rejected):
         error.complaint = complaint
@@ -114,8 +140,6 @@ def _content_fault(sent: Mapping[str, Any], status: int, text: str) -> Verdict |
         return LlmError, "refused the request", "Reword the task."
     if status <= 500 and _NO_IMAGES.search(text) and _IMAGE_PART.search(json.dumps(sent)):
         return ImagesRefused, "did not accept an image", "Name a model that can see."
-    if status < 500 and "temperature" in text and "temperature" in sent:
-        return ModelUnavailable, "rejects the temperature option", "Leave temperature unset."
     if status <= 500 and _NO_TOOLS.search(text) and "tools" in sent:
         return ModelUnavailable, "cannot call tools", "Name a model that can, or give no tools."
     return None
@@ -128,10 +152,12 @@ def _other_fault(endpoint: Endpoint, status: int, text: str) -> Verdict:
         return ModelUnavailable, "is not open to this key", _key_fix(endpoint)
     if status in (404, 405) or status < 400 or _NO_MODEL.search(text):
         return ModelUnavailable, "was not found", _model_fix(endpoint)
-    return Rejected, "rejected the request", "Change what the reason names, or name another model."
+    return Rejected, _REJECTED, "Change what the reason names, or name another model."
 
 
 def _key_fix(endpoint: Endpoint) -> str:
+    if endpoint.headers:
+        return f"Check the agent's headers, and {endpoint.key_variable or 'any key'}."
     if endpoint.key_variable:
         return f"Set {endpoint.key_variable} to a valid key, in the environment or in .env."
     return "For a server that needs a key, use compatible:ID and set PALADIN_API_KEY."
@@ -142,24 +168,37 @@ def _model_fix(endpoint: Endpoint) -> str:
         return f"Check the name, or fetch the model with: ollama pull {endpoint.model}"
     if endpoint.base_url == endpoint.traits.base_url:
         return "Check the model's ID against the provider's list."
-    return f"Check the model's ID, and that {mask(endpoint.base_url)} is the API's base URL."
+    name = "deployment's name" if endpoint.is_azure else "model's ID"
+    return f"Check the {name}, and that {mask(endpoint.base_url)} is the API's base URL."
 
 
 def _reason(text: str) -> str:
     try:
         found = json.loads(text)
     except (ValueError, RecursionError):
-        return _one_line(text)
+        return text
     if isinstance(found, list) and found:  # Gemini wraps its error in a list.
         found = found[0]
+    match found:
+        case {"error": {"metadata": {"raw": raw} as more}} if raw:  # As OpenRouter passes it on.
+            cause = _reason(raw if isinstance(raw, str) else json.dumps(raw))
+            return f"{more.get('provider_name') or 'the provider'} said: {cause}"
     for key in ("error", "message", "detail"):
         if isinstance(found, dict) and found.get(key):
             found = found[key]
-    return _one_line(found if isinstance(found, str) else text)
+    return found if isinstance(found, str) else text
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    milliseconds, value = headers.get("retry-after-ms"), headers.get("retry-after", "")
+def _without_headers(endpoint: Endpoint, text: str) -> str:
+    """A gateway may quote a header's value, and an error is recorded."""
+    for _, value in endpoint.headers:
+        text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", MASK, text) if value else text
+    return text
+
+
+def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
+    in_body = found[1] if (found := _RETRY_DELAY.search(text)) else ""  # Gemini puts it there.
+    milliseconds, value = headers.get("retry-after-ms"), headers.get("retry-after", in_body)
     try:
         seconds = float(milliseconds) / 1000 if milliseconds else float(value)
     except ValueError:
@@ -177,6 +216,8 @@ def from_network(endpoint: Endpoint, error: BaseException, was_busy: bool) -> Ll
         causes.append(inner)
     kinds = {type(each).__name__ for each in causes}
     if kinds & _NOT_CONNECTED:
+        if tls := next((each for each in causes if _is_tls_refusal(each)), None):
+            return _insecure(endpoint, tls)
         reason = "timed out" if "ConnectTimeout" in kinds else _connect_reason(causes)
         cause = f"{endpoint.name} cannot be reached at {mask(endpoint.base_url)} ({reason})"
         kind = LlmError if was_busy and "ConnectTimeout" in kinds else ModelUnavailable
@@ -195,11 +236,33 @@ def _connect_reason(causes: list[BaseException]) -> str:
 
 
 def _reach_fix(endpoint: Endpoint) -> str:
+    if endpoint.base_url == endpoint.traits.base_url and not endpoint.is_loopback:
+        return "Check the network and any proxy."
+    if not endpoint.is_loopback:
+        return "Check the base URL, the network and any proxy."
     if endpoint.provider == "ollama":
         return "Start it with: ollama serve"
-    if endpoint.base_url == endpoint.traits.base_url:
-        return "Check the network and any proxy."
     return "Start the server, or correct the base URL."
+
+
+def _is_tls_refusal(error: BaseException) -> bool:
+    """Other kinds of `SSLError` only say that the connection broke."""
+    return type(error) in (ssl.SSLError, ssl.SSLCertVerificationError)
+
+
+def _insecure(endpoint: Endpoint, error: BaseException) -> LlmError:
+    reason = _one_line(getattr(error, "verify_message", None) or str(error))
+    if not isinstance(error, ssl.SSLCertVerificationError):
+        fix = "Check the base URL: the server may speak plain http."
+    elif re.search("mismatch|expired|not yet valid", reason):
+        fix = "Check the base URL's host name, and the certificate's dates."
+    else:
+        fix = (
+            "If your company has its own certificate authority, set the environment variable "
+            "SSL_CERT_FILE to a PEM file that holds it."
+        )
+    cause = f"{endpoint.name} has no trusted connection to {mask(endpoint.base_url)} ({reason})"
+    return ModelUnavailable.because(cause, fix)
 
 
 def cut_off(model_id: str) -> LlmError:

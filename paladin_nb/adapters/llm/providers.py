@@ -1,24 +1,33 @@
 """The providers, the address that a model's requests go to, and the key that goes with them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import ipaddress
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 from weakref import WeakValueDictionary
 
-from paladin_nb.adapters.environment import FromFile, Lookup, secret_for
-from paladin_nb.adapters.secrets import guard, mask
+from paladin_nb.adapters.arsenal.mcp.server import REFERENCE, expand, guard_header
+from paladin_nb.adapters.environment import FromFile, Lookup, read_dotenv, secret_for
+from paladin_nb.adapters.secrets import guard, guard_variables, secrets_of
 from paladin_nb.core.context import clock_stopped
 from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
-from paladin_nb.core.llm import ModelSpec
+from paladin_nb.core.llm import ModelSpec, check_header, check_url
 from paladin_nb.core.messages import Message, ProviderState
 
 AskSecret = Callable[[str], Awaitable[str | None]]
+Api = Literal["chat", "responses", "claude", "embedded"]
 
 # The key for an address that is no provider's own.
 OTHER_KEY = "PALADIN_API_KEY"
 _OLLAMA_PORT = 11434
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+_OPERATIONS: dict[str, Api] = {
+    "/chat/completions": "chat",
+    "/responses": "responses",
+    "/messages": "claude",
+}
 # Typed keys stay out of os.environ, where model-written code and child processes would find them.
 _typed: dict[str, str] = {}
 _asking: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
@@ -35,7 +44,7 @@ class Provider:
     base_url: str | None = None
     key_variable: str | None = None
     price_list: str | None = None
-    api: Literal["chat", "responses", "claude", "embedded"] = "chat"
+    api: Api = "chat"
     is_hosted: bool = True
     is_free: bool = False
     sees_images: bool = True
@@ -61,17 +70,22 @@ PROVIDERS = {
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    """One model at one address. `key_variable` is where the user puts the key for it."""
+    """One model at one address. `key_variable` is where the user puts the key for it.
+
+    `query` and `headers` go with every request.
+    """
 
     provider: str
     model: str
     base_url: str = field(repr=False)
     api_key: str | None = field(default=None, repr=False)
     key_variable: str | None = None
+    api: Api = "chat"
+    query: str = field(default="", repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         check_key(self.api_key or "", self.key_variable or "api_key")
-        check_url(self.base_url)
 
     @property
     def name(self) -> str:
@@ -85,6 +99,21 @@ class Endpoint:
     def has_providers_key(self) -> bool:
         """Whether the address is trusted with the provider's key, and so with its account ids."""
         return self.traits.is_hosted and self.key_variable == self.traits.key_variable
+
+    @property
+    def is_loopback(self) -> bool:
+        host = urlsplit(self.base_url).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    @property
+    def is_azure(self) -> bool:
+        """Whether it is Azure, or a gateway that has Azure's form of address."""
+        parts = urlsplit(self.base_url)
+        has_form = "api-version=" in self.query or "/openai/deployments/" in parts.path
+        return has_form or (parts.hostname or "").endswith(_AZURE_HOSTS)
 
     def state(self, **data: object) -> ProviderState:
         """Wraps what this model needs back."""
@@ -100,20 +129,6 @@ class Endpoint:
         return {}
 
 
-def check_url(url: str) -> None:
-    """Raises `ConfigurationError` unless requests can be sent to `url`."""
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not url.isprintable() or " " in url:
-        raise ConfigurationError(
-            f"base_url {mask(url)!r} is not an http or https address. "
-            "Write it in full, such as http://localhost:8000/v1."
-        )
-
-
 def check_key(key: str, name: str) -> str:
     """Returns the key, masked from now on. Raises `ConfigurationError` if it fits no header."""
     if not (guard(key).isascii() and key.isprintable()):
@@ -123,8 +138,18 @@ def check_key(key: str, name: str) -> str:
     return key
 
 
+def guard_address(url: str) -> None:
+    """Masks any key in the query from now on. Azure Functions calls its key "code"."""
+    query = parse_qsl(url.partition("?")[2].replace("+", "%2B"))
+    guard_variables({"key" if name == "code" else name: value for name, value in query})
+
+
 async def find_endpoint(
-    spec: ModelSpec, base_url: str | None, variable: Lookup, ask_secret: AskSecret
+    spec: ModelSpec,
+    base_url: str | None,
+    variable: Lookup,
+    ask_secret: AskSecret,
+    headers: Mapping[str, str],
 ) -> Endpoint:
     """A provider's key goes only to its own address. Any other gets PALADIN_API_KEY, or no key."""
     provider = PROVIDERS[spec.provider]
@@ -134,14 +159,18 @@ async def find_endpoint(
             f"{spec.provider}:{spec.model} needs the server's address. "
             "Give it as --base-url URL, base_url= or PALADIN_BASE_URL."
         )
-    url = _api_root(spec.provider, address)
+    # An address that the notebook gave was checked then, so a bad one is from a variable.
+    setting = "PALADIN_BASE_URL" if base_url else _setting(spec.provider)
+    check_url(address, setting)
+    guard_address(address)
+    url, api, query = _api_root(spec.provider, address)
+    sent = tuple(_header(*each, address, setting, variable) for each in headers.items())
     name, key = provider.key_variable, None
     if provider.is_hosted and name and _origin(url) in map(_origin, (home, provider.base_url)):
-        key = _key(address, _setting(spec.provider), name, variable)
-        key = key or await _ask(name, spec, ask_secret)
+        key = _key(address, setting, name, variable) or await _ask(name, spec, ask_secret)
     elif name:
-        name, key = OTHER_KEY, _key(address, "PALADIN_BASE_URL", OTHER_KEY, variable)
-    return Endpoint(spec.provider, spec.model, url, key, name)
+        name, key = OTHER_KEY, _key(address, setting, OTHER_KEY, variable)
+    return Endpoint(spec.provider, spec.model, url, key, name, api, query, sent)
 
 
 def forget_typed_key(endpoint: Endpoint) -> None:
@@ -158,8 +187,24 @@ def _key(address: str, setting: str, name: str, variable: Lookup) -> str | None:
     return (secret_for(address, setting, name, variable) or "").strip() or None
 
 
+def _header(name: str, text: str, address: str, setting: str, variable: Lookup) -> tuple[str, str]:
+    """A header with its variables read. An address from a file gets only that file's secrets."""
+    if isinstance(address, FromFile) and not REFERENCE.search(text):
+        own = "\n".join(read_dotenv(address.folder).values())
+        if any(secret not in own for secret in secrets_of(name, text)):
+            raise ConfigurationError(
+                f"{setting} is set in .env and the key in the header {name} is not, so nothing "
+                "was sent there. Put the key in that file, or give the agent a base URL."
+            )
+    text = expand(
+        text, lambda each: guard_header(_key(address, setting, each, variable)), name=name
+    )
+    check_header(name, text)
+    return name, text.strip()
+
+
 def _setting(provider: str) -> str:
-    return f"{provider.upper()}_BASE_URL"
+    return "OLLAMA_HOST" if provider == "ollama" else f"{provider.upper()}_BASE_URL"
 
 
 def _home(name: str, variable: Lookup) -> str | None:
@@ -176,7 +221,7 @@ def _home(name: str, variable: Lookup) -> str | None:
             f"{setting} is set in .env and {key_name} is not, so nothing was sent there. "
             "Set both in .env, or both in the environment."
         )
-    check_url(url)
+    check_url(url, setting)
     return url
 
 
@@ -188,15 +233,25 @@ def _ollama_url(host: str) -> str:
     return host.replace("//0.0.0.0", "//127.0.0.1").replace("//:", "//127.0.0.1:")
 
 
-def _api_root(provider: str, url: str) -> str:
-    """The address without the path of one operation, which is often pasted along with it."""
-    url = url.strip().rstrip("/")
-    check_url(url)
-    for operation in ("/chat/completions", "/responses", "/messages"):
-        url = url.removesuffix(operation)
-    if provider == "anthropic":
-        return url.removesuffix("/v1")
-    return f"{url}/v1" if provider == "ollama" and not urlsplit(url).path else url
+def _api_root(name: str, url: str) -> tuple[str, Api, str]:
+    """The base, the format and the query of an address, which is often pasted with an operation."""
+    provider, parts = PROVIDERS[name], urlsplit(url.strip())
+    path, api = parts.path.rstrip("/"), provider.api
+    operation = next(filter(path.endswith, _OPERATIONS), "")
+    path = path.removesuffix(operation)
+    # A gateway may serve only one of OpenAI's two formats, and then its address says which.
+    if name in ("openai", "compatible") and _origin(url) != _origin(provider.base_url):
+        if "/openai/deployments/" in path:
+            api = "chat"
+        elif _OPERATIONS.get(operation, "claude") != "claude":
+            api = _OPERATIONS[operation]
+    if not path and (parts.hostname or "").endswith(_AZURE_HOSTS):
+        path = "/anthropic" if api == "claude" else "/openai/v1"
+    elif api == "claude":
+        path = path.removesuffix("/v1")
+    elif name == "ollama":
+        path = path or "/v1"
+    return f"{parts.scheme}://{parts.netloc}{path}", api, parts.query
 
 
 def _origin(url: str | None) -> tuple[str, str]:

@@ -8,15 +8,13 @@ from paladin_nb.adapters.llm.client import ServedLlm
 from paladin_nb.adapters.llm.errors import Reported, cut_off, ended_badly, refused
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.llm.retry import Extra
+from paladin_nb.adapters.llm.schemas import is_closed, strict, tool_parameters
 from paladin_nb.adapters.llm.wire import (
     Body,
     Reader,
     data_url,
-    is_closed,
     real_name,
-    strict,
     system_with_schema,
-    tool_parameters,
     well_formed,
     wire_arguments,
     wire_name,
@@ -62,9 +60,11 @@ class ResponsesLlm(ServedLlm):
             body["tools"] = [_tool(tool) for tool in request.tools]
         if request.output_schema:
             body["text"] = {"format": _format(request.output_schema)}
-        if request.temperature is not None:
-            body["temperature"] = request.temperature
         return body
+
+    def _chosen(self, request: LlmRequest) -> Body:
+        chosen = {"temperature": request.temperature, "max_output_tokens": request.max_tokens}
+        return chosen | ({"reasoning": {"effort": request.reasoning}} if request.reasoning else {})
 
     def _items(self, message: Message) -> list[Body]:
         if message.role == "user":

@@ -15,7 +15,7 @@ from paladin_nb.adapters.llm.errors import ImagesRefused, Rejected, cut_off
 from paladin_nb.adapters.llm.limiter import Limiter
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.llm.tokens import Fitted, request_tokens, shrink
-from paladin_nb.adapters.llm.wire import Body
+from paladin_nb.adapters.llm.wire import Body, free_options, laid_over
 from paladin_nb.core import prompts
 from paladin_nb.core.context import clock_stopped
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
@@ -238,15 +238,21 @@ def _rewrite(
 
 
 class Extra(NamedTuple):
-    """A key of the body, the words that show it was rejected, and its value then, if it has one."""
+    """A key of the body, the words that show it was rejected, and what then replaces its value.
+
+    One that the user chose has a `note`, unless it is still sent under another name.
+    """
 
     key: str
     complaint: str
-    fallback: Any = None
+    instead: Callable[[Any], Body] = lambda value: {}
+    note: str = ""
 
+
+Withdrawn = list[tuple[Extra, Any]]
 
 # Remembered so that each model is asked for what it rejects only once in a process.
-_rejected: dict[tuple[str, str], list[tuple[Extra, Any]]] = {}
+_rejected: dict[tuple[str, str, str], Withdrawn] = {}
 
 
 async def negotiate(
@@ -254,21 +260,31 @@ async def negotiate(
     request: LlmRequest,
     extras: Sequence[Extra],
     build: Callable[[LlmRequest], Body],
+    chosen: Body,
     send: Callable[[Body], AsyncGenerator[LlmEvent, None]],
 ) -> AsyncGenerator[LlmEvent, None]:
-    """Sends the request, and again with less each time a rejection names something we added."""
-    model = (endpoint.base_url, endpoint.model)
+    """Sends the request, and again with less each time a rejection names one of the `extras`.
+
+    `chosen` and the request's options are laid over what `build` makes, and never withdrawn.
+    """
+
+    def whole(ours: Body) -> Body:
+        return laid_over(laid_over(ours, chosen), free_options(request))
+
+    model = (endpoint.base_url, endpoint.query, endpoint.model)
     withdrawn = list(_rejected.get(model, ()))
     known = len(withdrawn)
     while True:
-        body = _without(build(request), withdrawn)
+        ours, notes = _without(build(request), withdrawn)
         started = False
         try:
-            async with aclosing(send(body)) as events:
+            async with aclosing(send(whole(ours))) as events:
                 async for event in events:
                     if not started and len(withdrawn) > known:
                         _rejected[model] = withdrawn
                     started = True
+                    if notes and isinstance(event, Reply) and len(request.turn) == 1:
+                        event = replace(event, notes=(*event.notes, *notes))
                     yield event
             return
         except Rejected as error:
@@ -276,24 +292,32 @@ async def negotiate(
                 raise
             if _STALE.search(error.complaint) and (plainer := _with_less_reasoning(request)):
                 request = plainer
-            elif extra := _named(extras, body, error.complaint):
-                withdrawn.append((extra, body[extra.key]))
+            elif named := _named(extras, ours, whole, error.complaint):
+                withdrawn.append(named)
             else:
-                raise
+                raise error.over_option(request) from None
 
 
-def _named(extras: Sequence[Extra], body: Body, complaint: str) -> Extra | None:
-    sent = (extra for extra in extras if body.get(extra.key, extra.fallback) != extra.fallback)
-    return next((extra for extra in sent if re.search(extra.complaint, complaint)), None)
+def _named(
+    extras: Sequence[Extra], ours: Body, whole: Callable[[Body], Body], complaint: str
+) -> tuple[Extra, Any] | None:
+    """The first extra that the complaint names, and without which the request would differ."""
+    for extra in extras:
+        if extra.key in ours and re.search(extra.complaint, complaint):
+            named = extra, ours[extra.key]
+            if whole(_without(ours, [named])[0]) != whole(ours):
+                return named
+    return None
 
 
-def _without(body: Body, withdrawn: list[tuple[Extra, Any]]) -> Body:
+def _without(body: Body, withdrawn: Withdrawn) -> tuple[Body, list[str]]:
+    """The body, and the notes on what it lost."""
+    notes = []
     for extra, value in withdrawn:
         if body.get(extra.key) == value:
-            del body[extra.key]
-            if extra.fallback is not None:
-                body[extra.key] = extra.fallback
-    return body
+            body = laid_over(body, {extra.key: None} | extra.instead(value))
+            notes.append(extra.note)
+    return body, [*filter(None, notes)]
 
 
 def _with_less_reasoning(request: LlmRequest) -> LlmRequest | None:

@@ -3,17 +3,18 @@
 Their own streams hide whether a reply reached its end. Importing this is slow: use `load_sdk`.
 """
 
-import ipaddress
+import os
+import ssl
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpcore2  # noqa: F401  (httpx2 would import it later, on the event loop)
 import httpx2
 
 from paladin_nb.adapters.llm.providers import Endpoint
+from paladin_nb.core.errors import ModelUnavailable
 
 CONNECT_SECONDS, _KEEP_ALIVE_SECONDS = 4.0, 30.0
 _PLAIN_HEADERS = {
@@ -21,7 +22,6 @@ _PLAIN_HEADERS = {
     "Content-Type": "application/json",
     "User-Agent": "paladin_nb",
 }
-_TLS = httpx2.create_ssl_context()
 
 
 class Sdk:
@@ -34,12 +34,7 @@ class Sdk:
 
     def connect(self, endpoint: Endpoint) -> Any:
         """A client that never retries. It follows no redirect, which could lead a key away."""
-        http = httpx2.AsyncClient(
-            verify=_TLS,
-            trust_env=not _is_loopback(endpoint.base_url),  # A proxy must not see local traffic.
-            follow_redirects=False,
-            limits=httpx2.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS),
-        )
+        http = _http_client(endpoint)
         if self._name == "openai":
             make = partial(self._package.AsyncOpenAI, admin_api_key="")
         else:
@@ -56,21 +51,45 @@ class Sdk:
         """The unread response to a POST or, with no `body`, a GET."""
         request = client.get if body is None else partial(client.post, content=body)
         options = {"headers": self._headers(client, endpoint)}
+        path += f"?{endpoint.query}" if endpoint.query else ""
         return await request(path, cast_to=httpx2.Response, options=options, stream=True)
 
     def _headers(self, client: Any, endpoint: Endpoint) -> Mapping[str, Any]:
         """An SDK fills headers from its provider's variables. No other address may get those."""
         omit, key = self._package.omit, endpoint.api_key
-        bearer = {"Authorization": f"Bearer {key}" if key else omit}
-        if endpoint.provider == self._name and endpoint.has_providers_key:
-            return bearer if self._name == "openai" else {}
-        others = {name: omit for name in client.default_headers if name != "anthropic-version"}
-        return others | _PLAIN_HEADERS | bearer
+        is_own = endpoint.provider == self._name and endpoint.has_providers_key
+        headers: dict[str, Any] = {}
+        if not is_own:
+            headers = {n: omit for n in client.default_headers if n != "anthropic-version"}
+            headers |= _PLAIN_HEADERS
+        if not is_own or self._name == "openai":
+            headers["Authorization"] = f"Bearer {key}" if key else omit
+        # Azure wants a key in a header of its own, and only an Entra token, a JWT, as a bearer.
+        if key and endpoint.is_azure and not key.startswith("eyJ"):
+            headers["api-key" if self._name == "openai" else "X-Api-Key"] = key
+        spellings = {name.lower(): name for name in (*client.default_headers, *headers)}
+        return headers | {spellings.get(name.lower(), name): v for name, v in endpoint.headers}
 
 
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
+def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
+    is_secure = endpoint.base_url.startswith("https:")
     try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+        return httpx2.AsyncClient(
+            verify=is_secure and _tls(*map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))),
+            trust_env=not endpoint.is_loopback,  # A proxy must not see local traffic.
+            follow_redirects=False,
+            limits=httpx2.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS),
+        )
+    except OSError as error:
+        cause = f"SSL_CERT_FILE cannot be read ({error.strerror})"
+        fix = "Set it to the path of a PEM file of certificates."
+    except (ValueError, httpx2.InvalidURL):  # Its message may quote a proxy's password.
+        cause = "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY cannot be used"
+        fix = "A proxy's address begins with http://, https:// or socks5://."
+    raise ModelUnavailable.because(cause, fix)
+
+
+@cache
+def _tls(*variables: str | None) -> ssl.SSLContext:
+    """Loading certificates is slow, so it is done once for each value of the variables."""
+    return httpx2.create_ssl_context()

@@ -26,6 +26,9 @@ _LEAST_PER_RESULT = 60
 _SHORTENED = "Shortened {what} to fit the model's context, so it saw only a part."
 _FORGOTTEN = "The turn that had the text of `{name}` no longer fits the model's context."
 
+# Gemini's long form of a name, and OpenRouter's hints on which host to take.
+_SAME_PRICE = re.compile(r"^models/|:(?:nitro|floor|exacto)(?![^:])")
+
 _loaded_lists: set[str] = set()
 
 
@@ -155,7 +158,8 @@ class PricedLlm(LlmWrapper):
 
     def __init__(self, llm: LlmPort) -> None:
         super().__init__(llm)
-        name, _, self._model = map(str.strip, llm.model_id.partition(":"))
+        name, _, model = map(str.strip, llm.model_id.partition(":"))
+        self._model = _SAME_PRICE.sub("", model)
         self._provider = PROVIDERS.get(name, Provider())
 
     async def stream(self, request: LlmRequest) -> AsyncGenerator[LlmEvent, None]:

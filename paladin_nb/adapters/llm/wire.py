@@ -1,4 +1,4 @@
-"""What the three wire formats share: names, conversations, schemas and the reply."""
+"""What the three wire formats share: names, conversations, options and the reply."""
 
 import hashlib
 import json
@@ -23,7 +23,8 @@ _LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _RENAMED = re.compile(r"-[0-9a-f]{10}$")
 _LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _ID_LENGTH = 9  # Mistral's servers take no other length.
-_BY_NAME = ("properties", "$defs")
+# Providers refuse these in a request that has no tools, as an agent's planner has none.
+_FOR_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
 def wire_name(name: str) -> str:
@@ -117,12 +118,22 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def tool_parameters(tool: Armament) -> dict[str, Any]:
-    """The tool's schema with a type and properties, which some providers insist on."""
-    schema = tool.parameters
-    if "properties" in schema and "type" in schema:
-        return schema
-    return {"type": "object", "properties": {}, **schema}
+def laid_over(body: Body, options: Mapping[str, Any]) -> Body:
+    """Objects of one type are merged key by key, and None takes a key away."""
+    merged = dict(body)
+    for key, value in options.items():
+        below = merged.pop(key, None)
+        if isinstance(value, dict) and isinstance(below, dict):
+            is_same_type = value.get("type") in (None, below.get("type"))
+            merged[key] = laid_over(below, value) if is_same_type else value
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def free_options(request: LlmRequest) -> Body:
+    """Those of the agent's `options` that apply to this request."""
+    return {k: v for k, v in request.options.items() if request.tools or k not in _FOR_TOOLS}
 
 
 def system_with_schema(request: LlmRequest) -> str:
@@ -133,41 +144,10 @@ def system_with_schema(request: LlmRequest) -> str:
     return f"{request.system}\n\n{prompts.SCHEMA.format(schema=schema)}".lstrip()
 
 
-def is_closed(schema: Mapping[str, Any]) -> bool:
-    """Whether every field has a name and a type. Strict modes can express no other schema."""
-    if not schema.keys() & {"type", "anyOf", "$ref", "enum", "const"} or "prefixItems" in schema:
-        return False
-    is_open = "properties" not in schema or schema.get("additionalProperties", False) is not False
-    if schema.get("type") == "object" and is_open:
-        return False
-    parts = [*schema.get("anyOf", ())]
-    parts += (part for key in _BY_NAME for part in schema.get(key, {}).values())
-    if schema.get("type") == "array":
-        parts.append(schema.get("items"))
-    return all(isinstance(part, dict) and is_closed(part) for part in parts)
-
-
-def strict(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """A closed schema as OpenAI's strict mode wants it: all fields required, and no others."""
-    if "$ref" in schema:
-        return {"$ref": schema["$ref"]}
-    result = {key: value for key, value in schema.items() if key not in ("default", "uniqueItems")}
-    for key in _BY_NAME:
-        if key in schema:
-            result[key] = {name: strict(part) for name, part in schema[key].items()}
-    if "anyOf" in schema:
-        result["anyOf"] = [strict(part) for part in schema["anyOf"]]
-    if "items" in schema:
-        result["items"] = strict(schema["items"])
-    if "properties" in schema:
-        result |= {"required": list(schema["properties"]), "additionalProperties": False}
-    return result
-
-
 class Reader(ABC):
     """Gathers the events of one wire format into a reply."""
 
-    finished = False  # The server has said why the reply ended.
+    finished = False  # The server has said that the reply is over.
     ended = False  # No more events will come.
 
     def __init__(self, request: LlmRequest, endpoint: Endpoint) -> None:
@@ -181,6 +161,10 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, event: Any) -> list[Delta]: ...
+
+    def done(self) -> None:
+        """The server has sent `[DONE]`."""
+        self.ended = True
 
     @abstractmethod
     def conclude(self) -> list[LlmEvent]:

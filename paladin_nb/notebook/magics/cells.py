@@ -1,5 +1,6 @@
 """The forms that take an agent: run one, fix a cell, define one, make a team, and map."""
 
+import json
 import keyword
 import typing
 from argparse import Namespace
@@ -18,6 +19,7 @@ from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import RunOptions
 from paladin_nb.core.delegation import is_agent
 from paladin_nb.core.errors import ConfigurationError, ExecutionError, did_you_mean
+from paladin_nb.core.llm import Effort
 from paladin_nb.core.outcomes import why_unfinished
 from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import Agent
@@ -39,6 +41,7 @@ from paladin_nb.notebook.magics.parser import (
     public,
     variables_where,
 )
+from paladin_nb.notebook.magics.tools import header
 from paladin_nb.notebook.workspace import notebook
 from paladin_nb.runtime.api import evaluate, session
 from paladin_nb.runtime.catalogue import is_tool
@@ -91,6 +94,26 @@ def _cell_count(word: str) -> int:
 
 def _memory(word: str) -> str | bool:
     return False if word == "off" else word
+
+
+def _body_option(word: str) -> tuple[str, Any]:
+    name, has_value, text = word.partition("=")
+    if not (name and has_value):
+        raise ConfigurationError("--option takes NAME=VALUE, such as seed=1.")
+    try:
+        return name, json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+    except (ValueError, RecursionError):
+        if not text.startswith(("{", "[")):
+            return name, text
+    raise ConfigurationError(
+        f"--option {name} is not JSON. Put single quotes around it, as in 'stop=[\"END\"]'."
+    )
+
+
+def _header(word: str) -> tuple[str, str]:
+    """As for an MCP server, except that a word which is not in capitals is the value itself."""
+    name, _, value = word.partition("=")
+    return header(word if ":" in name or value.isupper() else f"{name}:{value}")
 
 
 def _type_names() -> list[str]:
@@ -186,6 +209,22 @@ def fix(options: Namespace) -> None:
     _TIMEOUT,
     Option("--stop WORD", "a word that ends the run; repeats", action="append", dest="stop_words"),
     Option("--temperature T", "from 0 to 2", type=float),
+    Option("--max-tokens N", "the most tokens in one reply", type=int),
+    Option("--reasoning", "how hard the model thinks", choices=typing.get_args(Effort)),
+    Option(
+        "--option NAME=VALUE",
+        "a field for the request's body, as JSON or a word; repeats",
+        type=_body_option,
+        action="append",
+        dest="options",
+    ),
+    Option(
+        "--header HEADER=VALUE",
+        "a header for each request; a value in capitals names a variable; repeats",
+        type=_header,
+        action="append",
+        dest="headers",
+    ),
     _OUTPUT,
     Option(
         "--memory URL|off",
@@ -197,6 +236,7 @@ def fix(options: Namespace) -> None:
 )
 def define(options: Namespace) -> None:
     given = {name: value for name, value in vars(options).items() if value is not None}
+    given |= {name: dict(given[name]) for name in given.keys() & {"options", "headers"}}
     prompt = filled(given.pop("body"))
     agent = Paladin(system_prompt=prompt.content, **given)
     session.check_tools(agent)

@@ -8,12 +8,13 @@ from tests.support.chat_server import ChatServer, Fail, Raw, Say
 from tests.support.llm import ADD, adapter, events_of, reply_of, request, restarts, text_of
 
 CALL = '{"name": "add", "arguments": {"a": 1, "b": 2}}'
+DONE = b"data: [DONE]\n\n"
 SCHEMA = {"type": "object", "properties": {"value": {"type": "integer"}}}
 
 
-async def answer(step, asked=None, **options):
+async def answer(step, asked=None):
     with ChatServer(step) as server:
-        llm = adapter("compatible:m", server.url, **options)
+        llm = adapter("compatible:m", server.url)
         return await events_of(llm, asked or request(tools=(ADD,)))
 
 
@@ -99,9 +100,42 @@ async def test_events_may_be_split_anywhere_and_hold_comments():
     assert text_of(await answer(Raw([bytes([byte]) for byte in data]))) == "né"
 
 
-async def test_done_without_a_finish_reason_is_a_cut():
-    with pytest.raises(pal.LlmError, match="cut off"):
-        await answer(Raw([chunk({"content": "Half"}), b"data: [DONE]\n\n"]))
+@pytest.mark.parametrize("done", [DONE, b"data: [DONE]"])
+async def test_done_without_a_finish_reason_ends_a_whole_reply(done):
+    reply = (await answer(Raw([chunk({"content": "Whole"}), done])))[-1]
+    assert (reply.message.content, reply.finish) == ("Whole", "stop")
+    reply = (await answer(Raw([part(0, "x", "add", A1), done])))[-1]
+    assert [call.parsed() for call in reply.message.calls] == [{"a": 1}]
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [],
+        [chunk({"reasoning_content": "Let me"})],
+        [part(0, "x", "add", '{"a": 1, "b": 2')],
+        [part(0, "x", "add")],
+        [part(0, "x", "add", A1), part(1, "y", "add", '{"a"')],
+        [chunk({"content": CALL[:-5]})],
+    ],
+)
+async def test_done_does_not_make_a_whole_reply_of_a_cut_call_or_of_nothing(events):
+    with pytest.raises(pal.LlmError, match="cut off") as caught:
+        await answer(Raw([*events, DONE]))
+    assert caught.value.is_retryable
+
+
+async def test_a_tool_that_takes_nothing_needs_no_arguments_before_done():
+    now = pal.Armament(name="now", description="The time.", parameters={"type": "object"})
+    reply = (await answer(Raw([part(0, "x", "now"), DONE]), request(tools=(now,))))[-1]
+    assert [call.name for call in reply.message.calls] == ["now"]
+
+
+async def test_a_reply_that_used_all_of_max_tokens_and_gives_no_reason_was_cut():
+    usage = {"prompt_tokens": 9, "completion_tokens": 5}
+    step = Raw([chunk({"content": "The answer is 1"}, usage=usage), DONE])
+    assert (await answer(step, request(max_tokens=5)))[-1].finish == "length"
+    assert (await answer(step, request(max_tokens=6)))[-1].finish == "stop"
 
 
 @pytest.mark.parametrize("reason", ["error", "abort", "insufficient_system_resource"])
@@ -119,14 +153,6 @@ async def test_a_web_page_points_at_the_base_url():
 async def test_an_error_sent_with_status_200_is_still_that_error():
     with pytest.raises(pal.ModelUnavailable, match="no quota"):
         await answer(Fail(200, "Pay up", "insufficient_quota"))
-
-
-async def test_extra_body_is_laid_over_the_request():
-    def echo(body):
-        return f"{body['grammar']} {body['temperature']}"
-
-    extra = {"grammar": "root", "temperature": 1}
-    assert text_of(await answer(echo, request(temperature=0), extra_body=extra)) == "root 1"
 
 
 async def test_prose_beside_tools_is_asked_for_again_in_schema_mode():

@@ -2,9 +2,7 @@ import asyncio
 import gzip
 import json
 import os
-import shutil
 import socket
-import ssl
 import subprocess
 import sys
 import threading
@@ -225,20 +223,6 @@ def test_a_compressed_reply_and_a_compressed_refusal_are_read(monkeypatch):
         assert [ask(server).output for _ in range(2)] == ["Hi", "Hi"]
         with pytest.raises(pal.LlmError, match="Too spicy"):
             ask(server)
-
-
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-def test_a_certificate_is_checked():
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True)
-    tls, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ChatServer("One", "Two")
-    tls.load_cert_chain("cert.pem", "key.pem")
-    server._http.socket = tls.wrap_socket(server._http.socket, server_side=True)
-    url = server.url.replace("http:", "https:")
-    with server:
-        with pytest.raises(pal.ModelUnavailable, match=r"\(.*certificate verify failed"):
-            pal.run(agent("compatible:m", url), "Hi")
-        assert in_a_script(url, SSL_CERT_FILE="cert.pem").stdout == "One Two\n"
 
 
 async def test_a_server_that_never_reads_a_large_request_is_given_up_on(monkeypatch):

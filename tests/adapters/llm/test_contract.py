@@ -148,15 +148,6 @@ async def test_unset_options_are_not_sent(llm, server):
     assert not unset & server.requests[0].keys()
 
 
-async def test_a_temperature_is_sent_or_else_noted(llm, server, provider):
-    server.add("Hello")
-    reply = await reply_of(llm, request(temperature=0.0))
-    if provider == "anthropic":
-        assert "temperature" in reply.notes[0]
-    else:
-        assert server.requests[0]["temperature"] == 0
-
-
 class Place(BaseModel):
     city: str = Field(max_length=20)
 

@@ -1,3 +1,4 @@
+import json
 import socket
 import sys
 import threading
@@ -8,7 +9,7 @@ from email.utils import formatdate
 import pytest
 
 import paladin_nb as pal
-from tests.support.chat_server import ChatServer, Fail
+from tests.support.chat_server import ChatServer, Fail, Raw
 from tests.support.llm import adapter, ask, reply_of
 
 pytestmark = pytest.mark.usefixtures("waits")
@@ -138,3 +139,46 @@ async def test_a_connection_that_a_busy_process_starved_does_not_condemn_the_mod
             await reply_of(llm)
         busy.join()
     assert (type(caught.value), caught.value.is_retryable) == (kind, True)
+
+
+def gemini_limit(delay):
+    message = "You exceeded your current quota, please check your plan and billing details."
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay}]
+    return json.dumps([{"error": {"code": 429, "message": message, "details": details}}], indent=2)
+
+
+def passed_on(raw, code=400):
+    metadata = {"raw": raw, "provider_name": "Upstream"}
+    return {"error": {"message": "Provider returned error", "code": code, "metadata": metadata}}
+
+
+@pytest.mark.parametrize("wrap", [str, lambda raw: json.dumps(passed_on(raw, 429))])
+def test_a_delay_in_the_body_is_obeyed_as_retry_after_is(wrap, waits):
+    with ChatServer(Fail(429, body=wrap(gemini_limit("41.5s"))), "Hi") as server:
+        assert ask(server, "gemini:m").output == "Hi"
+    assert 41.5 <= max(waits) < 42
+    assert "wait of 3,600 s" in str(error_for(Fail(429, body=wrap(gemini_limit("3600s")))))
+
+
+@pytest.mark.parametrize("in_stream", [False, True])
+def test_a_call_that_groq_could_not_parse_is_asked_for_again(in_stream):
+    error = {
+        "message": "Failed to call a function. Please adjust your prompt.",
+        "type": "invalid_request_error",
+        "code": "tool_use_failed",
+        "failed_generation": "<function=add>the context length, credit balance and temperature",
+    }
+    step = Raw([{"error": error}]) if in_stream else Fail(400, body=json.dumps({"error": error}))
+    with ChatServer(step, "Hi") as server:
+        assert ask(server, tools=[add], temperature=1).output == "Hi"
+    assert server.requests[0] == server.requests[1]
+    assert "Failed to call a function" in str(error_for(step, tools=[add]))
+
+
+@pytest.mark.parametrize(
+    "raw", ["Bad role", '{"error": {"message": "Bad role"}}', {"detail": "Bad role"}]
+)
+def test_the_cause_that_openrouter_passes_on_is_shown(raw):
+    error = passed_on(raw)
+    for step in (Fail(400, body=json.dumps(error)), Raw([error]), Raw([{"choices": [error]}])):
+        assert "(HTTP 400: Upstream said: Bad role)" in str(error_for(step, "openrouter"))

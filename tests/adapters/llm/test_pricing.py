@@ -32,6 +32,15 @@ def test_each_provider_has_prices(name):
     assert dollars(name) > 0
 
 
+def test_another_spelling_of_a_model_has_its_price():
+    assert dollars("gemini:models/gemini-2.5-flash") == dollars("gemini:gemini-2.5-flash") > 0
+    plain = dollars("openrouter:openai/gpt-oss-20b")
+    for hint in ("nitro", "floor"):
+        assert dollars(f"openrouter:openai/gpt-oss-20b:{hint}") == plain > 0
+    assert dollars("openrouter:openai/gpt-oss-20b:free:nitro") == 0
+    assert dollars("openrouter:openai/gpt-oss-20b:online") is None  # A search costs extra.
+
+
 @pytest.mark.parametrize("name", ["openai:made-up", "compatible:gpt-5", "ollama:big-cloud", "mine"])
 def test_an_unknown_price_stays_unknown(name):
     assert dollars(name) is None

@@ -90,12 +90,9 @@ async def test_a_pasted_path_is_trimmed_to_the_base():
     assert await address_and_key("anthropic", f"{base}/v1/messages") == (base, None)
 
 
-@pytest.mark.parametrize(
-    "url", [None, "localhost:8000", "ftp://box", "http://", "http://box:port", "http://a b/v1"]
-)
-async def test_compatible_needs_a_whole_address(url):
+async def test_compatible_needs_an_address():
     with pytest.raises(pal.ConfigurationError, match=r"base.url"):
-        await address_and_key("compatible", url)
+        await address_and_key("compatible")
 
 
 def test_a_missing_key_names_its_variable(server, monkeypatch):

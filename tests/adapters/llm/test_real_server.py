@@ -34,7 +34,7 @@ async def engine():
         # Beside other tests, several threads would spend their time waiting for each other.
         with mock.patch.object(engine_module, "thread_count", return_value=1):
             async with engines.using(MODEL) as engine:
-                yield engine.chat({}).endpoint
+                yield engine.chat().endpoint
     except pal.ModelUnavailable as error:
         missing(str(error))
     finally:

@@ -64,9 +64,12 @@ def test_define_passes_on_every_option_and_replaces_only_agents(ready, server):
     line = (
         f"define a --model compatible:own --base-url {server.url} --tools f,python --max-loops 3 "
         "--timeout 50 --stop END --stop 'ALL DONE' --temperature 0.5 --output Out --memory off "
-        "--conversation c"
+        "--conversation c --max-tokens 77 --reasoning low --option seed=1 --option user=ann "
+        """--option 'stop=["X"]' --option logprobs=False --header X-Team=blue """
+        "--header 'X-Site: a=B' --header X-Api-Key=GATEWAY"
     )
     ready.run("%%paladin define a\nOld.")
+    ready.run("import os; os.environ['GATEWAY'] = 'for-the-gateway'")
     assert ready.run(f"%%paladin {line}\nNew.").error is None
     fields = ready.value("[a.max_loops.limit, a.timeout, a.stop_words, a.memory, a.conversation]")
     assert fields == [3, 50, ["END", "ALL DONE"], False, "c"]
@@ -74,6 +77,10 @@ def test_define_passes_on_every_option_and_replaces_only_agents(ready, server):
     ready.run("%%paladin a --into r\nGo")
     request = server.requests[0]
     assert (request["model"], request["temperature"], len(request["tools"])) == ("own", 0.5, 2)
+    sent = ("max_tokens", "reasoning_effort", "seed", "user", "stop", "logprobs")
+    assert [request[key] for key in sent] == [77, "low", 1, "ann", ["X"], False]
+    headers = [server.headers[0][name] for name in ("x-team", "x-site", "x-api-key")]
+    assert headers == ["blue", "a=B", "for-the-gateway"]
     assert ready.value("r.value.n") == 4
     assert "already a function" in ready.run("%%paladin define f\nx").error
     assert ready.value("callable(f)")
@@ -118,6 +125,12 @@ def test_share_schema_withholds_values(ready, server):
         ("%%paladin define b --tools pyton\nx", "Did you mean 'python'"),
         ("%%paladin define b --max-loops many\nx", "whole number"),
         ("%%paladin define b --temperature 3\nx", "from 0 to 2"),
+        ("%%paladin define b --reasoning hihg\nx", "Did you mean 'high'"),
+        ("%%paladin define b --option seed\nx", "NAME=VALUE"),
+        ('%%paladin define b --option stop=["END"]\nx', "single quotes"),
+        ("%%paladin define b --header X-Api-Key=abc123\nx", "would be saved"),
+        ("%%paladin define b --base-url localhost:8000\nx", "not an http or https"),
+        ("%paladin model compatible:m --base-url localhost:8000", "not an http or https"),
         ("%%paladin define b --stop 'END\nx", "never closed"),
         ("%%paladin define b", "system_prompt is blank"),
         ("%paladin aprove auto", "Did you mean 'approve'"),

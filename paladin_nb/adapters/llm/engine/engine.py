@@ -82,9 +82,8 @@ class Engine:
         async with self._slots.hold(), self._tokens.hold(tokens):
             yield
 
-    def chat(self, options: Mapping[str, Any]) -> ChatCompletionsLlm:
-        """A client that lays `options` over each request."""
-        return ChatCompletionsLlm(self._endpoint("/v1"), options)
+    def chat(self) -> ChatCompletionsLlm:
+        return ChatCompletionsLlm(self._endpoint("/v1"))
 
     async def call(self, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """One of the server's own endpoints. A refusal comes back under the key "error"."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from paladin_nb.adapters.llm.local.prompts import block
 from paladin_nb.adapters.llm.local.schemas import for_grammar
+from paladin_nb.adapters.llm.schemas import tool_parameters
 from paladin_nb.core.tools import Armament
 
 _CLOSE = "\n```"
@@ -66,7 +67,7 @@ def calls(functions: Sequence[Armament], *, or_python: bool) -> str:
     ]
     for number, tool in enumerate(functions):
         head = _text(f'{{"name": {_text(tool.name)}, "arguments":')
-        schema = for_grammar({"type": "object", "properties": {}, **tool.parameters})
+        schema = for_grammar(tool_parameters(tool))
         rules.append(f'call_{number}: {head} " " arguments_{number} "}}"')
         rules.append(f"arguments_{number}: %json {json.dumps(schema)}")
     return _grammar(*rules)

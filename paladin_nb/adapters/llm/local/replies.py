@@ -19,7 +19,7 @@ _DYING_SECONDS = 0.5
 async def reply_to(request: LlmRequest, model: str, look: Look) -> AsyncGenerator[LlmEvent, None]:
     deltas: asyncio.Queue[Delta | None] = asyncio.Queue()
     async with engines.using(model) as engine:
-        writer = Writer(engine, request.temperature, deltas.put_nowait)
+        writer = Writer(engine, request, deltas.put_nowait)
         task = asyncio.create_task(_compose(writer, request, look))
         task.add_done_callback(lambda _: deltas.put_nowait(None))
         try:

@@ -18,8 +18,9 @@ from typing import Any
 from paladin_nb.adapters.llm.engine.engine import Engine
 from paladin_nb.adapters.llm.local import prompts
 from paladin_nb.adapters.llm.tokens import fit, text_tokens
+from paladin_nb.adapters.llm.wire import laid_over
 from paladin_nb.core.context import clock_stopped, report_progress
-from paladin_nb.core.errors import ContextOverflow
+from paladin_nb.core.errors import ContextOverflow, LlmError
 from paladin_nb.core.llm import NO_USAGE, Delta, LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message
 
@@ -32,17 +33,20 @@ _USUAL_TOKENS = 400
 _CONTROL_TOKEN = re.compile(r"<\|(?=\w+\|>)")
 # With this, SmolLM3's template leaves out today's date, which would spoil the saved reading.
 _NO_PREAMBLE = "/system_override"
+_NO_REASONING = "The embedded model answers without thinking first, so reasoning was left out."
+_CUT_OFF = "The model's reply was cut off by its token limit. Raise max_tokens."
 
 
 class Writer:
     """Collects what a `reply` needs besides its message: usage, notes and doubts."""
 
-    def __init__(
-        self, engine: Engine, temperature: float | None, emit: Callable[[Delta], None]
-    ) -> None:
-        self._engine, self._temperature, self.emit = engine, temperature, emit
+    def __init__(self, engine: Engine, request: LlmRequest, emit: Callable[[Delta], None]) -> None:
+        self._engine, self._temperature, self.emit = engine, request.temperature, emit
+        self._chosen = {"max_tokens": request.max_tokens} if request.max_tokens else {}
+        self._chosen |= request.options
         self.template = engine.template
-        self.notes: list[str] = []
+        wants_thought = request.reasoning not in (None, "none") and len(request.turn) == 1
+        self.notes: list[str] = [_NO_REASONING] if wants_thought else []
         self.doubts: list[str] = []
         self._usage = NO_USAGE
         # Whether the latest text ended by itself, and not at its limit.
@@ -81,6 +85,7 @@ class Writer:
             body |= {"temperature": _RETRY_TEMPERATURE if tries else 0.0, "seed": tries}
         body |= {"grammar": grammar} if grammar else {}
         body |= _conversation(lines, self._engine) | dict(options or {})
+        body = laid_over(body, self._chosen)
         tokens = sum(text_tokens(text) for _, text in lines) + _USUAL_TOKENS
         async with self._slot(lines) as slot:
             try:
@@ -103,7 +108,7 @@ class Writer:
             yield {"id_slot": 0}
 
     async def _send(self, body: dict[str, Any], tokens: int, show: Callable[[str], None]) -> str:
-        events = self._engine.chat(body).stream(LlmRequest("", ()))
+        events = self._engine.chat().stream(LlmRequest("", (), options=body))
         async with self._engine.hold(tokens), aclosing(events):
             # The server may give any other request the slot that holds the examples.
             self._engine.is_primed &= "id_slot" in body
@@ -115,6 +120,9 @@ class Writer:
         assert isinstance(event, Reply)
         self._usage += replace(event.usage, dollars=0.0)
         self.is_whole = event.finish == "stop"
+        # Our own limits mark a reply that ran on, which is tried again. The user's may cut any.
+        if not self.is_whole and "max_tokens" in self._chosen:
+            raise LlmError(_CUT_OFF, partial_text=event.message.content)
         return event.message.content.lstrip()
 
 
@@ -149,10 +157,10 @@ async def prime(engine: Engine) -> None:
 
 
 async def _read(engine: Engine, body: dict[str, Any]) -> None:
-    llm = engine.chat(body | {"max_tokens": 1, "id_slot": 0})
+    request = LlmRequest("", (), options=body | {"max_tokens": 1, "id_slot": 0})
     report_progress(f"Teaching {engine.weights.name} by example, which happens once")
     try:
-        async with aclosing(llm.stream(LlmRequest("", ()))) as events:
+        async with aclosing(engine.chat().stream(request)) as events:
             async for _ in events:
                 pass
     finally:

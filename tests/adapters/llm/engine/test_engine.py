@@ -70,7 +70,7 @@ async def test_the_converted_model_answers_and_streams():
 
 async def test_the_server_is_on_loopback_and_wants_a_key_that_is_kept_hidden():
     async with engines.using(MODEL) as engine:
-        key = engine.chat({}).endpoint.api_key
+        key = engine.chat().endpoint.api_key
     assert engine.address.startswith("http://127.0.0.1:")
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError, match="401"):
@@ -105,9 +105,9 @@ async def test_a_call_fits_its_schema():
 
 async def test_a_request_may_follow_a_stream_at_once_although_the_server_hangs_up():
     async with engines.using(MODEL) as engine:
-        llm = engine.chat({"max_tokens": 2})
+        llm = engine.chat()
         for _ in range(8):
-            *_, reply = [event async for event in llm.stream(asking(STORY))]
+            *_, reply = [event async for event in llm.stream(asking(STORY, max_tokens=2))]
             assert reply.usage.completion_tokens == 2
 
 

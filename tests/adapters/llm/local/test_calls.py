@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 import paladin_nb as pal
 from tests.support.agents import scripted, typing_in
-from tests.support.chat_server import Fail
+from tests.support.chat_server import Fail, Say
 from tests.support.local import LOCAL, python
+from tests.support.records import notes
 from tests.support.teams import plan
 
 
@@ -173,3 +174,18 @@ def test_a_number_that_the_model_chose_for_a_call_is_a_doubt(engine):
     engine.says(calls, "It", "They are 72 and 360.")
     doubts = pal.run(agent_with(multiply), "What do 3 cost, at 24 each?").doubts
     assert doubts == ["The model chose b=15 for multiply by itself."]
+
+
+def test_an_agents_options_reach_the_engine_and_reasoning_is_noted(engine):
+    engine.says("Hello.")
+    options = {"max_tokens": 2000, "reasoning": "high", "options": {"seed": 7, "top_p": 0.5}}
+    result = pal.run(agent_with(**options), "Greet me.")
+    sent = engine.server.requests[0]
+    assert (sent["max_tokens"], sent["seed"], sent["top_p"]) == (2000, 7, 0.5)
+    assert "reasoning was left out" in notes(result)[0]
+
+
+def test_a_reply_that_the_agents_own_limit_cuts_is_an_error(engine):
+    engine.says(Say('<tool_call>[{"name": "price"', finish="length"))
+    with pytest.raises(pal.LlmError, match="Raise max_tokens"):
+        pal.run(agent_with(price, max_tokens=5), "What does tea cost?")
