@@ -132,7 +132,6 @@ def _agent(section: Section) -> Paladin:
         description=section.get("description", str),
         model=_model(section),
         temperature=section.get("temperature", float),
-        max_tokens=section.get("max_tokens", int),
         max_loops=_max_loops(section),
         timeout=section.get("timeout_seconds", float),
         stop_words=section.texts("stop_words") or None,
