@@ -250,9 +250,10 @@ def key(name: str) -> str:
     return json.dumps(name)[1:-1]
 
 
-def encode(value: BaseModel) -> str:
-    """One line of ASCII JSON, with every field and no secret. Pydantic's refuses some text."""
-    return json.dumps(_plain(masked(value)), separators=(",", ":"))
+def encode(value: BaseModel, *, without: tuple[str, ...] = ()) -> str:
+    """A line of ASCII JSON, with all other fields and no secret. Pydantic's refuses some text."""
+    fields = {name: item for name, item in masked(value) if name not in without}
+    return json.dumps(_plain(fields), separators=(",", ":"))
 
 
 def decode(model: type[Model], text: str) -> Model | None:

@@ -86,6 +86,7 @@ class StoredRegistry:
 def _encode(armament: Armament) -> str:
     check_armament(armament)
     try:
-        return encode(armament)
+        # An earlier release takes a tool with a field that it does not know for a damaged one.
+        return encode(armament, without=("instructions",))
     except (TypeError, RecursionError) as error:
         raise InvalidArguments(f"The origin of {armament.name} must be JSON: {error}") from None

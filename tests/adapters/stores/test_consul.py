@@ -34,6 +34,14 @@ def filled(consul, url):
     return open_registry(url)
 
 
+@pytest.fixture(scope="module")
+def strict():
+    sizes = {"kv_max_value_size": 2000, "txn_max_req_len": 524_288}
+    consul = Consul(limits={**sizes, "http_max_conns_per_client": 12})
+    yield consul
+    consul.close()
+
+
 def sized(name, characters):
     return pal.Armament(name=name, description="." * characters)
 
@@ -48,9 +56,9 @@ async def test_a_version_1_store_opens_whole_and_takes_more(filled):
 async def test_reading_writes_nothing_and_writing_gives_version_1(consul, url):
     await open_registry(url).list_armaments()
     assert consul.contents(url) == {}
-    await open_registry(url).register_all(TOOLS)
-    assert consul.contents(url).keys() == VERSION_1.keys()
-    assert consul.contents(url)[VERSION] == "1"
+    told = [tool.model_copy(update={"instructions": "Be exact."}) for tool in TOOLS]
+    await open_registry(url).register_all(told)
+    assert consul.contents(url) == VERSION_1
 
 
 async def test_a_newer_store_is_refused_and_left_untouched(consul, url, filled):
@@ -131,17 +139,16 @@ async def test_tools_that_fit_one_by_one_fit_together(url):
     assert await open_registry(url).list_armaments() == tools
 
 
-async def test_a_servers_own_lower_limit_is_named_and_keeps_the_batch_out():
-    strict = Consul(limits={"kv_max_value_size": 2000, "txn_max_req_len": 524_288})
+async def test_a_servers_own_lower_limit_is_named_and_keeps_the_batch_out(strict):
     batch = [*(sized(f"small{number}", 1) for number in range(200)), sized("large", 3000)]
     with pytest.raises(pal.TransportError, match=r"too large.*kv_max_value_size"):
         await open_registry(url := strict.new_url() + PATIENT).register_all(batch)
     assert strict.contents(url) == {}
-    strict.close()
 
 
-async def test_more_calls_at_once_than_consul_allows_connections(url):
-    registry, tools = open_registry(url), [sized(f"tool{number:03}", 1) for number in range(300)]
+async def test_more_calls_at_once_than_consul_allows_connections(strict):
+    registry = open_registry(strict.new_url() + PATIENT)
+    tools = [sized(f"tool{number:03}", 1) for number in range(100)]
     await asyncio.gather(*map(registry.register, tools))
     assert await registry.list_armaments() == tools
 
