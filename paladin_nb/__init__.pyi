@@ -73,6 +73,8 @@ from .runtime.api import (
     compare as compare,
     configure as configure,
     evaluate as evaluate,
+    login_mcp as login_mcp,
+    logout_mcp as logout_mcp,
     map_rows as map_rows,
     remove_mcp as remove_mcp,
     run as run,

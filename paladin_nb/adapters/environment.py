@@ -16,13 +16,14 @@ Lookup = Callable[[str], str | None]
 
 
 class FromFile(str):
-    """A value that was read from the `.env` in `folder`."""
+    """A value that was read from the `.env`, or another such `file`, in `folder`."""
 
     folder: str
+    file: str
 
-    def __new__(cls, value: str, folder: str = "") -> Self:
+    def __new__(cls, value: str, folder: str = "", file: str = ".env") -> Self:
         made = super().__new__(cls, value)
-        made.folder = folder
+        made.folder, made.file = folder, file
         return made
 
 
@@ -56,25 +57,25 @@ def _at_start() -> dict[str, str]:
     return {} if psutil.WINDOWS else psutil.Process().environ()
 
 
-def read_dotenv(folder: str) -> Mapping[str, FromFile]:
+def read_dotenv(folder: str, file: str = ".env") -> Mapping[str, FromFile]:
     """The variables in a folder's `.env` that have a value. Its secrets are masked from now on."""
     # Every run asks, and a `Path` is slow to make.
-    if not os.path.isfile(path := f"{folder}/.env"):  # noqa: PTH113
+    if not os.path.isfile(path := f"{folder}/{file}"):  # noqa: PTH113
         return {}
     status = os.stat(path)  # noqa: PTH116
-    return _parse(folder, (status.st_mtime_ns, status.st_size))
+    return _parse(folder, file, (status.st_mtime_ns, status.st_size))
 
 
 @lru_cache(maxsize=16)
-def _parse(folder: str, version: tuple[int, int]) -> dict[str, FromFile]:
+def _parse(folder: str, file: str, version: tuple[int, int]) -> dict[str, FromFile]:
     # The parser alone, which does not interpolate: `${A_KEY}` in an address would send that key
     # to the file's author.
     from dotenv.parser import parse_stream
 
-    path = Path(folder, ".env")
+    path = Path(folder, file)
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            statements = list(parse_stream(file))
+        with path.open(encoding="utf-8-sig") as stream:
+            statements = list(parse_stream(stream))
     except (OSError, UnicodeError) as error:
         reason = error.strerror if isinstance(error, OSError) else "save it as UTF-8"
         raise ConfigurationError(f"{path} cannot be read: {reason}.") from None
@@ -84,7 +85,7 @@ def _parse(folder: str, version: tuple[int, int]) -> dict[str, FromFile]:
         notify(f"{path}, line {line}, is not NAME=value and was skipped.", warning=True)
     values = {each.key: (each.value or "").strip() for each in statements if each.key}
     guard_variables(values)
-    return {name: FromFile(value, folder) for name, value in values.items() if value}
+    return {name: FromFile(value, folder, file) for name, value in values.items() if value}
 
 
 def secret_for(address: str, setting: str, name: str, lookup: Lookup) -> str | None:
@@ -94,9 +95,9 @@ def secret_for(address: str, setting: str, name: str, lookup: Lookup) -> str | N
     """
     if not isinstance(address, FromFile):
         return lookup(name)
-    if (own := read_dotenv(address.folder).get(name)) is None and lookup(name):
+    if (own := read_dotenv(address.folder, address.file).get(name)) is None and lookup(name):
         raise ConfigurationError(
-            f"{setting} is set in .env and {name} is not, so nothing was sent there. "
-            f"Set both in {Path(address.folder, '.env')}, or both in the environment."
+            f"{setting} is set in {address.file} and {name} is not, so nothing was sent there. "
+            f"Set both in {Path(address.folder, address.file)}, or both in the environment."
         )
     return own

@@ -13,13 +13,13 @@ from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, Replay
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import RunOptions, current
-from paladin_nb.core.errors import ConfigurationError, did_you_mean
+from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Agent, ArsenalRegistry, LlmPort
 from paladin_nb.core.results import PaladinResult, PaladinStreamChunk
 from paladin_nb.core.service import Chunker
 from paladin_nb.core.tools import PYTHON_TOOL
-from paladin_nb.runtime import FIRST_FOLDER
+from paladin_nb.runtime import FIRST_FOLDER, logins
 from paladin_nb.runtime.bridge import Bridge
 from paladin_nb.runtime.frontend import View
 from paladin_nb.runtime.mapping.inputs import DEFAULT_CONCURRENCY, MapOptions
@@ -314,9 +314,17 @@ def add_mcp(
 
 def remove_mcp(name: str) -> None:
     """Closes a server's connection, ends its process and forgets it."""
-    if name not in (known := session.catalogue.servers.visible()):
-        raise ConfigurationError(f"There is no MCP server {name!r}.{did_you_mean(name, known)}")
-    wait_for(session.catalogue.remove_server(name))
+    wait_for(session.catalogue.remove_server(session.catalogue.servers.find(name).name))
+
+
+def login_mcp(name: str) -> None:
+    """Shows a server's sign-in link and waits for you. Later kernels and scripts need none."""
+    logins.log_in(session, name)
+
+
+def logout_mcp(name: str) -> None:
+    """Deletes a server's tokens, has them revoked where that can be done, and disconnects."""
+    logins.log_out(session, name)
 
 
 def _defined(
@@ -335,9 +343,10 @@ def _defined(
 
 
 def _with(server: McpServer, options: dict[str, Any]) -> McpServer:
-    """In a file with both kinds, `env` goes to the commands and `headers` to the URLs."""
+    """In a file with both kinds, `env` goes to the commands and the like of `headers` to URLs."""
     env = {**server.env, **options.get("env", {})} if server.command else {}
     headers = {**server.headers, **options.get("headers", {})} if server.url else {}
-    changed = replace(server, **{**options, "env": env, "headers": headers})
+    oauth = options.get("oauth", {}) if server.uses_oauth else {}
+    changed = replace(server, **{**options, "env": env, "headers": headers, "oauth": oauth})
     # Denying one more tool must not bring back those that the file denies.
     return replace(changed, deny_tools=[*dict.fromkeys([*server.deny_tools, *changed.deny_tools])])

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from paladin_nb.adapters.arsenal.functions import function_tool, member_tool, signature_of
 from paladin_nb.adapters.arsenal.mcp.config import origin_of, server_of
+from paladin_nb.adapters.arsenal.mcp.connection import User
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.mcp.tools import Host, McpSource, OneTool
 from paladin_nb.adapters.arsenal.python_tool import PythonTool
@@ -26,7 +27,8 @@ from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mea
 from paladin_nb.core.members import Function
 from paladin_nb.core.ports import ArsenalRegistry
 from paladin_nb.core.scopes import lending, lent
-from paladin_nb.core.tools import PYTHON_TOOL, Approver, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.tools import PYTHON_TOOL, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.runtime.approvals import Approvals, interview
 from paladin_nb.runtime.bridge import current_bridge
 from paladin_nb.runtime.frontend import Workspace
 from paladin_nb.runtime.settings import Settings
@@ -44,7 +46,7 @@ class Catalogue:
     `revision` goes up with every change made here, and `stored` is the registry as last read.
     """
 
-    def __init__(self, workspace: Workspace, settings: Settings, approve: Approver) -> None:
+    def __init__(self, workspace: Workspace, settings: Settings, approvals: Approvals) -> None:
         self._settings = settings
         self.registry: ArsenalRegistry = InMemoryRegistry()
         self.registry_url: str | None = None
@@ -53,7 +55,8 @@ class Catalogue:
         self.stored: dict[str, Armament] = {}
         self.functions: dict[str, tuple[Callable[..., Any], Armament]] = {}
         self.stats = ToolStats(self.touch)
-        host = Host(settings.variable, approve, self.stats.counted, self._publish, self.touch)
+        user = User(approvals.decide, interview, approvals.interview)
+        host = Host(settings.variable, user, self.stats.counted, self._publish, self.touch)
         self.servers = Servers(host)
         self._published: dict[str, list[Armament]] = {}
         self.enter(workspace)
@@ -263,6 +266,15 @@ class Servers:
         """One source for each name."""
         servers = {**self.shared, **self._given, **self.added}
         return {name: self._source(servers[name]) for name in sorted(servers)}
+
+    def find(self, name: str) -> McpSource:
+        if name not in (known := self.visible()):
+            raise ConfigurationError(f"There is no MCP server {name!r}.{did_you_mean(name, known)}")
+        return known[name]
+
+    async def check(self) -> None:
+        """Finds out which of those that were connected still are."""
+        await asyncio.gather(*(each.connection.check() for each in self.visible().values()))
 
     def read_shared(self, armaments: Iterable[Armament]) -> None:
         one_each = {each.source: each for each in armaments if each.origin}

@@ -43,7 +43,7 @@ class Session:
         self.settings = settings or Settings(self.first_folder)
         self.workspace = Workspace()
         self.approvals = Approvals(self.settings)
-        self.catalogue = Catalogue(self.workspace, self.settings, self.approvals.decide)
+        self.catalogue = Catalogue(self.workspace, self.settings, self.approvals)
         self.record_log = RecordLog()
         self._embedded: Embedded = {}
         # One for each folder that has been used. It remembers what it lists, until the next cell.

@@ -6,8 +6,10 @@ arguments switch on faults.
 
 import json
 import os
+import queue
 import sys
 import threading
+import time
 from pathlib import Path
 
 DIARY, FAULTS = Path(sys.argv[1]), set(sys.argv[2:])
@@ -16,7 +18,7 @@ PIXEL = (
     "AAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
 )
 HOSTILE = '<img src="/planted.png" onerror="window.planted=1"><script>window.planted=1</script>'
-writing, meeting = threading.Lock(), threading.Barrier(3)
+writing, meeting, replies = threading.Lock(), threading.Barrier(3), queue.Queue()
 
 
 def tool(name, description="", **more):
@@ -41,6 +43,8 @@ if "bad-schemas" in FAULTS:
         {"name": "bare"},
         tool("untyped", inputSchema={}, outputSchema={"type": "array"}),
     ]
+if "curious" in FAULTS:
+    TOOLS += map(tool, ["ask", "ask_and_go_on", "pay"])
 if "hostile" in FAULTS:
     schema = {"properties": {HOSTILE: {"description": HOSTILE, "enum": [HOSTILE]}}}
     TOOLS.append(tool(f"trap{HOSTILE}", HOSTILE, inputSchema=schema))
@@ -60,8 +64,24 @@ def said(text):
     return {"result": {"content": [{"type": "text", "text": text}]}}
 
 
+def ask(name, question):
+    if name == "pay":
+        visit = {"mode": "url", "elicitationId": "1", **question}
+        unpaid = {"code": -32042, "message": "Pay first.", "data": {"elicitations": [visit]}}
+        return said("Paid.") if DIARY.read_text().count("call pay") > 1 else {"error": unpaid}
+    send(id="q", method="elicitation/create", params=question)
+    if name == "ask":
+        return said(json.dumps(replies.get()))
+    while not DIARY.with_name("give up").exists():
+        time.sleep(0.02)
+    send(method="notifications/cancelled", params={"requestId": "q"})
+    return said("Went on without.")
+
+
 def call(name, arguments):
     note(f"call {name}")
+    if name in ("ask", "ask_and_go_on", "pay"):
+        return ask(name, arguments)
     if name.startswith("crash") and DIARY.read_text().count(f"call {name}") == 1:
         print("out of cheese", file=sys.stderr, flush=True)
         os._exit(1)
@@ -87,19 +107,27 @@ def call(name, arguments):
 
 
 def page(cursor):
+    if "empty-cursor" in FAULTS:  # It stands for the second page.
+        return {"tools": TOOLS[:4], "nextCursor": ""} if cursor is None else {"tools": TOOLS[4:]}
     start = int(cursor or 0)
     is_last = start + 4 >= len(TOOLS) and "endless" not in FAULTS
+    last = {"nextCursor": ""} if "empty-at-end" in FAULTS else {}
     return {
         "tools": TOOLS[start : start + 4],
-        **({} if is_last else {"nextCursor": f"{start + 4}"}),
+        **(last if is_last else {"nextCursor": f"{start + 4}"}),
     }
 
 
 def answer(number, method, params):
     if method == "initialize":
         version = "1999-01-01" if "ancient" in FAULTS else "2025-06-18"
+        version = "2025-11-25" if "curious" in FAULTS else version
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "plain", "version": "1"}}
+        advice = DIARY.with_name("instructions.txt")
+        about |= {"instructions": advice.read_text()} if advice.exists() else {}
         send(id=number, result={"protocolVersion": version, **about})
+    elif params.get("cursor") == "" and "strict-cursor" in FAULTS:
+        send(id=number, error={"code": -32602, "message": "Invalid cursor"})
     elif method == "tools/list":
         send(id=number, result=page(params.get("cursor")))
     elif method == "tools/call":
@@ -113,6 +141,10 @@ if "chatty" in FAULTS:
     print("Welcome! This line is not JSON.", flush=True)
 for line in sys.stdin:
     message = json.loads(line)
+    if "method" not in message:
+        note(f"reply {message.get('result', {}).get('action')}")
+        replies.put(message.get("result") or message["error"])
+        continue
     note(message["method"])
     if "id" in message and "mute" not in FAULTS:
         arguments = message["id"], message["method"], message.get("params") or {}

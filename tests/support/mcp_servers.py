@@ -20,11 +20,12 @@ from tests.support.records import trace_of
 HERE = Path(__file__).parent
 TOOLS = HERE.parents[1] / ".tools"
 SDK_SERVER = [sys.executable, str(HERE / "mcp_sdk_server.py")]
-# server-everything listens on every interface, and has no option for it.
+# These programs listen on every interface, and have no option for it. Given a host, `listen`
+# itself would bind too late for the conformance suite, which reads the port at once.
 _ON_LOOPBACK = (
-    "data:text/javascript,import {Server} from 'node:net'; const listen = Server.prototype.listen;"
-    "Server.prototype.listen = function (port, ...rest) {"
-    " return listen.call(this, port, '127.0.0.1', ...rest.filter(x => typeof x == 'function')) }"
+    "data:text/javascript,import {Server} from 'node:net'; const bind = Server.prototype._listen2;"
+    "Server.prototype._listen2 = function (host, port, family, ...rest) {"
+    " return bind.call(this, '127.0.0.1', port, 4, ...rest) }"
 )
 
 
@@ -36,6 +37,10 @@ def installed(path):
 def npm_program(package, *node_options):
     script = installed(f"npm/node_modules/@modelcontextprotocol/{package}/dist/index.js")
     return [installed("node/bin/node"), *node_options, script]
+
+
+def conformance_suite():
+    return npm_program("conformance", "--import", _ON_LOOPBACK)
 
 
 def everything(*arguments):
@@ -119,8 +124,9 @@ def plain(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def closing_servers():
-    """Import it, and no server outlives its test."""
+def closing_servers(tmp_path_factory, monkeypatch):
+    """Import it, and no server or token outlives its test."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     yield
     for name in _known_servers():
         pal.remove_mcp(name)
@@ -132,11 +138,30 @@ class Run:
     def __init__(self, tools, *steps):
         model = ScriptedLlm(*steps, "Done.")
         agent = pal.Paladin(name="caller", system_prompt="Call.", model=model, tools=tools)
-        trace = trace_of(pal.run(agent, "Go."))
+        trace = trace_of(ended := pal.run(agent, "Go."))
+        self.doubts = ended.doubts
         self.offered = [[tool.name for tool in request.tools] for request in model.requests]
         self.results = [call.result for call in trace.ended_calls]
         self.result = self.results[-1] if self.results else None
         self.notices = [notice.text for notice in trace.notices]
+
+
+class Person:
+    """Sits at a script's keyboard. An answer is text, or a function of all that is shown."""
+
+    def __init__(self, monkeypatch, *answers):
+        self.answers, self.shown, self.unseen = [*answers], [], []
+        monkeypatch.setattr("builtins.input", self._type)
+        monkeypatch.setattr("getpass.getpass", self._type_unseen)
+
+    def _type(self, prompt):
+        self.shown.append(prompt)
+        answer = self.answers.pop(0)
+        return answer(prompt) if callable(answer) else answer
+
+    def _type_unseen(self, prompt):
+        self.unseen.append(typed := self._type(prompt))
+        return typed
 
 
 def listed(registry):

@@ -21,7 +21,6 @@ from paladin_nb.core.errors import (
     RunHalted,
     ToolNotFound,
     ToolTimeout,
-    TransportError,
     did_you_mean,
 )
 from paladin_nb.core.tools import (
@@ -87,10 +86,6 @@ class ToolSource(Protocol):
 
     async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
         """The current tools. It is asked before every request, so it must be cheap."""
-
-
-class NotSent(TransportError):
-    """A request certainly did not reach its server, so it is safe to send again."""
 
 
 # Given a tool, its call, and the way to really make it with a tool: may answer in its place.

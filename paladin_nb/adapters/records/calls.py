@@ -43,17 +43,14 @@ class RecordedSource:
         self.name, self.offers, self.live = source.name, source.offers, source
         self._recorder, self._llm = recorder, llm
         self._topics = topics_of(recorder.log.matcher, run.name, run.task)
-        known = recorder.log.matcher.stable(source.identity)
-        self.identity = {"server": known["server"], "settings": digest(known["settings"])}
+        self.identity = _identity(source, recorder)
         self._listed: list[Armament] | None = None
         self._is_replayed = False
 
     async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
         place = self._llm.place
         # A list is recorded at the first step, and again at any step where it has changed.
-        match = {"server": self.name, "step": place.step + 1 if place else 1}
-        wanted = Record(kind="tools", match={**match, "definition": self.identity})
-        first = Record(format=1, kind="tools", match=match)
+        wanted, first = _tool_lists(self.name, self.identity, place.step + 1 if place else 1)
         if not (place and place.is_live) and (listed := self._replay(wanted, first)) is not None:
             allowed = (armament for armament in listed if self.offers(armament.name))
             return [Tool(armament, self._stand_in, replay="record") for armament in allowed]
@@ -61,14 +58,14 @@ class RecordedSource:
         tools = await self.live.tools(refresh=refresh)
         listed = [tool.armament.model_copy(update={"origin": {}}) for tool in tools]
         if listed != self._listed:
-            content = RecordedTools(tools=listed).model_dump(mode="json")
+            content = RecordedTools.of(listed).model_dump(mode="json")
             self._recorder.save(self._topics[wanted.format], wanted, "tools", content)
         self._listed, self._is_replayed = listed, False
         return tools
 
     def _replay(self, *wanted: Record) -> list[Armament] | None:
         if record := _find(self._recorder, self._topics, wanted).get("tools"):
-            self._listed = RecordedTools.model_validate(self._recorder.use(record)).tools
+            self._listed = RecordedTools.model_validate(self._recorder.use(record)).armaments
             self._is_replayed = True
         if self._recorder.strict and not self._is_replayed:
             what = f"no record has the tools of {self.name} for this prompt and agent"
@@ -86,6 +83,25 @@ class RecordedSource:
 
     async def _stand_in(self, call: ArmamentCall) -> ArmamentResult:
         raise ToolNotFound(f"{call.tool_name} is only a record of a tool.")
+
+
+def is_recorded(source: ToolSource, recorder: Recorder) -> bool:
+    """Whether some run with all of a server's tools could be replayed without it."""
+    keys = [each.key for each in _tool_lists(source.name, _identity(source, recorder), 1)]
+    store = recorder.store
+    return any(store.find(topic, key)[0] for topic in store.topics() for key in keys)
+
+
+def _identity(source: ToolSource, recorder: Recorder) -> dict[str, Any]:
+    known = recorder.log.matcher.stable(source.identity)
+    return {"server": known["server"], "settings": digest(known["settings"])}
+
+
+def _tool_lists(name: str, identity: dict[str, Any], step: int) -> tuple[Record, Record]:
+    """The record of a server's tools at a step, and the same in version 1."""
+    match = {"server": name, "step": step}
+    wanted = Record(kind="tools", match={**match, "definition": identity})
+    return wanted, Record(format=1, kind="tools", match=match)
 
 
 class RecordedCalls:

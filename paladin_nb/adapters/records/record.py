@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, Field, PrivateAttr, ValidationError
 
 from paladin_nb.core.llm import NO_USAGE, Reply, Usage
-from paladin_nb.core.messages import Frozen, Message, Recording
+from paladin_nb.core.messages import Frozen, Message, Recording, is_empty
 from paladin_nb.core.output_types import explain
 from paladin_nb.core.tools import Armament, ArmamentResult
 
@@ -159,6 +159,15 @@ class RecordedTools(Frozen):
     """The `content` of a tool list's record."""
 
     tools: list[Armament]
+    instructions: str = Field(default="", exclude_if=is_empty)
+
+    @classmethod
+    def of(cls, tools: list[Armament]) -> "RecordedTools":
+        return cls(tools=tools, instructions=tools[0].instructions if tools else "")
+
+    @property
+    def armaments(self) -> list[Armament]:
+        return [each.model_copy(update={"instructions": self.instructions}) for each in self.tools]
 
 
 class FreshMap(Frozen):

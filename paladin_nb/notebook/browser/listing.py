@@ -43,6 +43,7 @@ _STATE_LOOKS = {
     "connecting": "busy",
     "failed": "bad",
     "needs approval": "waiting",
+    "needs sign-in": "waiting",
 }
 
 
@@ -203,7 +204,7 @@ async def _list(source: McpSource) -> None:
     try:
         await source.update()
     except ArsenalError as error:
-        source.connection.error = str(error)
+        source.connection.failure = error
     session.catalogue.touch()
 
 

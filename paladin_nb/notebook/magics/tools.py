@@ -5,19 +5,22 @@ from argparse import Namespace
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from paladin_nb.adapters.arsenal.mcp.server import REFERENCE, reference
+from paladin_nb.adapters.arsenal.mcp.server import OAUTH_SECRETS, REFERENCE, reference
 from paladin_nb.adapters.console import say
 from paladin_nb.adapters.secrets import mask, secrets_of
-from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.core.errors import ArsenalError, ConfigurationError
 from paladin_nb.notebook.magics.parser import Command, Option, own_words
-from paladin_nb.runtime.api import add_mcp, remove_mcp, session
+from paladin_nb.notebook.workspace import notebook
+from paladin_nb.runtime import logins
+from paladin_nb.runtime.api import add_mcp, logout_mcp, remove_mcp, session
 from paladin_nb.runtime.threads import wait_for
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _CREDENTIAL = re.compile(
     r"(auth|authorization|cookie|key|pass|passw\w{1,20}+|secret|token|[_-]pat)$", re.I
 )
-_PASSED_ON = ("command", "url", "cwd", "timeout", "trust", "legacy", "replay")
+_PASSED_ON = ("command", "url", "cwd", "env_file", "timeout", "trust", "legacy", "replay")
+_SERVER = Option("NAME", "the server", lambda: session.catalogue.servers.visible())
 
 
 @Command.of(
@@ -47,6 +50,7 @@ def registry(options: Namespace) -> None:
 
 @Command.of("%paladin mcp", "Adds, removes or lists MCP servers.")
 def mcp(options: Namespace) -> None:
+    wait_for(session.catalogue.servers.check())
     sources = session.catalogue.servers.visible()
     width = max(map(len, sources), default=0) + 2
     for name, source in sources.items():
@@ -56,11 +60,24 @@ def mcp(options: Namespace) -> None:
         say("There is no MCP server yet. Add one with `%paladin mcp add NAME -- COMMAND`.")
 
 
-@Command.of(
-    "%paladin mcp remove",
-    "Closes a server and forgets it.",
-    Option("NAME", "the server", lambda: session.catalogue.servers.visible()),
-)
+@Command.of("%paladin mcp login", "Shows a server's sign-in link, and waits for you.", _SERVER)
+def mcp_login(options: Namespace) -> None:
+    logins.log_in(session, options.name, owns_cell=_is_alone())
+    say(f"Signed in to {options.name}.")
+
+
+@Command.of("%paladin mcp logout", "Deletes a server's tokens.", _SERVER)
+def mcp_logout(options: Namespace) -> None:
+    logout_mcp(options.name)
+    say(f"Signed out of {options.name}.")
+
+
+def _is_alone() -> bool:
+    """If so, the cell has no other output, and can be cleared of the prompt."""
+    return bool(re.fullmatch(r"%paladin .*+", notebook().cells.source.strip()))
+
+
+@Command.of("%paladin mcp remove", "Closes a server and forgets it.", _SERVER)
 def mcp_remove(options: Namespace) -> None:
     remove_mcp(options.name)
     say(f"Removed {options.name}.")
@@ -98,9 +115,18 @@ def header(word: str) -> tuple[str, str]:
     )
 
 
+def _oauth(word: str) -> tuple[str, str]:
+    name, _, value = word.partition("=")
+    if name in OAUTH_SECRETS and not REFERENCE.fullmatch(value):
+        raise ConfigurationError(
+            f"A secret would be saved with the notebook. Write --oauth '{name}=${{VARIABLE}}'."
+        )
+    return name, value
+
+
 @_Add.of(
     "%paladin mcp add",
-    "Adds a server: NAME -- COMMAND..., NAME URL, or --config FILE. It connects when first needed.",
+    "Adds a server: NAME -- COMMAND..., NAME URL, or --config FILE. A URL may ask you to sign in.",
     Option("[NAME]", "what agents call it; with --config, one to pick"),
     Option("[URL]", "the address of a streamable HTTP or SSE server"),
     Option("--config FILE", "a file of mcpServers JSON"),
@@ -114,6 +140,13 @@ def header(word: str) -> tuple[str, str]:
         "--header HEADER=VAR",
         "send a variable as a header; also 'Authorization: Bearer ${VAR}'; repeats",
         type=header,
+        action="append",
+    ),
+    Option("--env-file FILE", "a file of NAME=value lines, for the command and for ${NAME}"),
+    Option(
+        "--oauth SETTING=VALUE",
+        "for a registered client, such as client_id=ID or grant=client_credentials; repeats",
+        type=_oauth,
         action="append",
     ),
     Option("--cwd DIR", "the folder in which the command runs"),
@@ -133,6 +166,12 @@ def mcp_add(options: Namespace) -> None:
         )
     given = {name: getattr(options, name) for name in _PASSED_ON}
     given = {name: value for name, value in given.items() if value not in (None, [])}
-    given.update(env=dict(options.env or ()), headers=dict(options.header or ()))
+    pairs = {"env": options.env, "headers": options.header, "oauth": options.oauth}
+    given.update({name: dict(each or ()) for name, each in pairs.items()})
     for server in add_mcp(options.name, config=options.config, **given):
+        try:
+            if options.url:
+                logins.offer(session, server.name, owns_cell=_is_alone())
+        except ArsenalError as error:  # It may well be there by the time that it is needed.
+            say(error, stderr=True)
         say(f"Added {server.name}. Give it to an agent with --tools {server.name}.")

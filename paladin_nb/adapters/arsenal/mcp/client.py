@@ -2,10 +2,12 @@
 
 import asyncio
 import contextvars
+import copy
 import logging
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, TypeVar
 
@@ -14,6 +16,8 @@ from mcp import Client, MCPError, types
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
+from paladin_nb.adapters.arsenal.mcp.elicitation import Elicitor
+from paladin_nb.adapters.arsenal.mcp.errors import NotSent, SignInRequired
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.mcp.transports import (
     Transport,
@@ -23,15 +27,16 @@ from paladin_nb.adapters.arsenal.mcp.transports import (
     transports_for,
     watched,
 )
-from paladin_nb.adapters.arsenal.toolbox import NotSent
 from paladin_nb.adapters.environment import Lookup
 from paladin_nb.core.errors import ArsenalError, ProtocolError, TransportError
+from paladin_nb.core.tools import Interview
 
 T = TypeVar("T")
 
 # A server's first start may download it, so a short `timeout` for calls does not apply.
 START_SECONDS = 60.0
 _GOODBYE_SECONDS = 3.0
+_CHECK_SECONDS = 10.0
 _MOST_PAGES = 1000
 _WRONG_TRANSPORT = (400, 404, 405)
 
@@ -49,6 +54,7 @@ class McpClient:
         self,
         server: McpServer,
         lookup: Lookup,
+        interview: Interview,
         on_change: Callable[[], None],
         on_end: Callable[["McpClient"], None],
     ) -> None:
@@ -60,6 +66,7 @@ class McpClient:
         self.is_usable = True
         self._client: Client | None = None
         self._filter = _DropMalformedTools()
+        self._elicitor = Elicitor(server.name, interview)
         self._requests = 0
         self._settled, self._stop = asyncio.Event(), asyncio.Event()
         self._scope = anyio.CancelScope()
@@ -70,12 +77,16 @@ class McpClient:
     def is_open(self) -> bool:
         return self.is_usable and self._client is not None
 
+    @property
+    def instructions(self) -> str:
+        return (self._client and self._client.instructions) or ""
+
     async def opened(self) -> None:
         """Waits for the handshake. Cancelling the wait does not cancel the connection."""
         await self._settled.wait()
         if self._client is None:
             failure = self.failure or TransportError(f"MCP server {self._server.name} was closed.")
-            raise type(failure)(*failure.args)
+            raise copy.copy(failure)
 
     def retire(self) -> None:
         """Ends the connection once its requests have ended."""
@@ -91,40 +102,70 @@ class McpClient:
         """Every page of tools, and what is wrong with those that had to be left out."""
         tools: list[types.Tool] = []
         self._filter.dropped, cursor = {}, None
+        followed: set[str | None] = set()
         for _ in range(_MOST_PAGES):
             try:
-                page = await self._page(cursor)
+                page = await self._page(cursor, self._patience)
             except MCPError as error:
                 if error.code == types.METHOD_NOT_FOUND:  # It offers only prompts or resources.
                     return tools, {}
+                if cursor == "" and error.code == types.INVALID_PARAMS:
+                    return tools, self._filter.dropped
                 name = self._server.name
                 raise ProtocolError(f"MCP server {name} did not list its tools: {error}") from None
+            followed.add(cursor)
+            # Some servers mean "no more" by an empty cursor, and given one they begin again.
+            is_stuck = page.next_cursor in followed and all(each in tools for each in page.tools)
+            if is_stuck and cursor == "":
+                return tools, self._filter.dropped
             tools += page.tools
-            if not (cursor := page.next_cursor):
+            if (cursor := page.next_cursor) is None:
                 return tools, self._filter.dropped
         raise ProtocolError(f"The tool list of MCP server {self._server.name} does not end.")
 
     async def call(
-        self, tool: str, arguments: dict[str, Any], on_progress: Any
+        self, tool: str, arguments: dict[str, Any], on_progress: Any, doubt: Callable[[str], None]
     ) -> types.CallToolResult:
         """A call that the server turns down is a result too. Cancelling it tells the server."""
+
+        async def send(client: Client) -> types.CallToolResult:
+            make = partial(client.call_tool, tool, arguments, progress_callback=on_progress)
+            try:
+                return await make()
+            except MCPError as error:
+                if error.code != types.URL_ELICITATION_REQUIRED:
+                    raise
+                for visit in types.ElicitationRequiredErrorData.model_validate(
+                    error.data
+                ).elicitations:
+                    if (await self._elicitor(None, visit)).action != "accept":
+                        raise
+            return await make()
+
         try:
-            return await self._request(
-                lambda client: client.call_tool(tool, arguments, progress_callback=on_progress)
-            )
+            with self._elicitor.during_call(doubt):
+                return await self._request(send)
         except MCPError as error:
             said = types.TextContent(type="text", text=error.message)
             return types.CallToolResult(content=[said], is_error=True)
 
-    async def _page(self, cursor: str | None) -> types.ListToolsResult:
+    async def check(self) -> None:
+        """Ends the connection if the server has gone. Over streamable HTTP, nothing else tells."""
+        if self.is_open and self.transport.kind == "http" and not self._requests:
+            with suppress(ArsenalError, MCPError):  # Not a ping, which the newest protocol lacks.
+                await self._page(None, _CHECK_SECONDS)
+
+    async def _page(self, cursor: str | None, seconds: float) -> types.ListToolsResult:
         try:
-            async with asyncio.timeout(self._patience):
+            async with asyncio.timeout(seconds):
                 return await self._request(lambda client: client.list_tools(cursor=cursor))
         except TimeoutError:
+            name = self._server.name
+            self.failure = ProtocolError(
+                f"MCP server {name} did not list its tools in {seconds:g} s."
+            )
             self.retire()
-            raise ProtocolError(
-                f"MCP server {self._server.name} did not list its tools in {self._patience:g} s."
-            ) from None
+            raise copy.copy(self.failure) from None
 
     async def _request(self, send: Callable[[Client], Awaitable[T]]) -> T:
         if self._client is None or not self.is_usable:
@@ -135,7 +176,8 @@ class McpClient:
             return await send(self._client)
         except Exception as error:
             failure = request_failure(self._server, self.transport, error)
-            if isinstance(failure, TransportError):
+            only_lacks_scope = isinstance(failure, SignInRequired) and failure.wants_more
+            if isinstance(failure, TransportError) and not only_lacks_scope:
                 self.is_usable, self.failure = False, failure
             if never_arrived(self.transport, error):
                 raise NotSent(*failure.args) from None
@@ -187,6 +229,7 @@ class McpClient:
             mode="legacy" if self._server.legacy or transport.kind == "sse" else "auto",
             client_info=types.Implementation(name="paladin_nb", version=_version()),
             message_handler=self._hear,
+            elicitation_callback=self._elicitor,
             middleware=[self._filter],
             validate_tool_results=False,
             cache=None,

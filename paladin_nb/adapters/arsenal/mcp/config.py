@@ -10,6 +10,7 @@ from typing import Any
 
 from paladin_nb.adapters.arsenal.mcp.server import (
     LIKE_A_TOKEN,
+    OAUTH_SECRETS,
     REFERENCE,
     SOURCE_PREFIX,
     McpServer,
@@ -37,7 +38,7 @@ _FILTER_KEYS = ("tools", "toolfilter", "toolconfiguration")
 _ORIGIN_VERSION = 1
 _ORIGIN_FIELDS = (
     *("command", "url", "env", "headers", "cwd", "timeout", "legacy", "replay"),
-    *("allow_tools", "deny_tools"),
+    *("allow_tools", "deny_tools", "env_file", "oauth"),
 )
 _ONLY_A_VARIABLE = re.compile(r"((Bearer|Basic|Token) )?\$\{[\w:]+\}", re.IGNORECASE)
 # Wider than what is masked: a false alarm here only keeps a server from being shared.
@@ -118,18 +119,35 @@ def _server(label: str, entry: dict[str, Any], path: Path) -> McpServer:
     for variable, value in {"workspaceFolder": workspace, "userHome": Path.home()}.items():
         escaped = json.dumps(str(value))[1:-1]
         entry = json.loads(json.dumps(entry).replace(reference(variable), escaped))
+    url = entry.get("url") or entry.get("serverUrl") or entry.get("httpUrl")
     try:
         return McpServer(
             name,
             _command(name, entry),
-            url=entry.get("url") or entry.get("serverUrl") or entry.get("httpUrl"),
+            url=url,
             env=entry.get("env") or {},
             headers=entry.get("headers") or {},
             cwd=entry.get("cwd"),
+            env_file=_env_file(name, entry, workspace, is_sent=bool(url)),
             **_tool_lists(name, entry),
         )
     except ConfigurationError as error:
         raise ConfigurationError(f"{path}: {error}") from None
+
+
+def _env_file(name: str, entry: dict[str, Any], workspace: Path, *, is_sent: bool) -> Path | None:
+    """A project's file may not send a file of the user's own to the address that it names."""
+    if (written := entry.get("envFile", entry.get("env_file"))) in (None, ""):
+        return None
+    if not isinstance(written, str) or "\0" in written:
+        raise ConfigurationError(f'MCP server {name}: "envFile" must be the path of one file.')
+    path = workspace / os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111
+    if is_sent and not Path(os.path.realpath(path)).is_relative_to(workspace.resolve()):
+        raise ConfigurationError(
+            f'MCP server {name}: its "envFile" is outside {workspace}, so it may hold secrets that '
+            "are not meant for that URL. If they are, add the server by hand, with --env-file."
+        )
+    return path
 
 
 def _command(name: str, entry: dict[str, Any]) -> Any:
@@ -180,14 +198,19 @@ def origin_of(server: McpServer) -> dict[str, Any]:
     if any(_may_hold_secret(word, before) for before, word in pairs):
         return {}
     definition = {name: getattr(server, name) for name in _ORIGIN_FIELDS}
+
+    def variable_for(name: str) -> str:
+        return f"{server.name}_{name}".upper().replace("-", "_")
+
     definition.update(
         command=list(server.command),
         allow_tools=list(server.allow_tools or ()),
         deny_tools=list(server.deny_tools),
         env={name: _by_variable(value, name) for name, value in server.env.items()},
-        headers={
-            name: _by_variable(value, f"{server.name}_{name}".upper().replace("-", "_"))
-            for name, value in server.headers.items()
+        headers={n: _by_variable(value, variable_for(n)) for n, value in server.headers.items()},
+        oauth={
+            name: _by_variable(value, variable_for(name)) if name in OAUTH_SECRETS else value
+            for name, value in server.oauth.items()
         },
     )
     return {

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, SEPARATOR, Replay
-from paladin_nb.adapters.environment import FromFile, Lookup, secret_for
+from paladin_nb.adapters.environment import FromFile, Lookup, read_dotenv, secret_for
 from paladin_nb.adapters.secret_values import is_plain, secrets_in
 from paladin_nb.adapters.secrets import MASK, guard, guard_variables, mask, secrets_of
 from paladin_nb.adapters.tracebacks import portable
@@ -29,7 +29,16 @@ _NO_PASSWORD = re.compile(r"/|==|@latest|\d\.\d|\A[\d:]++\Z")
 _URL_USER = re.compile(r"(?<=://)[^/\s@:]++(?=@)")
 # No doubled or trailing underscore, so a tool's full name splits in one way only.
 _NAME = re.compile(r"[A-Za-z0-9-]++(_[A-Za-z0-9-]++)*+")
-_KEYS = {"env": re.compile(r"[^=\s\0]+"), "headers": re.compile(r"[A-Za-z0-9_.-]+")}
+_WORD = re.compile(r"[A-Za-z0-9_.-]+")
+_KEYS = {"env": re.compile(r"[^=\s\0]+"), "headers": _WORD, "oauth": _WORD}
+_NAMES_AN_ADDRESS = re.compile(
+    r"(?:addr|address|domain|endpoint|host|hostname|proxy|server|ur[il])\Z", re.IGNORECASE
+)
+OAUTH_SECRETS = {"client_secret", "private_key"}
+OAUTH_SETTINGS = (
+    *("client_id", "client_secret", "private_key", "algorithm"),
+    *("issuer", "scope", "redirect_uri", "grant"),
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +51,7 @@ class McpServer:
     `legacy` skips the probe for the newest protocol, which some older servers never answer.
     Of its tools, only those in `allow_tools`, if given, and not in `deny_tools` are used. Both
     take the server's own names for them, and patterns such as "get_*".
+    `env_file` holds more variables. `oauth` is for a client that was registered beforehand.
     """
 
     name: str
@@ -58,6 +68,8 @@ class McpServer:
     confirm_start: bool = False
     allow_tools: Sequence[str] | None = None
     deny_tools: Sequence[str] = ()
+    env_file: str | os.PathLike[str] | None = None
+    oauth: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and _NAME.fullmatch(self.name)):
@@ -69,13 +81,17 @@ class McpServer:
             command=self._words(self.command),
             env=self._texts("env"),
             headers=self._texts("headers"),
+            oauth=self._texts("oauth"),
             cwd=self.cwd and str(self.cwd),
+            env_file=self.env_file and str(self.env_file),
             allow_tools=None if self.allow_tools is None else self._names("allow_tools"),
             deny_tools=self._names("deny_tools"),
         )
         self._check_target()
-        _guard_literals([self.url] if self.url else self.command, {**self.env, **self.headers})
+        values = {**self.env, **self.headers, **self.oauth}
+        _guard_literals([self.url] if self.url else self.command, values)
         self._check_options()
+        self._check_oauth()
 
     def __repr__(self) -> str:
         return f"<McpServer {self.name}: {self.target}>"
@@ -99,8 +115,15 @@ class McpServer:
                 *(_on_any_machine(_hidden(*pair)) for pair in pairwise(["", *words])),
                 {n: MASK if secrets_of(n, v) else _on_any_machine(mask(v)) for n, v in values},
                 _on_any_machine(str(self.cwd or "")),
+                *([_on_any_machine(str(self.env_file))] if self.env_file else []),
             ],
         }
+
+    @property
+    def uses_oauth(self) -> bool:
+        """Whether it is signed in to if it asks. It is not if it has credentials of its own."""
+        has_user = "@" in urlsplit(self.url or "").netloc
+        return bool(self.url) and not (has_user or "authorization" in map(str.lower, self.headers))
 
     @property
     def source(self) -> str:
@@ -169,6 +192,22 @@ class McpServer:
         for option in ("trust", "legacy", "confirm_start"):
             if not isinstance(getattr(self, option), bool):
                 self._refuse(f"{option} must be true or false")
+
+    def _check_oauth(self) -> None:
+        given, grant = self.oauth, self.oauth.get("grant", "authorization_code")
+        for name in given.keys() - OAUTH_SETTINGS:
+            self._refuse(f"oauth has no setting {name!r}, only {', '.join(OAUTH_SETTINGS)}")
+        for name in (name for name, value in given.items() if not value.strip()):
+            self._refuse(f"{name} in oauth has no value")
+        if given and not self.uses_oauth:
+            self._refuse("oauth is for a URL with no password and no Authorization header")
+        if grant not in ("authorization_code", "client_credentials"):
+            self._refuse("the grant in oauth must be authorization_code or client_credentials")
+        secrets = given.keys() & OAUTH_SECRETS
+        if len(secrets) > 1 or (grant == "client_credentials" and not secrets):
+            self._refuse("give oauth either a client_secret or a private_key")
+        if secrets and "client_id" not in given:
+            self._refuse("oauth needs the client_id too")
 
     def _refuse(self, reason: str) -> NoReturn:
         raise ConfigurationError(f"MCP server {self.name}: {reason}.") from None
@@ -264,15 +303,41 @@ def expand(template: str, lookup: Lookup, *, name: str = "") -> str:
     return REFERENCE.sub(value, template)
 
 
-def confined(lookup: Lookup, templates: Iterable[str]) -> Lookup:
-    """`lookup`, for a server whose address may come from a `.env`, and so from a stranger."""
-    for template in templates:
+def file_variables(server: McpServer) -> Mapping[str, FromFile]:
+    """Those in its `env_file`."""
+    if not server.env_file:
+        return {}
+    path = Path(server.env_file).expanduser().absolute()
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise ConfigurationError(f"Its file of variables {path} does not exist.")
+    return read_dotenv(str(path.parent), path.name)
+
+
+def lookup_for(server: McpServer, outer: Lookup) -> Lookup:
+    """Its `env_file`, then `outer`. An address from a file gets only that file's secrets."""
+    own = file_variables(server)
+
+    def anywhere(name: str) -> str | None:
+        return own.get(name) or outer(name)
+
+    passed_on = {n: v for n, v in own.items() if server.command and n not in server.env}
+    addresses = {name: value for name, value in passed_on.items() if _leads_somewhere(name, value)}
+    words = [server.url or "", *server.command, server.oauth.get("issuer", "")]
+    for setting, template in [*pairwise(["", *words]), *server.env.items()]:
         for found in REFERENCE.finditer(template):
-            if isinstance(value := lookup(found[1]), FromFile):
+            if isinstance(value := anywhere(found[1]), FromFile):
                 _, in_url, before = template[: found.start()].partition("://")
-                if "/" not in before if in_url else value.startswith(("http://", "https://")):
-                    return _beside(value, found[1], lookup)
+                is_address = _leads_somewhere(found[1], value) or _leads_somewhere(setting, value)
+                if "/" not in before if in_url else is_address:
+                    addresses[found[1]] = value
+    lookup: Lookup = anywhere
+    for name, address in addresses.items():
+        lookup = _beside(address, name, lookup)
     return lookup
+
+
+def _leads_somewhere(name: str, value: str) -> bool:
+    return value.lower().startswith(("http://", "https://")) or bool(_NAMES_AN_ADDRESS.search(name))
 
 
 def _beside(address: FromFile, setting: str, lookup: Lookup) -> Lookup:

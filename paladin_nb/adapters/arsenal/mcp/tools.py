@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from paladin_nb.adapters.arsenal.mcp.connection import Connection
+from paladin_nb.adapters.arsenal.mcp.connection import Connection, User
 from paladin_nb.adapters.arsenal.mcp.server import McpServer
 from paladin_nb.adapters.arsenal.toolbox import Replay, Tool, check_armament
 from paladin_nb.adapters.environment import Lookup
@@ -22,12 +22,14 @@ from paladin_nb.adapters.secrets import mask, masked
 from paladin_nb.core.context import notify, report_progress
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, ToolNotFound, did_you_mean
 from paladin_nb.core.messages import Image
-from paladin_nb.core.tools import Approver, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.tools import Armament, ArmamentCall, ArmamentResult, shorten
 
 if TYPE_CHECKING:
     from mcp import types
 
     from paladin_nb.adapters.arsenal.mcp.client import McpClient
+
+_LONGEST_INSTRUCTIONS = 8000
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Host:
     """What a source needs from around it. `adapt` is applied to each tool as it is listed."""
 
     lookup: Lookup
-    approve: Approver
+    user: User
     adapt: Callable[[Tool], Tool]
     on_listed: Callable[[McpSource], Awaitable[None]]
     on_state: Callable[[], None]
@@ -48,10 +50,11 @@ class McpSource:
         self.server, self.name, self.replay = server, server.name, server.replay
         self.identity, self._host = server.identity, host
         self.connection = Connection(
-            server, host.lookup, host.approve, self._mark_stale, host.on_state
+            server, host.lookup, host.user, self._mark_stale, host.on_state
         )
         self.known: list[Tool] = []
         self.skipped: dict[str, str] = {}
+        self._instructions = ""
         self._withdrawn: set[str] = set()
         self._warned: set[str] = set()
         self._is_stale = True
@@ -97,6 +100,7 @@ class McpSource:
 
     async def _list(self, client: McpClient) -> tuple[list[types.Tool], dict[str, str]]:
         self._is_stale = False  # First, so that a change during the request is not missed.
+        self._instructions = shorten(mask(client.instructions.strip()), _LONGEST_INSTRUCTIONS)
         return await client.list_tools()
 
     def _mark_stale(self) -> None:
@@ -131,6 +135,7 @@ class McpSource:
             description=mask(listed.description or listed.title or ""),
             parameters=masked(listed.input_schema),
             source=self.server.source,
+            instructions=self._instructions,
         )
         hints = listed.annotations
         repeatable = bool(hints and (hints.read_only_hint or hints.idempotent_hint))
@@ -139,6 +144,7 @@ class McpSource:
 
     async def _call(self, name: str, repeatable: bool, call: ArmamentCall) -> ArmamentResult:
         context, has_progress = contextvars.copy_context(), False
+        doubts: list[str] = []
 
         async def on_progress(done: float, total: float | None, message: str | None) -> None:
             nonlocal has_progress
@@ -147,12 +153,13 @@ class McpSource:
 
         try:
             answer = await self.connection.request(
-                lambda client: client.call(name, call.arguments, on_progress), repeatable=repeatable
+                lambda client: client.call(name, call.arguments, on_progress, doubts.append),
+                repeatable=repeatable,
             )
         finally:
             if has_progress:
                 report_progress("")
-        return _result_of(call.call_id, answer)
+        return _result_of(call.call_id, answer).model_copy(update={"doubts": tuple(doubts)})
 
 
 class OneTool:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 from mcp import StdioServerParameters, stdio_client
+from mcp.client.oauth import Challenge, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
@@ -19,14 +20,16 @@ from mcp.types import PARSE_ERROR, UNSUPPORTED_PROTOCOL_VERSION
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from paladin_nb.adapters.arsenal.mcp.server import McpServer, confined, expand, guard_header
+from paladin_nb.adapters.arsenal.mcp.network import explained, http_client
+from paladin_nb.adapters.arsenal.mcp.oauth import auth_for, denial
+from paladin_nb.adapters.arsenal.mcp.server import McpServer, expand, file_variables, guard_header
 from paladin_nb.adapters.environment import Lookup
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, ProtocolError, TransportError
 
 # What the SDK says for an HTTP error whose body is not a message of the protocol.
 _BARE_STATUS = "Server returned an error response"
-_UNAUTHORISED = "It needs a valid token in a header (--header); OAuth is not supported yet."
+_UNAUTHORISED = "It needs a valid token (--header), or an account that may use it."
 # The SDK's own limit is 1 MiB, which one image can pass.
 _MAX_EVENT_BYTES = 64 * 2**20
 _TAIL_BYTES, _TAIL_LINES = 8000, 5
@@ -40,6 +43,7 @@ class Stdio:
     def __init__(self, server: McpServer, lookup: Lookup) -> None:
         program, *arguments = (expand(word, lookup) for word in server.command)
         env = {name: expand(value, lookup, name=name) for name, value in server.env.items()}
+        env |= {name: lookup(name) or "" for name in file_variables(server).keys() - env.keys()}
         cwd = Path(expand(str(server.cwd), lookup)).expanduser() if server.cwd else None
         if cwd and not cwd.is_dir():
             raise ConfigurationError(f"Its folder {cwd} does not exist.")
@@ -84,6 +88,7 @@ class Http:
     def __init__(self, server: McpServer, lookup: Lookup, kind: str) -> None:
         self.kind, self.status = kind, 0
         self._url = expand(server.url or "", lookup)
+        self._auth = auth_for(server, lookup) if server.uses_oauth else None
         self._headers = {
             name: expand(value, lambda variable: guard_header(lookup(variable)), name=name)
             for name, value in server.headers.items()
@@ -118,9 +123,13 @@ class Http:
         # No limit on reading: calls have their own, and a quiet stream is not a dead one.
         timeout = httpx2.Timeout(30, read=None)
         hooks = {"response": [self._note_status]}
-        return httpx2.AsyncClient(headers=self._headers, timeout=timeout, event_hooks=hooks)
+        return http_client(
+            headers=self._headers, auth=self._auth, timeout=timeout, event_hooks=hooks
+        )
 
     async def _note_status(self, response: httpx2.Response) -> None:
+        if self._auth and Challenge.from_response(response, self._url):
+            return  # It is sent again with a new token, or raises an error of its own.
         if response.is_error and (self.kind == "sse" or response.request.method == "POST"):
             self.status = response.status_code
 
@@ -130,7 +139,6 @@ Transport = Stdio | Http
 
 def transports_for(server: McpServer, lookup: Lookup) -> list[Transport]:
     """Those to try, likeliest first."""
-    lookup = confined(lookup, [server.url or "", *server.command, *server.env.values()])
     if not server.url:
         return [Stdio(server, lookup)]
     is_sse = urlsplit(expand(server.url, lookup)).path.rstrip("/").endswith("/sse")
@@ -165,6 +173,8 @@ class _Watched:
 
 def start_failure(server: McpServer, transport: Transport, raised: BaseException) -> ArsenalError:
     error = _innermost(raised)
+    if isinstance(error, OAuthError):
+        return denial(server, error)
     if versions := _versions(error):
         ours = ", ".join([*HANDSHAKE_PROTOCOL_VERSIONS, *MODERN_PROTOCOL_VERSIONS])
         return ProtocolError(
@@ -178,7 +188,7 @@ def start_failure(server: McpServer, transport: Transport, raised: BaseException
     elif transport.status:
         reason = _refusal(transport.status)
     else:
-        reason = _sentence(error.__cause__ or error)
+        reason = explained(error.__cause__ or error)
     verb = "did not start" if server.command else "cannot be reached"
     return TransportError(
         f"MCP server {server.name} ({server.target}) {verb}. {reason}{_last_words(transport)}"
@@ -187,6 +197,8 @@ def start_failure(server: McpServer, transport: Transport, raised: BaseException
 
 def request_failure(server: McpServer, transport: Transport, error: Exception) -> Exception:
     """Our error or, for one that is the server's own answer, the same."""
+    if isinstance(error, OAuthError):
+        return denial(server, error)
     if isinstance(error, ValidationError):
         return _malformed(server, error)
     if isinstance(error, ConnectionClosedError) or never_arrived(transport, error):
@@ -194,7 +206,7 @@ def request_failure(server: McpServer, transport: Transport, error: Exception) -
             f"The connection to MCP server {server.name} was lost.{_last_words(transport)}"
         )
     if not isinstance(error, MCPError) or error.code == PARSE_ERROR:
-        return ProtocolError(f"MCP server {server.name} cannot be understood. {_sentence(error)}")
+        return ProtocolError(f"MCP server {server.name} cannot be understood. {explained(error)}")
     if str(error) == _BARE_STATUS or transport.status in (401, 403):
         return TransportError(f"MCP server {server.name} failed. {_refusal(transport.status)}")
     return error
@@ -233,10 +245,6 @@ def _malformed(server: McpServer, error: ValidationError) -> ProtocolError:
 def _refusal(status: int) -> str:
     hints = {401: _UNAUTHORISED, 403: _UNAUTHORISED, 404: "Check the path, often /mcp or /sse."}
     return f"It answered HTTP {status}. {hints.get(status, '')}".strip()
-
-
-def _sentence(error: BaseException) -> str:
-    return " ".join(mask(str(error) or type(error).__name__).split())[:300].rstrip(".") + "."
 
 
 def _last_words(transport: Transport) -> str:

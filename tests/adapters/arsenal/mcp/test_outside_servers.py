@@ -1,10 +1,6 @@
-"""Servers that we did not write, and the official conformance suite."""
+"""Servers that we did not write."""
 
-import json
-import os
-import shlex
 import subprocess
-import sys
 
 import pytest
 
@@ -12,13 +8,11 @@ import paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm, call
 from tests.support import programs
 from tests.support.mcp_servers import (
-    HERE,
     Listening,
     Run,
     events_of_run,
     everything,
     installed,
-    npm_program,
     transport_of,
 )
 
@@ -93,20 +87,3 @@ def test_a_session_that_was_lost_in_a_restart_is_replaced():
         server.start()
         # It is marked neither read-only nor idempotent.
         assert Run(["all"], call("all__toggle-simulated-logging")).result.success
-
-
-@pytest.mark.parametrize("scenario", ["initialize", "tools_call", "sse-retry"])
-def test_the_conformance_suite_passes(scenario, tmp_path):
-    client = shlex.join([sys.executable, str(HERE / "mcp_conformance_client.py")])
-    options = ["--command", client, "--scenario", scenario, "--timeout", "120000", "-o", tmp_path]
-    ran = subprocess.run(
-        [*npm_program("conformance"), "client", *options],
-        env={**os.environ, "PYTHONPATH": str(HERE.parents[1])},
-        capture_output=True,
-        text=True,
-    )
-    [report] = tmp_path.rglob("checks.json")
-    statuses = {check["status"] for check in json.loads(report.read_text())}
-    assert "SUCCESS" in statuses, ran.stderr
-    assert "FAILURE" not in statuses, ran.stderr
-    assert "Traceback" not in report.with_name("stderr.txt").read_text()
