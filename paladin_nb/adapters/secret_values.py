@@ -56,6 +56,8 @@ URL_PASSWORD = re.compile(
     r"""(?P<value>[^/\s"<>@]{1,500}+(?:@[^/\s"'<>@,;|?]{0,100}+(?=@)){0,5}+)@(?!sha256:)"""
 )
 _URL_TOKEN = re.compile(r"://([\w-]{20,500}+)@")
+# Azure Functions calls its key this.
+_URL_CODE = re.compile(r"""[?&]code=([^\s&#"']{12,}+)""")
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -83,7 +85,8 @@ def secrets_in(text: str) -> Iterator[str]:
         # One that repeats the user's name, as in airflow:airflow, is a default.
         if not found[0].startswith(f"://{found['value']}:"):
             yield from (found["value"], unquote(found["value"]))
-    yield from (token for token in _URL_TOKEN.findall(text) if not is_plain(token))
+    tokens = _URL_TOKEN.findall(text) + _URL_CODE.findall(text)
+    yield from (token for token in tokens if not is_plain(token))
     end = 0
     for name in _ASSIGNED_NAME.finditer(text):
         is_wanted = name.start() >= end and any(map(_may_name_secret, _words(name[1])))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from paladin_nb.adapters.environment import FromFile, from_environment, read_dotenv
+from paladin_nb.adapters.secrets import guard_variables
 from paladin_nb.core.errors import ConfigurationError, did_you_mean
 from paladin_nb.core.llm import ModelSpec, check_model, check_url
 
@@ -68,6 +69,7 @@ class Settings:
         provider = _provider(self.model if model is None else model)
         if base_url:
             check_url(base_url)
+            guard_variables({"base_url": base_url})
             self._base_urls["compatible" if provider in ("", "local") else provider] = base_url
         if model is not None:
             self.named_model = model

@@ -21,7 +21,6 @@ from paladin_nb.adapters.llm.providers import (
     AskSecret,
     Endpoint,
     find_endpoint,
-    guard_address,
 )
 from paladin_nb.adapters.llm.responses import ResponsesLlm
 from paladin_nb.adapters.llm.retry import RetryingLlm, VisionLlm
@@ -84,8 +83,7 @@ class Wiring:
         is_own = _same_provider(model, agent.model or settings.model)
         address = (agent.base_url if is_own else None) or settings.named_base_url(model)
         url = address or settings.base_url(model)
-        guard_address(url or "")
-        guard_variables({**agent.options, **agent.headers})
+        guard_variables({**agent.options, **agent.headers, "base_url": url})
         headers = agent.headers if is_own and ModelSpec.parse(model).provider != "local" else {}
         if headers != agent.headers:
             notify(_NO_HEADERS.format(name=agent.name), warning=True)

@@ -5,12 +5,12 @@ import ipaddress
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 from paladin_nb.adapters.arsenal.mcp.server import REFERENCE, expand, guard_header
 from paladin_nb.adapters.environment import FromFile, Lookup, read_dotenv, secret_for
-from paladin_nb.adapters.secrets import guard, guard_variables, secrets_of
+from paladin_nb.adapters.secrets import guard, secrets_of
 from paladin_nb.core.context import clock_stopped
 from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
 from paladin_nb.core.llm import ModelSpec, check_header, check_url
@@ -138,12 +138,6 @@ def check_key(key: str, name: str) -> str:
     return key
 
 
-def guard_address(url: str) -> None:
-    """Masks any key in the query from now on. Azure Functions calls its key "code"."""
-    query = parse_qsl(url.partition("?")[2].replace("+", "%2B"))
-    guard_variables({"key" if name == "code" else name: value for name, value in query})
-
-
 async def find_endpoint(
     spec: ModelSpec,
     base_url: str | None,
@@ -162,7 +156,6 @@ async def find_endpoint(
     # An address that the notebook gave was checked then, so a bad one is from a variable.
     setting = "PALADIN_BASE_URL" if base_url else _setting(spec.provider)
     check_url(address, setting)
-    guard_address(address)
     url, api, query = _api_root(spec.provider, address)
     sent = tuple(_header(*each, address, setting, variable) for each in headers.items())
     name, key = provider.key_variable, None

@@ -13,7 +13,7 @@ import pytest
 
 import paladin_nb as pal
 from tests.support.chat_server import ChatServer, Fail, Say
-from tests.support.llm import address_and_key, agent, ask
+from tests.support.llm import address_and_key, agent, as_a_model_sees, ask
 from tests.support.provider_servers import SERVERS
 from tests.support.records import FOLDER, restart
 
@@ -90,6 +90,12 @@ def test_a_key_in_the_query_is_in_no_record_and_another_replays(name):
     assert "Zq8" not in "".join(path.read_text() for path in FOLDER.rglob("*.json"))
     restart("strict")
     assert pal.run(agent("compatible:m", f"{server.url}?{name}={yours}"), "Hi").output == "Hi"
+
+
+def test_a_key_in_the_query_is_hidden_from_the_moment_that_it_is_set(monkeypatch):
+    monkeypatch.setenv("PALADIN_BASE_URL", "http://box.invalid/v1?code=Ab3dEf6hIj9lMn2p")
+    pal.configure(base_url="http://box.invalid/v1?a=1&code=Qr5tUv8xYz1bCd4f")
+    assert as_a_model_sees("Ab3dEf6hIj9lMn2p, Qr5tUv8xYz1bCd4f") == "[hidden], [hidden]"
 
 
 @pytest.mark.parametrize(

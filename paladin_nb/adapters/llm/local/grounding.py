@@ -5,6 +5,7 @@ from bisect import bisect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from paladin_nb.adapters.llm.schemas import tool_parameters
 from paladin_nb.core.llm import LlmRequest
 from paladin_nb.core.messages import ToolCall
 
@@ -44,7 +45,7 @@ def invented_arguments(calls: Sequence[ToolCall], request: LlmRequest) -> list[d
     """For each call, the required arguments, but for choices, that have no source in the talk."""
     said = " ".join([request.system, *(each.content for each in request.messages)])
     known = _tokens(said) | _tokens(said.replace(".", ""))  # As "US" is, in "U.S."
-    schemas = {tool.name: tool.parameters for tool in request.tools}
+    schemas = {tool.name: tool_parameters(tool) for tool in request.tools}
 
     def is_invented(schema: Mapping[str, Any], name: str, value: Any) -> bool:
         words = _tokens(str(value))

@@ -1,5 +1,6 @@
 import pytest
 
+import paladin_nb as pal
 from paladin_nb.adapters.llm.local import grammars, prompts, schemas
 from tests.support.local import allows, python, sql
 
@@ -32,6 +33,14 @@ def test_a_program_is_one_query_or_a_few_lines_with_no_comments(reply, is_allowe
 def test_a_call_or_a_refusal_may_open_a_reply():
     assert allows(grammars.call_or_not(), "<tool_call>")
     assert not allows(grammars.call_or_not(), "Sure")
+
+
+def test_a_call_may_take_the_arguments_of_any_of_its_schema_s_alternatives():
+    forms = [{"properties": {n: {"type": "integer"}}, "required": [n]} for n in ("id", "row")]
+    tool = pal.Armament(name="get", description="Gets.", parameters={"anyOf": forms})
+    grammar = grammars.calls([tool], or_python=False)
+    calls = [f'[{{"name": "get", "arguments": {{"{n}": 1}}}}]' for n in ("id", "row", "other")]
+    assert [allows(grammar, call) for call in calls] == [True, True, False]
 
 
 def test_a_schema_that_refers_to_itself_has_a_finite_sketch():
