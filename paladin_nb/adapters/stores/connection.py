@@ -78,6 +78,8 @@ class Address:
             raise ConfigurationError(f"There is no store for {scheme}:// URLs.{hint}")
         if _KINDS[scheme] == "consul" and for_memory:
             raise ConfigurationError(f"Consul keeps a tool registry, not conversations. {forms}")
+        if _KINDS[scheme] == "redis" and variant:  # redis+ssl:// must not connect in the clear.
+            raise ConfigurationError("A Redis URL begins with redis://, or rediss:// for TLS.")
         address = _file(rest) if scheme == "sqlite" else _server(scheme, rest)
         if address.kind == "consul":
             address = _consul(address, variant)

@@ -26,6 +26,7 @@ from tests.support.stores import parse_address
         ("redis://db.invalid?timeout=soon", "in seconds"),
         ("redis://:hunter2@db.invalid/class", "/NUMBER"),
         ("redis://", "redis://HOST"),
+        ("redis+ssl://:hunter2@db.invalid", "rediss:// for TLS"),
         ("postgresql://ada:hunter2", "bad host or port"),
         ("postgresql://ada:hunter2/x@db.invalid", "%2F"),
         ("postgresql://ada:12/hunter2@db.invalid", "%2F"),
