@@ -10,6 +10,8 @@ from paladin_nb.core.agent import Paladin
 from paladin_nb.core.citations import DOCUMENTS
 from paladin_nb.core.tools import BUILT_IN, Armament
 
+INSTRUCTIONS = "instructions"
+
 
 def agent_facts(
     agent: Paladin, tools: Sequence[Armament], output_schema: Mapping[str, Any] | None
@@ -25,11 +27,17 @@ def agent_facts(
         "reasoning": agent.reasoning,
         "options": agent.options or None,
         "tools": {tool.name: _tool_facts(tool) for tool in tools} or None,
+        INSTRUCTIONS: instructions_of(tools) or None,
         "output": output_schema,
     }
     if agent.stands_for is not None:
         facts.update(system_prompt=agent.stands_for, output=None)
     return {name: fact for name, fact in facts.items() if fact is not None}
+
+
+def instructions_of(tools: Sequence[Armament]) -> dict[str, str]:
+    """What each server says of how to use its tools, by its name."""
+    return {t.source.removeprefix("mcp:"): t.instructions for t in tools if t.instructions}
 
 
 def _tool_facts(tool: Armament) -> JsonValue:

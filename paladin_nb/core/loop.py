@@ -11,7 +11,7 @@ from paladin_nb.core.citations import DOCUMENTS
 from paladin_nb.core.context import Call, Run, all_or_none, entering, notify_root
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
 from paladin_nb.core.events import Asked, Position, Replied, Streamed, ToolEnded
-from paladin_nb.core.facts import agent_facts
+from paladin_nb.core.facts import agent_facts, instructions_of
 from paladin_nb.core.handoffs import TOOL_PREFIX
 from paladin_nb.core.llm import LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall, user_message
@@ -73,8 +73,12 @@ class ReasoningLoop:
         if any(tool.source == DOCUMENTS for tool in tools):
             self._run.note_sources([*chain(*self._history, self.turn)])
         schema = self._answer_type.schema if self._answer_type else None
+        told = (
+            prompts.INSTRUCTIONS.format(server=server, text=text)
+            for server, text in instructions_of(tools).items()
+        )
         return LlmRequest(
-            system=self._agent.system_prompt,
+            system="\n\n".join(filter(None, [self._agent.system_prompt, *told])),
             turn=tuple(self.turn),
             history=self._history,
             tools=tools,

@@ -6,6 +6,11 @@ ANALYST = (
     "Then answer briefly, quoting the results."
 )
 
+INSTRUCTIONS = (
+    "The server {server}, whose tools begin with {server}__, gives this advice on using them:\n"
+    "<advice>\n{text}\n</advice>"
+)
+
 NO_OUTPUT = "Done. There was no output."
 TOOL_FAILED = "Error: {error}"
 FIGURES = "[{count} shown to the user.]"

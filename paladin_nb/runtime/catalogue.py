@@ -91,6 +91,20 @@ class Catalogue:
             raise ConfigurationError(f"A tool must be a function, not a {type(found).__name__}.")
         return self.stats.counted(function_tool(found, self._runner))
 
+    def unregistered(
+        self, entries: Iterable[Any]
+    ) -> dict[str, tuple[Callable[..., Any], Armament]]:
+        """By name, the functions among these entries that are not in `functions`."""
+        found = {}
+        for entry in entries:
+            is_name = isinstance(entry, str) and entry not in (PYTHON_TOOL, *self.servers.added)
+            function = self._workspace.namespace.get(entry) if is_name else entry
+            if callable(function) and all(function is not f for f, _ in [*self.functions.values()]):
+                with suppress(ConfigurationError):  # It cannot be a tool, as a run will say.
+                    armament = signature_of(function).armament
+                    found[armament.name] = function, armament
+        return found
+
     def member_tool(self, member: Function, keep: Callable[[Any], object]) -> Tool:
         return member_tool(member, self._runner, keep)
 

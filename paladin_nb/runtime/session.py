@@ -96,6 +96,18 @@ class Session:
         for entry in agent.tools:
             self.catalogue.resolve(entry)
 
+    def given_tools(self) -> list[Any]:
+        """The entries in the `tools` of the agents among the variables, and of those in them."""
+        entries: list[Any] = []
+        agents: list[Any] = [*self.agents().values()]
+        for each in agents:
+            if isinstance(each, Paladin):
+                entries += each.tools
+                agents += each.handoffs
+            elif hasattr(type(each), "references"):
+                agents += each.references().values()
+        return entries
+
     def records_folder(self) -> Path | None:
         """None in a script that has not asked for records."""
         home = self.workspace.home
@@ -147,6 +159,7 @@ class Session:
             wait_for(self.conversations.drop_turns(turns))
 
     def end_cell(self, *, succeeded: bool) -> None:
+        self.catalogue.touch()  # The cell may have given an agent a function.
         if succeeded:
             self.record_log.cell.went_on()
         if turns := self.conversations.end_cell(succeeded=succeeded):

@@ -22,6 +22,7 @@ from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.context import before_live, current, notify
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable, ReplayMiss
+from paladin_nb.core.facts import INSTRUCTIONS
 from paladin_nb.core.llm import LlmEvent, LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import LlmPort, LlmWrapper
@@ -34,7 +35,8 @@ class Place:
     """How far a turn has got. Its latest request had `length` messages, and `reply` answered it.
 
     `forms` are the records, with no content, that would answer that request. Those after the
-    first lack files that the run may have written itself, and have their `tasks` in that form.
+    first lack files that the run may have written itself, or a server's instructions, and have
+    their `tasks` in that form.
     `first_version` is the same for a record of version 1, for as long as one may follow.
     """
 
@@ -99,7 +101,14 @@ class RecordedLlm(LlmWrapper):
         if known := self._log.tasks:
             history = tuple((known.get(_key(turn[0]), turn[0]), *turn[1:]) for turn in history)
             known.pop(_key(task), None)
-        shown = [matcher.opening(replace(request, history=history, turn=(t,)), lane) for t in tasks]
+        # A record that holds no server's instructions may be from before they were read.
+        bare = replace(request, facts={n: f for n, f in request.facts.items() if n != INSTRUCTIONS})
+        requests = [request, bare] if INSTRUCTIONS in request.facts else [request]
+        shown = [
+            matcher.opening(replace(each, history=history, turn=(t,)), lane)
+            for each in requests
+            for t in tasks
+        ]
         # Frames that are described alike are told apart, so each finds the run that was about it.
         marks = "".join(each.fingerprint for each in task.attachments)
         forms = [
@@ -110,8 +119,9 @@ class RecordedLlm(LlmWrapper):
             )
             for each in shown
         ]
-        first = self._numbered(version_1.opening(matcher, request, lane), version=1)
+        first = self._numbered(version_1.opening(matcher, bare, lane), version=1)
         topics = topics_of(matcher, request.agent, task)
+        tasks *= len(requests)
         return Place(topics, request.facts, forms, tasks, self._first(first), seen=forms[0].seen)
 
     def _advance(self, request: LlmRequest) -> Place:

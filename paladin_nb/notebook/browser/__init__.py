@@ -60,6 +60,8 @@ def _table(query: str, problem: str) -> dict[str, str]:
     title = count(total, "tool") + (f" matching “{query}”" if query else "")
     rows, lines, room = [], [title, *filter(None, [problem])], _MOST_ROWS
     for group in listed:
+        if group.state == "connected":  # The table outlasts the kernel, and so the connection.
+            group.state = ""
         tools, room = group.tools[:room], max(room - len(group.tools), 0)
         notes = group.problems
         if more := len(group.tools) - len(tools):

@@ -11,6 +11,7 @@ from paladin_nb.adapters.arsenal.mcp.connection import start_approval
 from paladin_nb.core.errors import ArsenalError, InvalidArguments, PaladinError
 from paladin_nb.core.tools import BUILT_IN, Armament, ArmamentResult
 from paladin_nb.notebook.browser.listing import (
+    GIVEN,
     UNAVAILABLE,
     Group,
     Row,
@@ -83,7 +84,7 @@ class Pane:
             (self._call, tool and is_allowed and group.state != UNAVAILABLE),
             (self._connect, group.server and is_allowed),
             (self._stop, self._trial),
-            (self._drop, tool and group.key != BUILT_IN and not group.library),
+            (self._drop, tool and group.key not in (BUILT_IN, GIVEN) and not group.library),
         )
         self._questions.children = _offered(
             (self._allow, not is_allowed), (self._confirm, self._is_asking)
@@ -275,7 +276,7 @@ def _notes(row: Row) -> str:
     if group.server and group.state == _NEEDS_APPROVAL:
         definition = start_approval(group.server.server).detail
         return div("warning", _SHARED) + _block(definition)
-    found = group.problems if tool is None or group.state == "failed" else []
+    found = group.problems if tool is None or group.state in ("failed", "needs sign-in") else []
     return "".join(div("failure", escape(problem)) for problem in found)
 
 

@@ -1,7 +1,7 @@
 """The catalogue as a person sees it: tools by source, to find, describe and try by hand."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -34,9 +34,14 @@ from paladin_nb.runtime.threads import io_loop
 
 T = TypeVar("T")
 
-UNAVAILABLE = "unavailable"
+UNAVAILABLE, GIVEN = "unavailable", "given"
 _ELSEWHERE, _LIBRARY = "elsewhere", "documents:"
-_TITLES = {BUILT_IN: "Built in", FUNCTION: "Functions", _ELSEWHERE: "Other kernels' functions"}
+_TITLES = {
+    BUILT_IN: "Built in",
+    FUNCTION: "Functions",
+    GIVEN: "Agents' own functions",
+    _ELSEWHERE: "Other kernels' functions",
+}
 
 _STATE_LOOKS = {
     "connected": "good",
@@ -56,6 +61,8 @@ class Group:
     server: McpSource | None = None
     state: str = ""
     library: Documents | None = None
+    # By name. A tool is tried as it is listed, even if its name has been bound anew.
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -97,8 +104,11 @@ def groups() -> list[Group]:
     catalogue = session.catalogue
     python = catalogue.resolve(PYTHON_TOOL)
     assert isinstance(python, Tool)
-    functions = [armament for _, (_, armament) in sorted(catalogue.functions.copy().items())]
-    found = {BUILT_IN: Group(BUILT_IN, [python.armament]), FUNCTION: Group(FUNCTION, functions)}
+    found = {BUILT_IN: Group(BUILT_IN, [python.armament])}
+    given = catalogue.unregistered(session.given_tools())
+    for key, named in ((FUNCTION, catalogue.functions.copy()), (GIVEN, given)):
+        functions = {name: function for name, (function, _) in named.items()}
+        found[key] = Group(key, [named[name][1] for name in sorted(named)], functions=functions)
     for name, value in sorted(session.workspace.variables.items()):
         if type(value) is Documents and not name.startswith("_"):
             found[_LIBRARY + name] = Group(_LIBRARY + name, [armament_of(value)], library=value)
@@ -118,6 +128,7 @@ def groups() -> list[Group]:
 
 async def connect_all() -> None:
     """Lists every server that needs no approval. A failure stays with its connection."""
+    await session.catalogue.servers.check()
     sources = session.catalogue.servers.visible().values()
     await asyncio.gather(*(_list(each) for each in sources if each.connection.is_allowed))
 
@@ -213,9 +224,7 @@ def _member(group: Group, tool: Armament) -> Tool | ToolSource:
         return OneTool(group.server, tool.name)
     if group.library:
         return session.catalogue.resolve(group.library)
-    with suppress(KeyError):  # The one that is listed, even if its name has been bound anew.
-        return session.catalogue.resolve(session.catalogue.functions[tool.name][0])
-    return session.catalogue.resolve(tool.name)
+    return session.catalogue.resolve(group.functions.get(tool.name, tool.name))
 
 
 async def _unless_denied(approval: Approval) -> Decision:

@@ -18,6 +18,7 @@ from paladin_nb.runtime.api import session
 
 _GLANCE_SECONDS = 0.2
 _REREAD_SECONDS = 2.0
+_RECHECK_SECONDS = 30.0
 _ROWS = 12
 
 
@@ -49,7 +50,7 @@ class Browser:
         if Browser._live:
             Browser._live.close()
         Browser._live = self
-        self._tasks = [loop.create_task(self._watch()), loop.create_task(self._reread())]
+        self._tasks = [loop.create_task(each()) for each in (self._watch, self._reread, _recheck)]
 
     def close(self) -> None:
         for task in self._tasks:
@@ -113,6 +114,13 @@ class Browser:
             if problem != self._problem:
                 self._problem = problem
                 self.refresh()
+
+
+async def _recheck() -> None:
+    """A server over HTTP does not say that it has gone."""
+    while True:
+        await asyncio.sleep(_RECHECK_SECONDS)
+        await on_io_loop(session.catalogue.servers.check())
 
 
 def _pages_of(rows: list[Row]) -> list[list[Row]]:

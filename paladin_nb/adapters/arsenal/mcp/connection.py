@@ -117,7 +117,8 @@ class Connection:
         """Brings `state` up to date. It never connects."""
         if client := self.client:
             await client.check()
-            self._note_failure(client)
+            if not client.is_usable:
+                self._note_failure(client)
 
     async def _send(self, send: Callable[[McpClient], Awaitable[T]], repeatable: bool) -> T:
         """On a lost connection, sends once more if that can do no harm."""
@@ -203,11 +204,11 @@ class Connection:
     def _ended(self, client: McpClient) -> None:
         self._clients.discard(client)
         self._note_failure(client)
-        self._on_state()
 
     def _note_failure(self, client: McpClient) -> None:
         if client is self.client and client.failure:
             self.failure = client.failure
+        self._on_state()
 
 
 async def _load(module: str) -> None:
