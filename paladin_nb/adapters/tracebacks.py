@@ -62,6 +62,8 @@ def _message(error: BaseException, samples: bool) -> str:
     name = type(error).__name__
     if isinstance(error, SyntaxError):  # Its text has the file's name.
         source = f", in line {error.lineno}: {error.text.strip()}" if error.text else ""
+        # IPython 7 lets Python's private class for an unfinished statement through.
+        name = name.replace("_IncompleteInputError", "SyntaxError")
         text = f"{name}: {error.msg}{source}"
     else:
         notes = map(str, getattr(error, "__notes__", ()))

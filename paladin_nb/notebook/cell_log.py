@@ -21,6 +21,7 @@ from paladin_nb.runtime.ran_cells import MOST_CELLS, Failure, RanCell
 
 _OUR_LINES = ("%paladin", "%load_ext paladin_nb", "%reload_ext paladin_nb")
 _MISTYPED = re.compile(r"`%%?pal", re.IGNORECASE)
+_NUMBER = re.compile("[0-9a-f]+")
 _NO_FAILURE = "No cell has failed in this kernel, so there is nothing to fix."
 
 
@@ -52,7 +53,7 @@ class CellLog:
         self._count = 0
         if loading := shell.displayhook.exec_result:
             self._recall()
-            self.begin(loading.info, loading.info.cell_id, ())
+            self.begin(loading.info, loading.info.cell_id, (), is_under_way=True)
 
     @property
     def source(self) -> str:
@@ -60,11 +61,16 @@ class CellLog:
         running = self._running
         return running.entry.cell.source if running and running.magics <= 1 else ""
 
-    def begin(self, info: Any, id: str | None, deleted: Iterable[str]) -> None:
+    def begin(
+        self, info: Any, id: str | None, deleted: Iterable[str], *, is_under_way: bool = False
+    ) -> None:
+        """A cell that `is_under_way` is in the shell's history already."""
         # Magics such as `%%capture` run a cell in a cell, and front ends run code of their own.
         if self._running or (self._has_history() and not info.store_history):
             return
-        self._count = self._shell.execution_count - 1 if info.store_history else self._count + 1
+        # The shell's own count goes up before a cell in some versions, and after it in others.
+        stored = len(self._shell.history_manager.input_hist_raw)
+        self._count = stored - is_under_way if info.store_history else self._count + 1
         entry = _Entry(RanCell(info.raw_cell), self._count, id)
         gone = {*deleted, id} - {None}
         for each in [each for each in self._entries if each.id in gone]:
@@ -191,24 +197,27 @@ class CellLog:
 
     def _recall(self) -> None:
         """Takes in the cells that ran before the extension was loaded, and their last error."""
-        error, failed = _last_error(), ""
+        error, files = _last_error(), []
         if error is not None:
-            files = [
-                frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)
-            ]
+            files = [each.f_code.co_filename for each, _ in traceback.walk_tb(error.__traceback__)]
             files.append(str(getattr(error, "filename", "")))
-            names = filter(None, map(self._shell.compile.format_code_name, files))
-            failed = next(names, ("", ""))[1]
-        compiled = map(linecache.getlines, filter(self._is_cell, linecache.cache.copy()))
-        sources = self._shell.history_manager.input_hist_raw[1:] or [*map("".join, compiled)]
-        for number, source in enumerate(sources[:-1], 1):
+        failed, history = self._code_of(files)[:1], self._shell.history_manager
+        codes = history.input_hist_parsed[1:] or self._code_of(linecache.cache.copy())
+        last = max((n for n, code in enumerate(codes, 1) if code.strip() in failed), default=0)
+        for number, source in enumerate((history.input_hist_raw[1:] or codes)[:-1], 1):
             self._count = number
-            own = error if failed == f"In[{number}]" else None
+            own = error if number == last else None
             failure = None if own is None else self._failure(own, source)
             self._add(_Entry(RanCell(source, failure=failure), number), own)
 
+    def _code_of(self, files: Iterable[str]) -> list[str]:
+        """The code of those that are cells, as it was compiled."""
+        return ["".join(linecache.getlines(file)).strip() for file in files if self._is_cell(file)]
+
     def _is_cell(self, file: str) -> bool:
-        return self._shell.compile.format_code_name(file) is not None
+        """Each host names a cell's file in its own way, and the names differ only in numbers."""
+        sample = self._shell.compile.get_code_name("", "", 0)
+        return _NUMBER.sub("", file) == _NUMBER.sub("", sample)
 
     def _has_history(self) -> bool:
         return len(self._shell.history_manager.input_hist_raw) > 1

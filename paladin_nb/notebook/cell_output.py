@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from threading import get_ident
 from typing import Any
 
@@ -28,10 +29,13 @@ class CellOutput:
         self._ignored: list[int] = []
         self._clear()
         for name in STREAMS:
-            self._listen(getattr(sys, name), "write", self._writer(name))
+            self._listen(getattr(sys, name), "write", partial(self._write, name))
         self._listen(shell.display_pub, "publish", self._display)
         self._listen(shell.display_pub, "clear_output", self._clear)
         self._listen(shell.displayhook, "write_format_data", self._display)
+        # A terminal's "Out[3]:" and its tracebacks hold counts, so what these print is left out.
+        self._listen(shell.displayhook, "write_output_prompt", lambda: None)
+        self._listen(shell, "_showtraceback", lambda *_: None)
 
     @contextmanager
     def ignoring(self) -> Iterator[None]:
@@ -70,15 +74,8 @@ class CellOutput:
             setattr(owner, name, heard)
             self._undo.callback(setattr, owner, name, method)
 
-    def _writer(self, name: str) -> Callable[[str], None]:
-        def write(text: str) -> None:
-            # A terminal's "Out[3]:" and its tracebacks hold counts.
-            shell = self._shell
-            is_prompt = getattr(shell.displayhook, "is_active", False)
-            if not (is_prompt or getattr(shell, "showing_traceback", False)):
-                self._streams[name].write(text)
-
-        return write
+    def _write(self, name: str, text: str) -> None:
+        self._streams[name].write(text)
 
     def _display(self, data: dict[str, Any], metadata: Any = None, *_: Any, **options: Any) -> None:
         self._has_images |= any(kind.startswith("image/") for kind in data)

@@ -35,7 +35,8 @@ def install(shell: Any) -> None:
         return
     session.enter(ShellWorkspace(shell))
     shell.input_transformers_cleanup.insert(0, _as_typed)
-    shell.Completer.custom_matchers.append(complete)
+    # Before IPython 8.6, a custom matcher sees one line and cannot keep Python's words out.
+    shell.Completer.completions = partial(complete, shell.Completer.completions)
     shell.events.register("pre_run_cell", _begin_cell)
     shell.events.register("post_run_cell", _end_cell)
     _register_formatters(shell)

@@ -4,10 +4,12 @@ import json
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
-import comm
-from comm.base_comm import BaseComm
+import ipykernel.ipkernel  # noqa: F401  It has widgets send through the kernel.
+from ipykernel.comm import CommManager
+from ipykernel.kernelbase import Kernel
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
+from jupyter_client.session import Session
 from traitlets.config import Config
 
 import paladin_nb as pal
@@ -29,7 +31,7 @@ class Shell:
         page = self
 
         class Publisher(DisplayPublisher):
-            register_hook = unregister_hook = staticmethod(lambda hook: None)
+            register_hook = staticmethod(lambda hook: None)
 
             def publish(self, data, metadata=None, *, transient=None, update=False, **_):
                 content = {"data": data, "metadata": metadata or {}, "transient": transient}
@@ -38,11 +40,13 @@ class Shell:
             def clear_output(self, wait=False):
                 page._display("clear_output", {"wait": wait})
 
-        class Comm(BaseComm):
-            def publish_msg(self, msg_type, data=None, **_):
-                page._change_widget(msg_type, self.comm_id, data)
+        class Wire(Session):
+            def send(self, stream, msg_type, content, **_):
+                page._change_widget(msg_type, content["comm_id"], content["data"])
 
-        monkeypatch.setattr(comm, "create_comm", Comm)
+        kernel = Kernel(session=Wire())
+        kernel.comm_manager = CommManager(kernel=kernel)
+        monkeypatch.setattr(Kernel, "_instance", kernel)
         config = Config(HistoryManager={"enabled": False})
         self.ipython = InteractiveShell.instance(config=config, display_pub_class=Publisher)
         self.ipython.get_parent = lambda: {"content": {"allow_stdin": True}}

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from IPython.core.inputtransformer2 import TransformerManager
 
 from tests.notebook.shell import Parsed
 from tests.support.chat_server import ChatServer, Say
@@ -41,7 +42,14 @@ def run(ready, server):
         ("%time n = 6\nprint(n * 7)", "Wall time"),
         ("%%time\nn = 6\nprint(n * 7)", "Wall time"),
         ("!echo $((6 * 7))", "42"),
-        ("n = 6\nlines = !echo {n * 7}\nlines[0]", "42"),
+        pytest.param(
+            "n = 6\nlines = !echo {n * 7}\nlines[0]",
+            "42",
+            marks=pytest.mark.skipif(
+                "!" in TransformerManager().transform_cell("a = !b"),
+                reason="IPython 7 cannot read this in any cell from Python 3.12 on",
+            ),
+        ),
         ("%%bash\necho $((6 * 7))", "42"),
         ("import asyncio\nawait asyncio.sleep(0, 6) * 7", "42"),
         ("```python\n!echo $((6 * 7))\n```", "42"),

@@ -13,8 +13,8 @@ import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from queue import Empty
 
-import zmq
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
@@ -103,6 +103,13 @@ class Cell:
             self.outputs.append({"output_type": kind, **content})
 
 
+def _next(get_message, seconds):
+    try:
+        return get_message(timeout=seconds)
+    except Empty:
+        return None
+
+
 class Kernel:
     """A kernel of this interpreter, started in `folder`. Close it, or use it in a `with`."""
 
@@ -148,8 +155,8 @@ class Kernel:
         request = self._send(code, cell_id, deleted_cells, allow_stdin=answers is not None)
         cell, answers, deadline = Cell(), list(answers or ()), time.monotonic() + timeout
         while not self._drain(cell, request, wait=0.02):
-            if self.client.stdin_channel.msg_ready():
-                self._answer(cell, request, answers)
+            if question := _next(self.client.get_stdin_msg, 0):
+                self._answer(cell, request, question["content"]["prompt"], answers)
             if interrupt_when and interrupt_when(cell):
                 interrupt_when = None
                 self.interrupt()
@@ -188,10 +195,8 @@ class Kernel:
 
     def _drain(self, cell, request, wait):
         """Takes in what has been published. True once the cell is done."""
-        channel = self.client.iopub_channel
-        channel.socket.poll(wait * 1000, zmq.POLLIN)
-        while channel.msg_ready():
-            message = channel.get_msg()
+        while message := _next(self.client.get_iopub_msg, wait):
+            wait = 0
             if message["parent_header"].get("msg_id") != request:
                 continue
             if message["content"].get("execution_state") == "idle":
@@ -199,8 +204,7 @@ class Kernel:
             cell.receive(message)
         return False
 
-    def _answer(self, cell, request, answers):
-        prompt = self.client.get_stdin_msg()["content"]["prompt"]
+    def _answer(self, cell, request, prompt, answers):
         # Outputs travel on another socket, and may arrive after the prompt that follows them.
         self._drain(cell, request, wait=0.2)
         cell.prompts.append(prompt)

@@ -4,18 +4,15 @@ Each form parses its line, calls the Python interface and displays.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from IPython.core.completer import (
-    CompletionContext,
-    SimpleCompletion,
-    SimpleMatcherResult,
-    context_matcher,
-)
+from IPython.core.completer import Completion
 
 from paladin_nb.notebook.magics import cells, embedding, history, settings, tools
 from paladin_nb.notebook.magics.parser import Command, public
 from paladin_nb.runtime.api import session
+
+Completions = Callable[[str, int], Iterable[Completion]]
 
 CELL = cells.ask.with_forms(cells.define, cells.team, cells.map_frame)
 LINE = settings.status.with_forms(
@@ -36,24 +33,21 @@ LINE = settings.status.with_forms(
 _MAGIC_LINE = re.compile(r"\s*(%%?)paladin\s(.*)")
 
 
-@context_matcher(identifier="paladin_nb")  # type: ignore[untyped-decorator]
-def complete(context: CompletionContext) -> SimpleMatcherResult:
-    before = context.text_until_cursor
+def complete(others: Completions, text: str, offset: int) -> Iterable[Completion]:
+    """Ours where there are any, and else those of the `others`."""
+    before = text[:offset].rpartition("\n")[2]
     if magic := _MAGIC_LINE.fullmatch(before):
         *words, typed = re.split(r"\s+", magic[2].lstrip())
         fragment = typed.rpartition(",")[2]
         candidates = _next_words(CELL if magic[1] == "%%" else LINE, words, typed)
-    elif context.full_text.lstrip().startswith("%%paladin") and not before.startswith("%%"):
+    elif text.lstrip().startswith("%%paladin") and not before.startswith("%%"):
         fragment = re.split(r"\W", before)[-1]
         candidates = public(session.workspace.variables)
     else:
-        return {"completions": []}
-    matches = [word for word in dict.fromkeys(candidates) if word.startswith(fragment)]
-    return {
-        "completions": [SimpleCompletion(word, type="keyword") for word in matches],
-        "matched_fragment": fragment,
-        "suppress": True,
-    }
+        return others(text, offset)
+    matches = sorted({word for word in candidates if word.startswith(fragment)})
+    ours = [Completion(offset - len(fragment), offset, word, type="keyword") for word in matches]
+    return ours or others(text, offset)
 
 
 def _next_words(root: Command, words: list[str], typed: str) -> Iterable[str]:

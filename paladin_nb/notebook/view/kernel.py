@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import threading
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from paladin_nb.adapters.arsenal.patches import wrapping
 from paladin_nb.adapters.console import say
 from paladin_nb.core.tools import STOPPED
 from paladin_nb.core.trace import RunTrace, Trace
@@ -40,6 +42,10 @@ class KernelView:
         self._place = Place() if progress or owns_cell else _shared_cell(shell).place
         self._is_open = self._has_no_key = False
         self._asking: Question | None = None
+
+    @property
+    def can_ask(self) -> bool:
+        return self._screen.can_ask
 
     def refresh(self, trace: Trace) -> None:
         # A view that opened now would come between a question and the box for its answer.
@@ -115,10 +121,9 @@ class _SharedCell:
         self._warned: set[str] = set()
         self._records: dict[str, None] = {}
         self._elapsed_ms, self._replayed = 0, True
-        self._publisher: Any = shell.display_pub
+        self._undo = ExitStack()
+        self._undo.enter_context(wrapping(shell.display_pub, "clear_output", self._noticing))
         shell.events.register("post_run_cell", self._end)
-        if hasattr(self._publisher, "register_hook"):
-            self._publisher.register_hook(self._notice_clear)
 
     def add(self, run: RunTrace, screen: Screen) -> None:
         """Takes an ended run's records, and shows its prints, outputs, new warnings and doubts."""
@@ -138,17 +143,18 @@ class _SharedCell:
                 say(warning, stderr=True)
         say_doubts(run)  # Even if said before: this answer would pass for a sound one.
 
-    def _notice_clear(self, message: dict[str, Any]) -> dict[str, Any]:
-        if message["msg_type"] == "clear_output":
+    def _noticing(self, clear: Callable[[bool], None]) -> Callable[[bool], None]:
+        def cleared(wait: bool = False) -> None:
             self.place.forget()
-        return message
+            clear(wait)
+
+        return cleared
 
     def _end(self, result: object) -> None:
         with _lock:
             del _cells[self._shell]
         self._shell.events.unregister("post_run_cell", self._end)
-        if hasattr(self._publisher, "unregister_hook"):
-            self._publisher.unregister_hook(self._notice_clear)
+        self._undo.close()
         if self._records:
             facts = {"elapsed_ms": self._elapsed_ms, "replayed": self._replayed}
             Screen(self._shell).show({}, {"paladin": {"records": list(self._records), **facts}})

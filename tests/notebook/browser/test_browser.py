@@ -6,7 +6,7 @@ import time
 from typing import Literal
 
 import pytest
-from ipywidgets.widgets.widget import _instances
+from ipywidgets import widget_serialization
 from pydantic import BaseModel
 
 import paladin_nb as pal
@@ -22,7 +22,7 @@ __all__ = ["closing_servers", "plain"]
 class Page:
     def __init__(self, shell, query=""):
         [view] = shell.run(f"%paladin tools {query}").data(WIDGET)
-        self.root = _instances[view["model_id"]]
+        self.root = widget_serialization["from_json"](f"IPY_MODEL_{view['model_id']}", None)
         self.search = self.widgets("Text")[0]
 
     def widgets(self, kind):

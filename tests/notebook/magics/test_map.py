@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.support.chat_server import ChatServer, Fail, Say
-from tests.support.kernel import REPOSITORY, Kernel
+from tests.support.kernel import Kernel
 from tests.support.maps import prompt_in
 
 SET_UP = """\
@@ -46,7 +46,9 @@ def test_the_options_shape_the_frame_and_a_limit_shows_an_estimate(kernel, serve
 
 
 def test_the_summary_counts_doubts_and_names_their_rows(kernel):
-    kernel.run(f"import sys; sys.path.append({str(REPOSITORY)!r}); from tests.support import maps")
+    # IPython 7 adds a folder to the path that has a `tests` of its own.
+    kernel.run("import sys; sys.path = [each for each in sys.path if 'IPython' not in each]")
+    kernel.run("from tests.support import maps")
     kernel.run("tagger = tagger.replace(model=maps.doubting('review 1', 'review 11'))")
     cell = kernel.run(MAP.format(""))
     assert "12 answered · 2 in doubt" in cell.text

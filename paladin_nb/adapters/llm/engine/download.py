@@ -6,23 +6,21 @@ settings from stdin, and writes a line of JSON for each notice, step of progress
 
 import errno
 import fnmatch
-import io
 import json
 import os
 import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
 import gguf
-import httpx2
 import huggingface_hub
 from huggingface_hub import errors
-from huggingface_hub.utils.tqdm import tqdm
 
 from paladin_nb.adapters.llm.engine.convert import SETTINGS, check, convert
 from paladin_nb.adapters.llm.engine.server import end_with
@@ -39,7 +37,9 @@ from paladin_nb.adapters.llm.engine.weights import (
 from paladin_nb.core.errors import ModelUnavailable
 
 _PREFERRED = ("q4_k_m", "q4_0", "q8_0")
+_OF_NETWORK = (ConnectionError, TimeoutError)
 _TIMEOUT = 30
+_SECONDS_BETWEEN_REPORTS = 0.2
 # The most that a converted file takes, as a share of its 16-bit source.
 _CONVERTED_SHARE = 0.55
 
@@ -169,21 +169,19 @@ class _Repository:
             return huggingface_hub.get_hf_file_metadata(url, timeout=_TIMEOUT).size or 0
 
     def download(self, name: str, folder: Path, report: Callable[[int], None]) -> Path:
-        """Calls `report` with the bytes of this file that have arrived."""
+        """Calls `report` with the bytes of this file that have arrived.
 
-        class Bar(tqdm):
-            def __init__(self, *args: Any, **options: Any) -> None:
-                quiet = {"disable": False, "file": io.StringIO()}
-                super().__init__(*args, **options | quiet)  # type: ignore[no-untyped-call]
-
-            def display(self, *args: Any, **options: Any) -> None:
-                report(int(self.n))
-
-        with _explained(self._repo, midway=True):
-            file = huggingface_hub.hf_hub_download(
-                self._repo, name, revision=self._revision, local_dir=folder, tqdm_class=Bar
-            )
-        return Path(file)
+        They are read off the disk, since not every version of the hub client can report them.
+        """
+        fetch = huggingface_hub.hf_hub_download
+        with ThreadPoolExecutor(1) as pool, _explained(self._repo, midway=True):
+            job = pool.submit(fetch, self._repo, name, revision=self._revision, local_dir=folder)
+            while wait([job], _SECONDS_BETWEEN_REPORTS).not_done:
+                with suppress(OSError, ValueError):  # The file is not there yet, or has been moved.
+                    report(max(part.stat().st_size for part in folder.rglob("*.incomplete")))
+            file = Path(job.result())
+        report(file.stat().st_size)
+        return file
 
 
 def choose_files(source: Source, names: list[str]) -> list[str]:
@@ -209,10 +207,14 @@ def choose_files(source: Source, names: list[str]) -> list[str]:
 def _explained(repo: str, *, midway: bool = False) -> Iterator[None]:
     try:
         yield
-    # Xet, the hub's own protocol for large files, raises the built-in errors.
-    except (httpx2.HTTPError, errors.LocalEntryNotFoundError, ConnectionError, TimeoutError) as e:
-        cause = (e.__cause__ or e) if isinstance(e, errors.LocalEntryNotFoundError) else e
-        if isinstance(cause, errors.HfHubHTTPError):
+    # The hub client raises the errors of requests, httpx, httpx2 or Xet, so ours are picked out.
+    except Exception as error:
+        is_absent = isinstance(error, errors.LocalEntryNotFoundError)
+        cause = (error.__cause__ or error) if is_absent else error
+        is_of_disk = getattr(error, "errno", None) and not isinstance(error, _OF_NETWORK)
+        if is_of_disk or isinstance(error, errors.HFValidationError):
+            raise
+        if isinstance(cause, errors.HfHubHTTPError) and cause.response is not None:
             raise _not_given(repo, cause) from None
         if midway:
             raise ModelUnavailable(
@@ -228,7 +230,8 @@ def _explained(repo: str, *, midway: bool = False) -> Iterator[None]:
 def _not_given(repo: str, error: errors.HfHubHTTPError) -> ModelUnavailable:
     status = error.response.status_code
     cause = f"The hub did not give out {repo} (HTTP {status})."
-    if status in (401, 403, 404) and not isinstance(error, errors.EgressLimitError):
+    is_rationed = error.response.headers.get("X-Error-Code") == "EgressLimitReached"
+    if status in (401, 403, 404) and not is_rationed:
         return NotToBeHad(f"{cause} Check the name; a private or gated model needs HF_TOKEN.")
     return ModelUnavailable(f"{cause} Try again later.")
 

@@ -27,7 +27,11 @@ _DOWNLOAD = (
     f"import sys; sys.path.append(sys.argv[1]); from {__package__}.download import main; main()",
     str(Path(__file__).parents[4]),
 )
-_QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+_QUIET = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>.+))?")
 
 
