@@ -10,7 +10,9 @@ GROUPED := --dist loadgroup --no-loadscope-reorder
 
 .PHONY: lab test quick lint record
 
+# JupyterLab strips the styles and scripts from a saved output unless its notebook is signed.
 lab: .venv/.lab
+	"$(BIN)/jupyter" trust notebooks/[0-9][0-9]_*.ipynb
 	"$(BIN)/jupyter" lab $(LAB_FLAGS) notebooks/01_quickstart.ipynb
 
 test: lint

@@ -72,6 +72,9 @@ class Notebook:
             self.start(index)
             self.wait()
 
+    def restart(self):
+        self.page.evaluate(f"async () => {{ await {_PANEL}.sessionContext.restartKernel() }}")
+
     def answer(self, text):
         """Types into the prompt of `input()` once it is there."""
         box = self.page.locator("input.jp-Stdin-input").element_handle()
@@ -132,10 +135,12 @@ class Lab:
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec}), path)
         return path
 
-    def open(self, path, kernel=True):
+    def open(self, path, kernel=True, widgets=True):
         """Opens a notebook under `root`, and waits for its kernel if it is to have one."""
         page = self.browser.new_page(viewport={"width": 1100, "height": 1400})
         page.set_default_timeout(PATIENCE_MS)
+        if not widgets:
+            page.route("**/extensions/@jupyter-widgets/**", lambda route: route.abort())
         notebook = Notebook(self, path, page)
         self._opened.append(notebook)
         page.goto(f"{self.url}lab/workspaces/{secrets.token_hex(4)}?token={self._token}")

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from paladin_nb.core.trace import Trace
 from paladin_nb.notebook.view.details import run_status
-from paladin_nb.notebook.view.elements import Box, Markup, line
+from paladin_nb.notebook.view.elements import Box, Markup, Text, line
 from paladin_nb.notebook.view.html import code_html, link_html, page
 from paladin_nb.notebook.view.map_card import progress_card
 from paladin_nb.notebook.view.run_card import Layout
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_DRAWS = 0.095
 _SECONDS_BETWEEN_MAP_DRAWS = 0.25
+# The text that streams where no widget does is sent whole each time, so it is short and slow.
+_SECONDS_BETWEEN_TEXTS, _LONGEST_TEXT = 0.5, 1500
 # A very large view is drawn less often, so that drawing takes at most a fifth of the time.
 _REST_PER_DRAW = 4
 
@@ -32,12 +34,18 @@ _SECONDS_BEFORE_OPENING = 0.1
 _SECONDS_BEFORE_OPENING_INLINE = 0.5
 
 _UNDER_WAY = "This run is under way, or was when the notebook was saved."
-_NO_LIVE_VIEW = "To see its answer, run the cell again."
-# It comes before the widgets, and JupyterLab shows it in their place if they are gone.
+_NO_LIVE_VIEW = "If nothing changes here, run the cell again."
+# A widget's own click would not reach a busy kernel, so this asks JupyterLab to interrupt it.
+# Inside a widget, it would first raise a dialog in any notebook that has a Markdown cell.
+_STOP = (
+    '<button class="paladin-stop" data-commandlinker-command="notebook:interrupt-kernel" '
+    f'title="Interrupt the kernel" style="{STYLES["stop"]};display:none">■ Stop</button>'
+)
+# It comes before the widgets. JupyterLab shows Stop while they are live, and else the note.
 _STAND_IN = {
     "text/html": page(
-        f'{STAND_IN_SHEET}<div class="paladin-stand-in" style="{STYLES["warning"]};display:none">'
-        f"{_UNDER_WAY} {_NO_LIVE_VIEW}</div>"
+        f'{STAND_IN_SHEET}{_STOP}<div class="paladin-stand-in" '
+        f'style="{STYLES["warning"]};display:none">{_UNDER_WAY} {_NO_LIVE_VIEW}</div>'
     )
 }
 
@@ -46,13 +54,18 @@ _asking = threading.Lock()
 
 
 class LiveRun:
-    """A run's card as widgets, of which it makes none until it is first drawn."""
+    """A run's card as widgets, which it makes when it is first drawn, and as text.
+
+    A kernel is not told whether the front end shows widgets, so the widgets hide the text.
+    """
 
     def __init__(self, *, owns_cell: bool) -> None:
         self._began, self._owns_cell = time.monotonic(), owns_cell
         delay = _SECONDS_BEFORE_OPENING if owns_cell else _SECONDS_BEFORE_OPENING_INLINE
         self._next_draw, self._call_changes = self._began + delay, 0
         self._card: CardWidget | None = None
+        self._text: dict[str, Any] = {}
+        self._next_text = self._next_draw + _SECONDS_BETWEEN_TEXTS
 
     def is_due(self, trace: Trace) -> bool:
         """If it is time to draw, or a tool may be about to hold this thread.
@@ -78,9 +91,11 @@ class LiveRun:
             trace.root, run_status(trace.root, age)
         )
         self._card.show(card)
+        if now >= self._next_text:
+            self._text, self._next_text = _latest_text(card), now + _SECONDS_BETWEEN_TEXTS
         rest = max(_SECONDS_BETWEEN_DRAWS, (time.thread_time() - cpu) * _REST_PER_DRAW)
         self._next_draw, self._call_changes = now + rest, trace.call_changes
-        return _outputs(self._card)
+        return [*_outputs(self._card), self._text]
 
     def close(self) -> None:
         # A kept connection holds the context of the run that opened it, and so this view.
@@ -90,7 +105,7 @@ class LiveRun:
 
 
 class LiveMap:
-    """A map's card. It is small and of one size, so it is plain HTML, under a Stop widget."""
+    """A map's card is small and of one size, so it is plain HTML. An empty widget brings Stop."""
 
     def __init__(self, progress: MapProgress) -> None:
         self._progress, self._drawn_at = progress, time.monotonic()
@@ -194,6 +209,13 @@ def _new_card() -> CardWidget:
     from paladin_nb.notebook.view.widgets import CardWidget
 
     return CardWidget()
+
+
+def _latest_text(card: Box) -> dict[str, Any]:
+    text = card.plain()
+    text = text if len(text) <= _LONGEST_TEXT else f"…{text[-_LONGEST_TEXT:]}"
+    shown = Box("card", [Text(text)]).html()
+    return {"text/html": page(f'<div class="paladin-text">{shown}</div>'), "text/plain": text}
 
 
 def _outputs(card: CardWidget) -> list[dict[str, Any]]:

@@ -135,6 +135,10 @@ STYLES = {
     "progress": f"width:220px;margin-right:8px;vertical-align:middle;accent-color:{BLUE}",
 }
 
+# Widgets whose kernel has gone stay on the page, each under a broken icon.
+_DEAD = ".jupyter-widgets-disconnected"
+_OUTPUT = ".jp-OutputArea-child"
+
 # The tool browser.
 _ELLIPSIS = "overflow:hidden;text-overflow:ellipsis;white-space:nowrap"
 _BROWSER_RULES = {
@@ -189,11 +193,11 @@ _SHEET = "".join(
     for selector, css in _BROWSER_RULES.items()
 )
 # The table stands in for the widgets, so it is out of sight while they are there.
-_HIDE_TABLE = (
-    ".jp-OutputArea-child:has(.paladin-browser)~.jp-OutputArea-child:has(.paladin-tool-table)"
-    "{display:none}"
+_TABLE_OR_WIDGETS = (
+    f"{_OUTPUT}:has(.paladin-browser:not({_DEAD}))~{_OUTPUT}:has(.paladin-tool-table),"
+    f"{_OUTPUT}:has(.paladin-browser{_DEAD}),.paladin-browser.widget-box{_DEAD}{{display:none}}"
 )
-BROWSER_SHEET = f"<style>{_SHEET}{_HIDE_TABLE}</style>"
+BROWSER_SHEET = f"<style>{_SHEET}{_TABLE_OR_WIDGETS}</style>"
 # With no kernel, JupyterLab would put an error where the widgets were.
 TABLE_SHEET = (
     "<style>.jp-OutputArea-child:has(+.jp-OutputArea-child .paladin-tool-table)"
@@ -208,17 +212,24 @@ _CARD_RESET = (
     "{display:block;margin:0;overflow:visible;line-height:inherit;font-size:inherit;color:inherit}"
     ".paladin.widget-box{color:var(--jp-content-font-color1);padding-right:20px}"
     ".paladin pre,.paladin code{font-family:var(--jp-code-font-family,monospace)}"
-    ".paladin-stop{display:none}.jp-OutputArea .paladin-stop{display:block}"
+)
+# The card's text streams too, in an output of its own, for a front end that shows no widgets.
+_LIVE = f".paladin.widget-box:not({_DEAD})"
+_TEXT_OR_WIDGETS = (
+    f"body:has({_LIVE}) :is(.paladin-text,{_OUTPUT}:has(.paladin-text)),"
+    f".paladin.widget-box{_DEAD}{{display:none}}"
 )
 _CARD_RULES = (f".paladin .widget-box.paladin-{look}{{{css}}}" for look, css in STYLES.items())
-CARD_SHEET = f"<style>{_CARD_RESET}{''.join(_CARD_RULES)}</style>"
+CARD_SHEET = f"<style>{_CARD_RESET}{''.join(_CARD_RULES)}{_TEXT_OR_WIDGETS}</style>"
 
 # After a reload, or with no kernel, JupyterLab would put an error where a live card was. The note
 # fades in late, since a card that is alive also takes a moment to appear.
 _BEFORE = ".lm-Widget.jp-OutputArea-child:has(.paladin-stand-in)"
+_IS_LIVE = f":has(+{_OUTPUT} {_LIVE})"
 STAND_IN_SHEET = (
-    f"<style>{_BEFORE}+.jp-OutputArea-child:not(:has(.paladin-stop)),"
-    f"{_BEFORE}:has(+.jp-OutputArea-child .paladin-stop){{display:none}}"
-    f"{_BEFORE} .paladin-stand-in{{display:block!important;animation:paladin-in .2s 1s backwards}}"
+    f"<style>{_BEFORE}+{_OUTPUT}:not(:has({_LIVE})){{display:none}}"
+    f".jp-NotebookPanel {_BEFORE}{_IS_LIVE} .paladin-stop{{display:block!important}}"
+    f"{_BEFORE}:not({_IS_LIVE}) .paladin-stand-in"
+    "{display:block!important;animation:paladin-in .2s 1s backwards}"
     "@keyframes paladin-in{from{opacity:0}}</style>"
 )

@@ -11,7 +11,7 @@ import ipywidgets
 
 from paladin_nb.notebook.view.elements import MARKDOWN, Box, Element, Text
 from paladin_nb.notebook.view.html import page
-from paladin_nb.notebook.view.styles import CARD_SHEET, STYLES
+from paladin_nb.notebook.view.styles import CARD_SHEET
 
 # A box sends its whole list of children at each change, so a long text is kept in short lists.
 _PIECES_PER_BOX = 16
@@ -23,13 +23,6 @@ _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _TABLE_RULE = re.compile(r" *+\|? *:?-+:? *\|[-:| ]*$")
 _GAP = re.compile(r"\n\n(?=\S)")
 _LONGEST_REOPENING = 400
-
-# A widget's own click would not reach a busy kernel, so this asks JupyterLab to interrupt it.
-# Other front ends do not know the command, and there the button stays hidden.
-_STOP = (
-    '<button class="paladin-stop" data-commandlinker-command="notebook:interrupt-kernel" '
-    f'title="Interrupt the kernel" style="{STYLES["stop"]}">■ Stop</button>'
-)
 
 
 class Widgets:
@@ -82,21 +75,18 @@ def widget_bundle(widget: Any) -> dict[str, Any]:
 
 
 class CardWidget:
-    """Shows one card after another in the same widgets.
-
-    Stop is first, so the text never moves it. As part of a widget, it is never saved.
-    """
+    """Shows one card after another in the same widgets."""
 
     def __init__(self) -> None:
         self._widgets = Widgets()
-        self._top = self._widgets.make("HTMLMath", value=CARD_SHEET + _STOP)
-        self._root = self._widgets.box("paladin", self._top)
+        self._sheet = self._widgets.make("HTMLMath", value=CARD_SHEET)
+        self._root = self._widgets.box("paladin", self._sheet)
         self._shown: _Shown | None = None
         self.bundle = widget_bundle(self._root)
 
     def show(self, part: Element) -> None:
         self._shown = _reuse(self._widgets, self._shown, part)
-        self._widgets.fill(self._root, [self._top, self._shown.widget])
+        self._widgets.fill(self._root, [self._sheet, self._shown.widget])
 
     def close(self) -> None:
         self._widgets.close()

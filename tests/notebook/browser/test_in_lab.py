@@ -131,3 +131,14 @@ def test_a_double_click_is_one_action_and_stop_tells_what_happened(lab):
     eventually(notebook.path.with_name("begun").exists)
     notebook.command("notebook:interrupt-kernel")
     expect(pane).to_contain_text("stopped while running")
+
+
+def test_after_a_restart_the_table_takes_the_place_of_the_widgets(lab):
+    notebook = lab.open(lab.write("restart/tools.ipynb", [SETUP, "%paladin tools"]))
+    widgets, table = map(notebook.output(1).locator, (".paladin-browser", ".paladin-tool-table"))
+    notebook.run(0, 1)
+    expect(widgets).to_be_visible()
+    expect(table).to_be_hidden()
+    notebook.restart()
+    expect(table.get_by_text("The height of the sea.")).to_be_visible()
+    expect(widgets).to_be_hidden()

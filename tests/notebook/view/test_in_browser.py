@@ -3,11 +3,12 @@ import sys
 import threading
 
 import nbformat
+import psutil
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.chat_server import ChatServer, Say
-from tests.support.kernel import private_environment
+from tests.support.kernel import REPOSITORY, private_environment
 from tests.support.lab import lab as lab
 
 pytestmark = pytest.mark.browser
@@ -59,6 +60,8 @@ def test_a_run_streams_is_approved_by_hand_reopens_and_passes_nbval(lab):
         notebook.answer("y")
         expect(output.locator(".jupyter-widgets strong", has_text="42")).to_be_visible()
         expect(output.locator(".jupyter-widgets img")).to_be_visible()
+        expect(output.locator(".paladin-text")).to_contain_text("42")
+        expect(output.locator(".paladin-text")).to_be_hidden()
         answering.set()
         notebook.wait()
         notebook.run(2)
@@ -144,3 +147,47 @@ def test_a_run_that_is_saved_or_reloaded_midway_leaves_a_plain_note(lab, magic):
         check(notebook.output(1))
         for trusted in (True, False):
             check((notebook := notebook.reopen(trusted)).output(1))
+
+
+def test_with_no_widgets_the_text_streams_and_gives_way_to_the_same_output(lab):
+    answering = threading.Event()
+    steps = Say(calls=[("python", {"code": PLOT})]), Say("It is <b>42</b>.", hold=answering)
+    with ChatServer(*steps) as server:
+        path = lab.write("plain/a.ipynb", [setup(server), "%%paladin\nWhat is it?"])
+        notebook = lab.open(path, widgets=False)
+        notebook.run(0)
+        notebook.start(1)
+        output = notebook.output(1)
+        notebook.answer("y")
+        expect(output.get_by_text("It is <b>42</b>.")).to_be_visible()
+        expect(output.locator(".jupyter-widgets, button:visible")).to_have_count(0)
+        answering.set()
+        notebook.wait()
+    expect(output.locator("img")).to_be_visible()
+    notebook.save()
+    lab.close_notebooks()
+    assert "2 passed" in (report := nbval(path)), report
+
+
+def test_a_kernel_that_dies_in_mid_run_leaves_the_note_and_no_stop_button(lab):
+    with ChatServer(Say("Half an", hold=threading.Event())) as server:
+        cells = [f"{setup(server)}\nimport os; os.getpid()", "%%paladin\nWhich?"]
+        notebook = lab.open(lab.write("killed/a.ipynb", cells))
+        notebook.run(0)
+        notebook.start(1)
+        expect(stop := notebook.output(1).locator(".paladin-stop")).to_be_visible()
+        psutil.Process(int(notebook.output(0).locator("pre").inner_text())).kill()
+        expect(notebook.output(1).get_by_text("This run is under way")).to_be_visible()
+        expect(stop).to_be_hidden()
+
+
+def test_stop_needs_no_dialog_in_a_notebook_that_is_not_trusted(lab):
+    lesson = nbformat.read(REPOSITORY / "notebooks/01_quickstart.ipynb", as_version=4)
+    with ChatServer(Say("Half an", hold=threading.Event())) as server:
+        lesson.cells[:0] = map(nbformat.v4.new_code_cell, [setup(server), "%%paladin\nWhich?"])
+        nbformat.write(lesson, path := lab.root / "unsigned.ipynb")
+        notebook = lab.open(path)
+        notebook.run(0)
+        notebook.start(1)
+        notebook.output(1).get_by_role("button", name="Stop").click()
+        expect(notebook.output(1)).to_contain_text("■ interrupted")

@@ -118,7 +118,7 @@ print("mine too")"""
     assert sent(cell, "clear_output") == []
     assert len(sent(cell, "comm_open")) == len(sent(cell, "comm_close")) > 0
     displays = [output for output in cell.outputs if "data" in output]
-    assert [output["data"] for output in displays] == [{}, {}, {}]
+    assert [output["data"] for output in displays] == [{}] * 4
     ids = displays[-1]["metadata"]["paladin"]["records"]
     assert kernel.value(f"answers_in({ids})") == [f"r{n}" for n in range(100)]
 
