@@ -149,8 +149,8 @@ class Kernel:
         """Runs a cell to its end.
 
         Stdin is allowed only if `answers` is given, even empty; that also brings the live view.
-        An answer of `KeyboardInterrupt` interrupts at the prompt. `interrupt_when(cell)` is
-        polled, and the kernel is interrupted once when it is first true.
+        An answer of `KeyboardInterrupt` interrupts at the prompt, and a function is given the
+        cell. `interrupt_when(cell)` is polled, and interrupts once when it is first true.
         """
         request = self._send(code, cell_id, deleted_cells, allow_stdin=answers is not None)
         cell, answers, deadline = Cell(), list(answers or ()), time.monotonic() + timeout
@@ -216,7 +216,7 @@ class Kernel:
         if answer is KeyboardInterrupt:
             self.interrupt()
         else:
-            self.client.input(answer)
+            self.client.input(answer(cell) if callable(answer) else answer)
 
     def _reply(self, request):
         while True:

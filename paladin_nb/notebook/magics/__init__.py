@@ -21,7 +21,7 @@ LINE = settings.status.with_forms(
     settings.approve,
     tools.browse,
     tools.registry,
-    tools.mcp.with_forms(tools.mcp_add, tools.mcp_remove),
+    tools.mcp.with_forms(tools.mcp_add, tools.mcp_remove, tools.mcp_login, tools.mcp_logout),
     settings.replay,
     settings.records.with_forms(embedding.embed),
     settings.share,

@@ -38,6 +38,7 @@ class KernelView:
     ) -> None:
         self._shell, self._progress, self._owns_cell = shell, progress, owns_cell
         self._screen = Screen(shell)
+        self.can_ask = self._screen.can_ask
         self._live = LiveMap(progress) if progress else LiveRun(owns_cell=owns_cell)
         self._place = Place() if progress or owns_cell else _shared_cell(shell).place
         self._is_open = self._has_no_key = False

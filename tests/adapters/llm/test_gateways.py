@@ -1,12 +1,6 @@
 """Azure's addresses, and the certificates and proxies of a company's network, all on loopback."""
 
-import shutil
-import socket
 import socketserver
-import ssl
-import subprocess
-import threading
-from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 import pytest
@@ -14,9 +8,11 @@ import pytest
 import paladin_nb as pal
 from tests.support.chat_server import ChatServer, Fail, Say
 from tests.support.llm import address_and_key, agent, as_a_model_sees, ask
+from tests.support.network import Socks, company_tls, only_proxy, serving
 from tests.support.provider_servers import SERVERS
 from tests.support.records import FOLDER, restart
 
+__all__ = ["only_proxy"]
 pytestmark = pytest.mark.usefixtures("waits")
 
 VERSION = "?api-version=2025-01-01-preview"
@@ -119,17 +115,7 @@ def test_a_variable_that_holds_no_url_is_named(variable, monkeypatch):
 @pytest.fixture
 def secure():
     """A server whose certificate is for 127.0.0.1, from a company's authority in `ca.pem`."""
-    if not shutil.which("openssl"):
-        pytest.skip("needs openssl to make certificates")
-    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    for more in (
-        "-keyout ca.key -out ca.pem -subj /CN=company -addext keyUsage=keyCertSign",
-        "-keyout key.pem -out cert.pem -subj /CN=gateway -CA ca.pem -CAkey ca.key"
-        " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false",
-    ):
-        subprocess.run(f"{new} {more}".split(), check=True, capture_output=True)
-    tls, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ChatServer("Hi")
-    tls.load_cert_chain("cert.pem", "key.pem")
+    tls, server = company_tls(), ChatServer("Hi")
     server._http.socket = tls.wrap_socket(server._http.socket, server_side=True)
     server.url = server.url.replace("http:", "https:")
     with server:
@@ -164,46 +150,9 @@ class _Plain(socketserver.BaseRequestHandler):
         self.request.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
 
 
-class _Socks(socketserver.StreamRequestHandler):
-    """Leads every host name to `server.target`."""
-
-    def handle(self):
-        self.rfile.read(self.rfile.read(2)[1])
-        self.wfile.write(b"\x05\x00")
-        self.server.names.append(self.rfile.read(self.rfile.read(5)[4] + 2)[:-2].decode())
-        self.wfile.write(b"\x05\x00\x00\x01" + bytes(6))
-        with socket.create_connection(self.server.target) as target:
-            threading.Thread(target=_copy, args=(self.request, target), daemon=True).start()
-            _copy(target, self.request)
-
-
-def _copy(source, sink):
-    with suppress(OSError):
-        while data := source.recv(65536):
-            sink.sendall(data)
-
-
-@contextmanager
-def serving(server):
-    server.daemon_threads = True
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    try:
-        yield f"127.0.0.1:{server.server_address[1]}"
-    finally:
-        server.shutdown()
-
-
-@pytest.fixture
-def only_proxy(monkeypatch):
-    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
-        monkeypatch.delenv(name, raising=False)
-        monkeypatch.delenv(name.upper(), raising=False)
-    return lambda url: monkeypatch.setenv("ALL_PROXY", url)
-
-
 @pytest.mark.parametrize("provider", ["compatible", "anthropic"])
 def test_a_socks_proxy_is_used(provider, only_proxy):
-    proxy = socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Socks)
+    proxy = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks)
     with proxy, serving(proxy) as address, SERVERS[provider]("Hi") as server:
         proxy.names, proxy.target = [], ("127.0.0.1", urlsplit(server.url).port)
         only_proxy(f"socks5://{address}")

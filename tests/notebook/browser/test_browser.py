@@ -178,7 +178,7 @@ def test_with_no_one_watching_there_is_a_table_alone_and_the_same_each_time(plai
         narrowed = kernel.run("%paladin tools says back")
     assert (len(headless.outputs), len(watched.outputs)) == (1, 3)
     assert headless.html == watched.data("text/html")[0]
-    assert "plain (connected)\n  plain__echo(text*)  Says it back." in headless.text
+    assert "\nplain\n  plain__echo(text*)  Says it back." in headless.text
     assert "gone (failed)\n  MCP server gone did not start." in headless.text
     assert narrowed.text.startswith("1 tool matching")
 
