@@ -44,10 +44,6 @@ class KernelView:
         self._is_open = self._has_no_key = False
         self._asking: Question | None = None
 
-    @property
-    def can_ask(self) -> bool:
-        return self._screen.can_ask
-
     def refresh(self, trace: Trace) -> None:
         # A view that opened now would come between a question and the box for its answer.
         if self._live.is_due(trace) and (self._is_open or not self._asking):
