@@ -215,7 +215,7 @@ def _latest_text(card: Box) -> dict[str, Any]:
     text = card.plain()
     text = text if len(text) <= _LONGEST_TEXT else f"…{text[-_LONGEST_TEXT:]}"
     shown = Box("card", [Text(text)]).html()
-    return {"text/html": page(f'<div class="paladin-text">{shown}</div>'), "text/plain": text}
+    return {"text/html": page(f'<div class="paladin-text">{shown}</div>')}
 
 
 def _outputs(card: CardWidget) -> list[dict[str, Any]]:

@@ -207,15 +207,16 @@ def choose_files(source: Source, names: list[str]) -> list[str]:
 def _explained(repo: str, *, midway: bool = False) -> Iterator[None]:
     try:
         yield
-    # The hub client raises the errors of requests, httpx, httpx2 or Xet, so ours are picked out.
+    # By its version, the hub client raises the errors of requests, httpx, httpx2 or Xet.
     except Exception as error:
         is_absent = isinstance(error, errors.LocalEntryNotFoundError)
         cause = (error.__cause__ or error) if is_absent else error
         is_of_disk = getattr(error, "errno", None) and not isinstance(error, _OF_NETWORK)
         if is_of_disk or isinstance(error, errors.HFValidationError):
             raise
-        if isinstance(cause, errors.HfHubHTTPError) and cause.response is not None:
-            raise _not_given(repo, cause) from None
+        response = getattr(cause, "response", None)
+        if response is not None and response.status_code >= 400:
+            raise _not_given(repo, response) from None
         if midway:
             raise ModelUnavailable(
                 f"The download of {repo} broke off ({_reason(cause)}). "
@@ -227,10 +228,10 @@ def _explained(repo: str, *, midway: bool = False) -> Iterator[None]:
         ) from None
 
 
-def _not_given(repo: str, error: errors.HfHubHTTPError) -> ModelUnavailable:
-    status = error.response.status_code
+def _not_given(repo: str, response: Any) -> ModelUnavailable:
+    status = response.status_code
     cause = f"The hub did not give out {repo} (HTTP {status})."
-    is_rationed = error.response.headers.get("X-Error-Code") == "EgressLimitReached"
+    is_rationed = response.headers.get("X-Error-Code") == "EgressLimitReached"
     if status in (401, 403, 404) and not is_rationed:
         return NotToBeHad(f"{cause} Check the name; a private or gated model needs HF_TOKEN.")
     return ModelUnavailable(f"{cause} Try again later.")

@@ -235,7 +235,7 @@ async def test_smollm3_is_converted_from_one_revision_by_either_name_and_fetched
     [
         (LARGE, 429, r"\(HTTP 429\). Try again later"),
         (f"{LARGE}/resolve/{COMMIT}/model", 503, r"\(HTTP 503\). Try again later"),
-        (f"{LARGE}/resolve/{COMMIT}/model", "cut", r"broke off \(RemoteProtocolError"),
+        (f"{LARGE}/resolve/{COMMIT}/model", "cut", r"broke off \((RemoteProtocol|Chunked)"),
     ],
 )
 async def test_a_passing_fault_is_the_error_and_no_smaller_model_is_fetched(
