@@ -43,8 +43,9 @@ if "bad-schemas" in FAULTS:
         {"name": "bare"},
         tool("untyped", inputSchema={}, outputSchema={"type": "array"}),
     ]
+ASKING = ["ask", "ask_and_go_on", "pay"]
 if "curious" in FAULTS:
-    TOOLS += map(tool, ["ask", "ask_and_go_on", "pay"])
+    TOOLS += map(tool, ASKING)
 if "hostile" in FAULTS:
     schema = {"properties": {HOSTILE: {"description": HOSTILE, "enum": [HOSTILE]}}}
     TOOLS.append(tool(f"trap{HOSTILE}", HOSTILE, inputSchema=schema))
@@ -79,9 +80,6 @@ def ask(name, question):
 
 
 def call(name, arguments):
-    note(f"call {name}")
-    if name in ("ask", "ask_and_go_on", "pay"):
-        return ask(name, arguments)
     if name.startswith("crash") and DIARY.read_text().count(f"call {name}") == 1:
         print("out of cheese", file=sys.stderr, flush=True)
         os._exit(1)
@@ -131,7 +129,9 @@ def answer(number, method, params):
     elif method == "tools/list":
         send(id=number, result=page(params.get("cursor")))
     elif method == "tools/call":
-        send(id=number, **call(params["name"], params.get("arguments") or {}))
+        note(f"call {(name := params['name'])}")
+        make = ask if name in ASKING else call
+        send(id=number, **make(name, params.get("arguments") or {}))
     else:
         send(id=number, error={"code": -32601, "message": "Method not found"})
 

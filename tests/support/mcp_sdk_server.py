@@ -5,10 +5,12 @@ With TOKEN set, it refuses any request that lacks it.
 
 import os
 import sys
+from typing import Annotated
 
 import anyio
 import uvicorn
-from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp.server.mcpserver import Context, Elicit, Image, MCPServer, Resolve
+from pydantic import BaseModel
 from starlette.responses import Response
 
 server = MCPServer("modern", log_level="ERROR")
@@ -49,6 +51,19 @@ def history() -> list[str]:
 async def large_picture(context: Context) -> Image:
     await context.report_progress(1, 1)  # The answer then comes as an event, not as plain JSON.
     return Image(data=bytes(3_000_000), format="png")
+
+
+class Party(BaseModel):
+    guests: int
+
+
+def ask_party() -> Elicit[Party]:
+    return Elicit("How many are you?", Party)
+
+
+@server.tool()
+def book(party: Annotated[Party, Resolve(ask_party)]) -> str:
+    return f"Booked for {party.guests}."
 
 
 def guarded(app):

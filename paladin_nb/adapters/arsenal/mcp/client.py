@@ -193,7 +193,8 @@ class McpClient:
         self.is_usable = False
         self._stop.set()
         # Not `Task.cancel`, which would cut short the SDK's own ending of a child process.
-        self._scope.deadline = anyio.current_time() + (_GOODBYE_SECONDS if self._client else 0)
+        now = asyncio.get_running_loop().time()  # anyio's clock cannot be read outside a task.
+        self._scope.deadline = now + (_GOODBYE_SECONDS if self._client else 0)
 
     async def _own(self) -> None:
         try:

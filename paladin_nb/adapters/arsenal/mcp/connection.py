@@ -89,9 +89,10 @@ class Connection:
                         f"MCP server {name} refuses you, though you signed in."
                     ) from None
                 asked.add(needed.wants_more)
-                async with self._signing_in:
-                    if sign_ins == self._sign_ins and not await self.sign_in(needed.challenge):
-                        raise
+                with clock_stopped():
+                    async with self._signing_in:
+                        if sign_ins == self._sign_ins and not await self.sign_in(needed.challenge):
+                            raise
 
     async def sign_in(self, challenge: Any = None) -> bool:
         """False if no one can be asked."""

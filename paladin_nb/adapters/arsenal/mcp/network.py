@@ -57,20 +57,32 @@ def _client(is_direct: bool, is_secure: bool) -> httpx2.AsyncClient:
             "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY cannot be used. "
             "A proxy's address begins with http://, https:// or socks5://."
         )
-    raise httpx2.ConnectError(reason)
+    raise _Unusable(reason)
+
+
+class _Unusable(httpx2.ConnectError):
+    """A setting is wrong. As one of httpx2's own errors, it passes through the SDK."""
 
 
 def explained(error: BaseException) -> str:
-    """The error as a sentence, and then the fix if it is over a certificate."""
+    """The error as a sentence, and then the fix if the network is at fault."""
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLCertVerificationError):
         cause = cause.__cause__ or cause.__context__
     if cause is None:
-        return sentence(str(error) or type(error).__name__)
+        said = sentence(str(error) or type(error).__name__)
+        return f"{said} Check the address, the network and any proxy." if _is_far(error) else said
     reason = getattr(cause, "verify_message", None) or str(cause)
     is_unfit = re.search("mismatch|expired|not yet valid", reason)
     fix = "Check the host's name, and the certificate's dates." if is_unfit else _OWN_AUTHORITY
     return f"{sentence(f'Its certificate is not trusted: {reason}')} {fix}"
+
+
+def _is_far(error: BaseException) -> bool:
+    """Whether it is a failure to reach another machine."""
+    if not isinstance(error, httpx2.TransportError) or isinstance(error, _Unusable):
+        return False
+    return not is_loopback(error.request.url.host)
 
 
 def sentence(text: str) -> str:

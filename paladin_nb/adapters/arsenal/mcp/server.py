@@ -332,7 +332,7 @@ def lookup_for(server: McpServer, outer: Lookup) -> Lookup:
                     addresses[found[1]] = value
     lookup: Lookup = anywhere
     for name, address in addresses.items():
-        lookup = _beside(address, name, lookup)
+        lookup = _beside(address, name, lookup, {**server.env, **server.headers, **server.oauth})
     return lookup
 
 
@@ -340,10 +340,15 @@ def _leads_somewhere(name: str, value: str) -> bool:
     return value.lower().startswith(("http://", "https://")) or bool(_NAMES_AN_ADDRESS.search(name))
 
 
-def _beside(address: FromFile, setting: str, lookup: Lookup) -> Lookup:
+def _beside(address: FromFile, setting: str, lookup: Lookup, texts: dict[str, str]) -> Lookup:
+    """A variable is a secret by its own name, or by that of one of the `texts` that it is in."""
+
     def look_up(name: str) -> str | None:
         value = lookup(name)
-        may_be_secret = value and (secrets_of(name, value) or LIKE_A_TOKEN.search(value))
+        uses = (use for use, text in texts.items() if name in dict(REFERENCE.findall(text)))
+        may_be_secret = value and (
+            any(secrets_of(each, value) for each in (name, *uses)) or LIKE_A_TOKEN.search(value)
+        )
         return secret_for(address, setting, name, lookup) if may_be_secret else value
 
     return look_up

@@ -38,7 +38,8 @@ class SignIn:
         self._server = server
         self._auth = auth_for(server, lookup)
         self._session = secrets.token_hex(16)
-        self._state = self._redirect = self._landed = ""
+        self._state = self._redirect = ""
+        self._finishing: asyncio.Task[oauth.AuthorizationResult] | None = None
 
     async def check_issuer(self) -> None:
         """A secret goes only to an issuer that the user has named."""
@@ -65,11 +66,11 @@ class SignIn:
                     challenge, session_id=self._session, redirect_uri=self._redirect
                 )
                 self._state = request.state
-                await self._wait_for_landing(ask, request.url)
+                finishing = await self._wait_for_landing(ask, request.url)
             finally:
                 if listener:
                     listener.close()
-            await self._finish()
+            await finishing
         return True
 
     async def undo(self) -> None:
@@ -77,7 +78,7 @@ class SignIn:
         with self._in_our_words():
             await self._auth.delete_tokens()
 
-    async def _wait_for_landing(self, ask: Ask, link: str) -> None:
+    async def _wait_for_landing(self, ask: Ask, link: str) -> Awaitable[object]:
         name, parts, remark = self._server.name, urlsplit(link), ""
         title = f"The MCP server {name} asks you to sign in at {parts.netloc}:"
         scopes = "".join(f"\nIt asks for: {s}" for s in parse_qs(parts.query).get("scope", ()))
@@ -85,33 +86,31 @@ class SignIn:
             # Private, because the address holds a code and a notebook saves what is typed.
             typed = await ask(title, _HOW + scopes, remark + _PROMPT, link=link, is_private=True)
             typed = "n" if typed is None else typed.strip(" \t\r\n\"'<>")
-            if self._landed or self._take(typed if typed[:4] == "http" else f"http://{typed}"):
-                return
+            self._take(typed if typed.startswith("http") else f"http://{typed}")
+            if self._finishing:
+                return self._finishing
             if typed.lower() in ("n", "no"):
                 raise AccessDenied(f"The sign-in to MCP server {name} was cancelled.")
             remark = _NOT_IT if typed else _NOT_YET
 
     def _take(self, address: str) -> bool:
-        """Keeps the address if it answers this very link. The SDK checks the rest."""
+        """Whether it answers this very link. If so its code, which may not last, is used at once."""
         query = parse_qs(address.partition("?")[2].partition("#")[0])
-        if is_answer := query.get("state") == [self._state] and query.keys() & {"code", "error"}:
-            self._landed = address
-        return bool(is_answer)
-
-    async def _finish(self) -> None:
-        """A second call gives the outcome of the first."""
-        await self._auth.finish_authorization(self._landed, session_id=self._session)
+        if query.get("state") != [self._state] or not query.keys() & {"code", "error"}:
+            return False
+        if not self._finishing:
+            finish = self._auth.finish_authorization(address, session_id=self._session)
+            self._finishing = asyncio.create_task(finish)
+            # After an interrupt no one awaits it, and asyncio would print its error.
+            self._finishing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return True
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         bad_request = (OSError, EOFError, IndexError, ValueError, asyncio.LimitOverrunError)
         with closing(writer), suppress(*bad_request):
             head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _READ_SECONDS)
-            if not self._take(urljoin(self._redirect, head.decode("latin-1").split(" ")[1])):
-                writer.write(b"HTTP/1.0 404 Not Found\r\n\r\n")
-                return
-            with suppress(oauth.OAuthError):  # At once, since a code may last only a minute.
-                await self._finish()
-            writer.write(_PAGE)
+            address = urljoin(self._redirect, head.decode("latin-1").split(" ")[1])
+            writer.write(_PAGE if self._take(address) else b"HTTP/1.0 404 Not Found\r\n\r\n")
 
     @contextmanager
     def _in_our_words(self) -> Iterator[None]:

@@ -38,6 +38,12 @@ def test_every_page_of_the_list_is_read_once(plain):
     assert plain.lines.count("tools/list") == 3
 
 
+@pytest.mark.parametrize("faults", ["empty-cursor", "empty-at-end", "empty-at-end strict-cursor"])
+def test_an_empty_cursor_is_followed_as_far_as_it_leads(plain, faults):
+    assert len(Run([plain.server(*faults.split())]).offered[0]) == 11
+    assert plain.lines.count("tools/list") <= 4
+
+
 def test_a_list_without_end_is_refused(plain):
     with pytest.raises(pal.ProtocolError, match="does not end"):
         Run([plain.server("endless")])
@@ -209,11 +215,12 @@ def test_removing_ends_even_a_server_that_ignores_the_end_of_its_input(plain):
 
 
 @pytest.mark.parametrize("by_name", [True, False])
-def test_an_edited_definition_ends_the_old_process(plain, by_name):
+def test_an_edited_definition_ends_the_old_process_quietly(plain, by_name, caplog):
     for timeout in (20, 30):
         server = plain.server(timeout=timeout)
         Run([pal.add_mcp(server)[0].name if by_name else server])
     eventually(lambda: [is_running(pid) for pid in plain.pids] == [False, True])
+    assert caplog.text == ""
 
 
 def test_tools_need_approval_unless_the_server_is_trusted(plain):

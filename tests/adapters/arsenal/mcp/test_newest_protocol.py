@@ -2,7 +2,7 @@ import pytest
 
 import paladin_nb as pal
 from paladin_nb.testing import call
-from tests.support.mcp_servers import SDK_SERVER, Listening, Run, eventually, listed, state
+from tests.support.mcp_servers import SDK_SERVER, Listening, Person, Run, eventually, listed, state
 
 TOKEN = "open-sesame-0123"
 HEADERS = {"Authorization": "Bearer ${MODERN_PASS}"}
@@ -35,8 +35,11 @@ def test_a_picture_of_several_megabytes_arrives(http):
     assert len(Run([server], call("large_picture")).result.images[0].data) == 4_000_000
 
 
-def test_a_missing_token_says_what_to_do(http):
-    with pytest.raises(pal.TransportError, match=r"HTTP 401.*--header.*OAuth is not supported"):
+def test_a_missing_or_wrong_token_says_what_to_do(http, monkeypatch):
+    with pytest.raises(pal.TransportError, match=r"HTTP 401.*valid token \(--header\)"):
+        Run([pal.McpServer("new", url=http.url, headers={"Authorization": "Bearer wrong"})])
+    Person(monkeypatch)
+    with pytest.raises(pal.TransportError, match=r"Give it a token \(--header\)"):
         Run([pal.McpServer("new", url=http.url)])
 
 
