@@ -25,6 +25,11 @@ PROVIDERS = (
     "compatible",
 )
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+NO_TEMPERATURE = "This model takes no temperature, so that option was left out."
+IGNORED_TEMPERATURE = 'DeepSeek ignores a temperature while it thinks. Set reasoning to "none".'
+NO_REASONING = "The embedded model answers without thinking first, so reasoning was left out."
+# These notes are about the agent and not one reply, so a script and a map show them too.
+OPTION_NOTES = (NO_TEMPERATURE, IGNORED_TEMPERATURE, NO_REASONING)
 # With one of these changed, the reply could not be read, or the trace would not show what was sent.
 _OUR_KEYS = ("model", "messages", "input", "system", "instructions", "tools", "stream", "n")
 _HEADER_NAME = re.compile(r"(?!(?:content-length|transfer-encoding)$)[\w.-]++", re.I | re.ASCII)
@@ -91,6 +96,14 @@ def body_options(options: Any) -> Any:
         raise ValueError('give a dict, such as {"seed": 1}')
     if taken := next((key for key in _OUR_KEYS if key in options), None):
         raise ValueError(f"{taken!r} cannot be set here, since the agent itself decides it")
+    # Gemini has a field of its own that is named extra_body.
+    is_geminis = isinstance(extra := options.get("extra_body"), Mapping) and [*extra] == ["google"]
+    habits = {"extra_headers", "extra_query", *["extra_body"] * (not is_geminis)}
+    if habit := min(habits.intersection(options), default=None):
+        raise ValueError(
+            f"{habit!r} is an SDK's argument. Put the body's own fields here, "
+            "headers in headers=, and a query in base_url"
+        )
     try:
         return json.loads(json.dumps(dict(options), allow_nan=False))
     except (TypeError, RecursionError) as error:

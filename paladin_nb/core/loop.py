@@ -2,6 +2,7 @@
 
 import time
 from contextlib import aclosing, nullcontext
+from dataclasses import replace
 from itertools import chain
 from uuid import UUID, uuid4
 
@@ -10,10 +11,10 @@ from paladin_nb.core.agent import Paladin
 from paladin_nb.core.citations import DOCUMENTS
 from paladin_nb.core.context import Call, Run, all_or_none, entering, notify_root
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
-from paladin_nb.core.events import Asked, Position, Replied, Streamed, ToolEnded
+from paladin_nb.core.events import Asked, Notice, Position, Replied, Streamed, ToolEnded
 from paladin_nb.core.facts import agent_facts, instructions_of
 from paladin_nb.core.handoffs import TOOL_PREFIX
-from paladin_nb.core.llm import LlmRequest, Reply, Restart, TextDelta
+from paladin_nb.core.llm import OPTION_NOTES, LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message, ToolCall, user_message
 from paladin_nb.core.output_types import answer_type
 from paladin_nb.core.ports import ArsenalPort, LlmPort
@@ -105,6 +106,9 @@ class ReasoningLoop:
         self._partial = []
         self.turn.append(reply.message)
         self._run.add(self._position(0), doubts=reply.doubts)
+        for note in filter(reply.notes.__contains__, OPTION_NOTES):
+            reply = replace(reply, notes=tuple(each for each in reply.notes if each != note))
+            emit(Notice(run, note, warning=True))
         emit(Replied(run, reply))
         return reply.message
 

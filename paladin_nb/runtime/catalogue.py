@@ -23,7 +23,7 @@ from paladin_nb.adapters.secrets import masked
 from paladin_nb.adapters.stores.registry import InMemoryRegistry
 from paladin_nb.core.agent import Definition
 from paladin_nb.core.context import current, entering, notify
-from paladin_nb.core.errors import ArsenalError, ConfigurationError, did_you_mean
+from paladin_nb.core.errors import ArsenalError, ConfigurationError, InvalidArguments, did_you_mean
 from paladin_nb.core.members import Function
 from paladin_nb.core.ports import ArsenalRegistry
 from paladin_nb.core.scopes import lending, lent
@@ -113,9 +113,15 @@ class Catalogue:
         self._settings.read_files()  # Their secrets must be known before a schema is made.
         armament = signature_of(function).armament
         check_armament(armament)
+        before = dict(self.functions)
         self.functions[armament.name] = function, armament
-        self.touch()
-        await self.registry.register(masked(armament))
+        try:
+            await self.registry.register(masked(armament))
+        except InvalidArguments:  # The registry will never take it.
+            self.functions = before
+            raise
+        finally:
+            self.touch()
 
     async def unregister(self, name: str) -> None:
         """A server's tool comes back when the server is reconnected."""

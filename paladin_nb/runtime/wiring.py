@@ -21,6 +21,8 @@ from paladin_nb.adapters.llm.providers import (
     AskSecret,
     Endpoint,
     find_endpoint,
+    holds_key,
+    is_public,
 )
 from paladin_nb.adapters.llm.responses import ResponsesLlm
 from paladin_nb.adapters.llm.retry import RetryingLlm, VisionLlm
@@ -50,7 +52,6 @@ ADAPTERS: dict[str, Callable[[Endpoint], LlmPort]] = {
     "responses": ResponsesLlm,
     "claude": ClaudeLlm,
 }
-_NO_HEADERS = "The headers of {name} were left out. They go only to its own provider's server."
 
 
 class Wiring:
@@ -84,9 +85,7 @@ class Wiring:
         address = (agent.base_url if is_own else None) or settings.named_base_url(model)
         url = address or settings.base_url(model)
         guard_variables({**agent.options, **agent.headers, "base_url": url})
-        headers = agent.headers if is_own and ModelSpec.parse(model).provider != "local" else {}
-        if headers != agent.headers:
-            notify(_NO_HEADERS.format(name=agent.name), warning=True)
+        headers = agent.headers and self._headers(agent, model if is_own else "local", url)
         if isinstance(model, str):  # Shared, so that a map keeps the key that it began with.
             new = NamedLlm(model, url, settings.variable, look=self._look, headers=headers)
             model = self._named.setdefault((model, url, *headers.items()), new)
@@ -97,6 +96,17 @@ class Wiring:
         elif recorder:
             llm = UnrecordedLlm(llm)
         return CountedLlm(llm, ledger)
+
+    def _headers(self, agent: Paladin, model: str, url: str | None) -> dict[str, str]:
+        spec, why = ModelSpec.parse(model), ""
+        if spec.provider == "local":
+            why = "They go only to its own provider's server."
+        # The default may have been a gateway when the agent was defined.
+        elif agent.model is None and is_public(spec, url, self._session.settings.variable):
+            why = f"To send a key to {spec.provider}, name its model." * holds_key(agent.headers)
+        if why:
+            notify(f"The headers of {agent.name} were left out. {why}", warning=True)
+        return {} if why else agent.headers
 
     async def _look(self, read: Callable[[Mapping[str, Any], bool], T]) -> T:
         session, given = self._session, current().options.variables

@@ -144,6 +144,14 @@ async def address_and_key(provider, url=None, **variables):
     return found.base_url, found.api_key
 
 
+def headers_for(agent, spec, url=None):
+    """The headers that a run on this model would send. Nothing connects."""
+    from paladin_nb.runtime.api import session
+    from paladin_nb.runtime.wiring import Wiring
+
+    return Wiring(session)._headers(agent, spec, url)
+
+
 @pytest.fixture
 def no_typed_keys(monkeypatch):
     """A typed key is otherwise kept until Python restarts."""

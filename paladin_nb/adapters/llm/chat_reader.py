@@ -1,35 +1,40 @@
 """Reads a Chat Completions stream, with the calls that a small model writes as its text."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from paladin_nb.adapters.llm.errors import Reported, cut_off, ended_badly, refused
+from paladin_nb.adapters.llm.errors import Reported, cut_off, ended_badly, overflow, refused
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.llm.schemas import tool_parameters
 from paladin_nb.adapters.llm.think_tags import ThinkTags
 from paladin_nb.adapters.llm.wire import Body, Reader, real_name
 from paladin_nb.core.llm import (
+    IGNORED_TEMPERATURE,
     CallDelta,
     Delta,
     LlmEvent,
     LlmRequest,
     ReasoningDelta,
+    Reply,
     TextDelta,
     Usage,
 )
 from paladin_nb.core.messages import ToolCall
 from paladin_nb.core.tools import Armament
 
-_AT_LIMIT = ("length", "max_tokens", "model_length")
-_FILTERED = ("content_filter", "safety", "recitation", "prohibited_content")
+_WHOLE = ("stop", "tool_", "function_call", "end", "eos", "complete")
+_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_AT_LIMIT = ("length", "model_length", *_LIMITS)
+_FILTERED = ("content_filter", "safety", "recitation", "prohibited_content", "guardrail", "refusal")
 _BROKEN = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
 # By this many characters it is settled whether a reply opens like a call.
 _OPENING = 200
 _STILL_THINKING = "The model never closed its <think> tag, so it gave no answer, only reasoning."
-_IGNORED_TEMPERATURE = 'DeepSeek ignores a temperature while it thinks. Set reasoning to "none".'
+_MAY_BE_CUT = "The reply may have been cut short: {why}."
 
 _WRAPPERS = ("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```")
 _WRAPPER = re.compile(rf"(?:{'|'.join(map(re.escape, _WRAPPERS))}|\s)*")
@@ -61,14 +66,12 @@ class ChatReader(Reader):
         self._holding = bool(request.tools)
 
     def read(self, event: Any) -> list[Delta]:
-        if event.get("error"):
-            raise Reported(event["error"])
+        if error := _error_in(event):
+            raise Reported(error)
         if usage := event.get("usage"):
             self._usage = _usage(usage, self._endpoint)
         if not (choices := event.get("choices")):
             return []
-        if choices[0].get("error"):
-            raise Reported(choices[0]["error"])
         delta = choices[0].get("delta") or {}
         content = delta.get("content")
         deltas = self._read_reasoning(delta) if len(delta) > bool(content) else []
@@ -140,8 +143,11 @@ class ChatReader(Reader):
             raise refused(self._endpoint, self._refusal or self._finish)
         if any(word in self._finish for word in _BROKEN):
             raise ended_badly(self._endpoint, self._finish)
+        if "context" in self._finish:
+            raise overflow(self._endpoint)
         held = self._read_content(*self._tags.rest())
-        tools, at_limit = self._request.tools, self._is_at_limit()
+        used_all = not self._finish and self._usage and self._usage.completion_tokens >= self._limit
+        tools, at_limit = self._request.tools, bool(self._finish in _AT_LIMIT or used_all)
         calls = [
             ToolCall(
                 id=each.id, name=real_name(each.name, tools), arguments="".join(each.arguments)
@@ -154,15 +160,25 @@ class ChatReader(Reader):
             raise cut_off(self._endpoint.name)
         reply = self._reply(calls, "".join(self._reasoning), self._state(), at_limit=at_limit)
         if self._ignored_temperature():
-            reply = replace(reply, notes=(_IGNORED_TEMPERATURE,))
-        if self._tags.is_open and not calls:
-            reply = replace(reply, doubts=(_STILL_THINKING,))
+            reply = replace(reply, notes=(IGNORED_TEMPERATURE,))
+        if not (calls or at_limit) and (doubt := self._doubt(reply)):
+            reply = replace(reply, doubts=(doubt,))
         return [*held, *([TextDelta(self.text)] if self._holding and self.text else []), reply]
 
-    def _is_at_limit(self) -> bool:
-        if self._finish or not (self._usage and self._request.max_tokens):
-            return self._finish in _AT_LIMIT
-        return self._usage.completion_tokens >= self._request.max_tokens
+    @property
+    def _limit(self) -> float:
+        given = [self._request.max_tokens, *map(self._request.options.get, _LIMITS)]
+        return min((n for n in given if isinstance(n, int) and n > 0), default=math.inf)
+
+    def _doubt(self, reply: Reply) -> str:
+        if self._tags.is_open:
+            return _STILL_THINKING
+        if self._finish and not self._finish.startswith(_WHOLE):
+            return _MAY_BE_CUT.format(why=f"the server ended it with {self._finish[:40]!r}")
+        # The count is then our estimate, which errs on the high side.
+        if not self._finish and reply.usage.completion_tokens >= self._limit:
+            return _MAY_BE_CUT.format(why="it is about as long as max_tokens allows")
+        return ""
 
     def _looks_whole(self, calls: list[ToolCall]) -> bool:
         """For a reply with no finish reason. A call that has only a name may have been cut."""
@@ -180,6 +196,14 @@ class ChatReader(Reader):
         state: Body = {"field": self._reasoning_field, "details": self._details}
         state["extras"] = extras if any(extras) else []
         return {key: value for key, value in state.items() if value}
+
+
+def _error_in(event: Body) -> Any:
+    """Gateways put an error in any of these places, and may still end with `[DONE]`."""
+    choice = (event.get("choices") or [{}])[0]
+    if not choice and (event.get("object") == "error" or isinstance(event.get("message"), str)):
+        return event.get("error") or event
+    return event.get("error") or choice.get("error") or (event.get("x_groq") or {}).get("error")
 
 
 def _plain(content: Any) -> str:

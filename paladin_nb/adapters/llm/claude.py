@@ -19,6 +19,7 @@ from paladin_nb.adapters.llm.wire import (
 )
 from paladin_nb.core import prompts
 from paladin_nb.core.llm import (
+    NO_TEMPERATURE,
     CallDelta,
     Delta,
     LlmEvent,
@@ -36,7 +37,6 @@ _WHOLE = ("end_turn", "tool_use", "stop_sequence")
 _THOUGHTS = ("thinking", "redacted_thinking")
 _THINKING = {"thinking": {"type": "adaptive", "display": "summarized"}}
 _TAKES_NONE = r"temperature\W++(is )?(deprecated|not supported|may only be set|extra inputs)"
-_NO_TEMPERATURE = "This model takes no temperature, so that option was left out."
 
 
 class ClaudeLlm(ServedLlm):
@@ -44,7 +44,7 @@ class ClaudeLlm(ServedLlm):
 
     _sdk, _path = "anthropic", "/v1/messages"
     _extras = (
-        Extra("temperature", _TAKES_NONE, lambda value: _THINKING, _NO_TEMPERATURE),
+        Extra("temperature", _TAKES_NONE, lambda value: _THINKING, NO_TEMPERATURE),
         Extra("thinking", "thinking"),
         Extra("max_tokens", "max_tokens", lambda value: {"max_tokens": 4096}),
         Extra("output_config", "output.(config|format)|schema|structured output"),

@@ -130,13 +130,19 @@ def _outcome(endpoint: Endpoint, reader: Reader, failure: LlmError | None) -> li
 def _read_lines(endpoint: Endpoint, lines: list[bytes], reader: Reader) -> list[Delta]:
     deltas: list[Delta] = []
     for line in filter(None, lines):
-        if not line.startswith(b"data:") or not (data := line[5:].strip()):
+        field, _, data = line.partition(b":")
+        data = data.strip()
+        reader.is_failing |= field == b"error" or (field, data) == (b"event", b"error")
+        if field not in (b"data", b"error") or not data:
             continue
-        if data == b"[DONE]":
+        if data == b"[DONE]" and not reader.is_failing:
             reader.done()
             break
         try:
-            deltas += reader.read(from_json(data, cache_strings="keys"))
+            event = from_json(data, cache_strings="keys")
+            if reader.is_failing:
+                raise Reported(event.get("error") or event)
+            deltas += reader.read(event)
         except _MALFORMED:
             raise malformed(endpoint, data) from None
     return deltas

@@ -33,6 +33,7 @@ _OVERFLOW = re.compile(
     r"context.?(length|window|size|limit)|(prompt|input) is too long|too many (input )?tokens"
     r"|input token count|maximum prompt length|request_too_large"
 )
+_LIMIT_TOO_HIGH = re.compile(r"max_(completion_)?tokens\W{0,3}is too large")
 _QUOTA = re.compile(r"insufficient.(quota|balance|credits)|credit balance|billing_|usage limits")
 _BAD_KEY = re.compile(r"(invalid|incorrect|valid).api.?key|api.?key.(not.valid|invalid|expired)")
 _NO_MODEL = re.compile(r"model_not_found|model not exist|not a valid model|(invalid|unknown) model")
@@ -134,13 +135,13 @@ def _account_fault(endpoint: Endpoint, status: int, text: str) -> Verdict | None
 
 
 def _content_fault(sent: Mapping[str, Any], status: int, text: str) -> Verdict | None:
-    if status == 413 or _OVERFLOW.search(text):
+    if status == 413 or (_OVERFLOW.search(text) and not _LIMIT_TOO_HIGH.search(text)):
         return ContextOverflow, "cannot take a request this long", _OVERFLOW_FIX
     if status < 500 and _REFUSAL.search(text):
         return LlmError, "refused the request", "Reword the task."
     if status <= 500 and _NO_IMAGES.search(text) and _IMAGE_PART.search(json.dumps(sent)):
         return ImagesRefused, "did not accept an image", "Name a model that can see."
-    if status <= 500 and _NO_TOOLS.search(text) and "tools" in sent:
+    if status <= 500 and _NO_TOOLS.search(text) and "tools" in sent and "tool_choice" not in sent:
         return ModelUnavailable, "cannot call tools", "Name a model that can, or give no tools."
     return None
 
@@ -149,7 +150,8 @@ def _other_fault(endpoint: Endpoint, status: int, text: str) -> Verdict:
     if status == 408 or status >= 500:
         return LlmError, "failed on the server", "Try again later."
     if status == 403:
-        return ModelUnavailable, "is not open to this key", _key_fix(endpoint)
+        fix = f"If the reason is not a rule on your network or region: {_key_fix(endpoint)}"
+        return ModelUnavailable, "refused access", fix
     if status in (404, 405) or status < 400 or _NO_MODEL.search(text):
         return ModelUnavailable, "was not found", _model_fix(endpoint)
     return Rejected, _REJECTED, "Change what the reason names, or name another model."

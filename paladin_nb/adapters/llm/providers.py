@@ -166,6 +166,17 @@ async def find_endpoint(
     return Endpoint(spec.provider, spec.model, url, key, name, api, query, sent)
 
 
+def is_public(spec: ModelSpec, base_url: str | None, variable: Lookup) -> bool:
+    """Whether requests go to a provider's own service, and not to an address that the user set."""
+    return PROVIDERS[spec.provider].is_hosted and not (
+        base_url or variable(_setting(spec.provider))
+    )
+
+
+def holds_key(headers: Mapping[str, str]) -> bool:
+    return any(REFERENCE.search(text) or secrets_of(name, text) for name, text in headers.items())
+
+
 def forget_typed_key(endpoint: Endpoint) -> None:
     """Has the next run ask again, after the provider refused the key."""
     if endpoint.key_variable and _typed.get(endpoint.key_variable) == endpoint.api_key:
@@ -189,9 +200,10 @@ def _header(name: str, text: str, address: str, setting: str, variable: Lookup) 
                 f"{setting} is set in .env and the key in the header {name} is not, so nothing "
                 "was sent there. Put the key in that file, or give the agent a base URL."
             )
-    text = expand(
-        text, lambda each: guard_header(_key(address, setting, each, variable)), name=name
-    )
+    try:
+        text = expand(text, lambda n: guard_header(_key(address, setting, n, variable)), name=name)
+    except ConfigurationError as error:
+        raise ConfigurationError(f"The header {name} reads a variable. {error}") from None
     check_header(name, text)
     return name, text.strip()
 

@@ -252,7 +252,7 @@ class Extra(NamedTuple):
 Withdrawn = list[tuple[Extra, Any]]
 
 # Remembered so that each model is asked for what it rejects only once in a process.
-_rejected: dict[tuple[str, str, str], Withdrawn] = {}
+_rejected: dict[tuple[str, ...], Withdrawn] = {}
 
 
 async def negotiate(
@@ -271,7 +271,8 @@ async def negotiate(
     def whole(ours: Body) -> Body:
         return laid_over(laid_over(ours, chosen), free_options(request))
 
-    model = (endpoint.base_url, endpoint.query, endpoint.model)
+    # What it rejects may be so only beside these options.
+    model = (endpoint.base_url, endpoint.query, endpoint.model, repr(free_options(request)))
     withdrawn = list(_rejected.get(model, ()))
     known = len(withdrawn)
     while True:

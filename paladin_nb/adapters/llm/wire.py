@@ -149,6 +149,7 @@ class Reader(ABC):
 
     finished = False  # The server has said that the reply is over.
     ended = False  # No more events will come.
+    is_failing = False  # The server has named the next event an error.
 
     def __init__(self, request: LlmRequest, endpoint: Endpoint) -> None:
         self._request, self._endpoint = request, endpoint

@@ -2,6 +2,7 @@
 
 import json
 import keyword
+import re
 import typing
 from argparse import Namespace
 from functools import partial
@@ -98,8 +99,10 @@ def _memory(word: str) -> str | bool:
 
 def _body_option(word: str) -> tuple[str, Any]:
     name, has_value, text = word.partition("=")
-    if not (name and has_value):
-        raise ConfigurationError("--option takes NAME=VALUE, such as seed=1.")
+    if not (name and has_value) or "." in name:
+        raise ConfigurationError(
+            """--option takes NAME=VALUE, such as seed=1 or 'text={"verbosity": "low"}'."""
+        )
     try:
         return name, json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except (ValueError, RecursionError):
@@ -112,6 +115,7 @@ def _body_option(word: str) -> tuple[str, Any]:
 
 def _header(word: str) -> tuple[str, str]:
     """As for an MCP server, except that a word which is not in capitals is the value itself."""
+    word = re.sub(r"\$([A-Z_][A-Z0-9_]*+)", r"${\1}", word)
     name, _, value = word.partition("=")
     return header(word if ":" in name or value.isupper() else f"{name}:{value}")
 

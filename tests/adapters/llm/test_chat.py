@@ -136,6 +136,41 @@ async def test_a_reply_that_used_all_of_max_tokens_and_gives_no_reason_was_cut()
     step = Raw([chunk({"content": "The answer is 1"}, usage=usage), DONE])
     assert (await answer(step, request(max_tokens=5)))[-1].finish == "length"
     assert (await answer(step, request(max_tokens=6)))[-1].finish == "stop"
+    by_option = request(options={"max_completion_tokens": 5})
+    assert (await answer(step, by_option))[-1].finish == "length"
+    uncounted = Raw([chunk({"content": "The answer is 1"}), DONE])
+    assert "cut short" in (await answer(uncounted, by_option))[-1].doubts[0]
+    assert not (await answer(uncounted, request(max_tokens=500)))[-1].doubts
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        b'event: error\ndata: {"why": "it timed out"}\n\n',
+        b"event: error\r\ndata: it timed out\r\n\r\n",
+        b'error: {"code": 500, "message": "it timed out"}\n\n',
+        {"object": "error", "message": "it timed out", "code": 500},
+        {"message": "it timed out"},
+        chunk(x_groq={"error": "it timed out"}),
+    ],
+)
+async def test_an_error_before_done_is_never_a_whole_reply(failure):
+    with pytest.raises(pal.LlmError, match="it timed out") as caught:
+        await answer(Raw([chunk({"content": "The answer is"}), failure, DONE]))
+    assert caught.value.is_retryable
+
+
+async def test_only_a_finish_reason_that_means_a_whole_reply_passes_with_no_doubt():
+    async def ending(reason):
+        return (await answer(Raw([chunk({"content": "The answer is"}, reason), DONE])))[-1]
+
+    for reason in ("stop", "STOP", "end_turn", "eos_token", "stop_sequence"):
+        assert not (await ending(reason)).doubts
+    assert "ended it with 'other'" in (await ending("OTHER")).doubts[0]
+    with pytest.raises(pal.ContextOverflow):
+        await ending("model_context_window_exceeded")
+    with pytest.raises(pal.LlmError, match="refused to answer"):
+        await ending("guardrail_intervened")
 
 
 @pytest.mark.parametrize("reason", ["error", "abort", "insufficient_system_resource"])

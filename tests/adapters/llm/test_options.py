@@ -7,7 +7,8 @@ import pytest
 import paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm
 from tests.support.chat_server import ChatServer, Fail, Say
-from tests.support.llm import agent, ask
+from tests.support.llm import agent, ask, headers_for
+from tests.support.maps import texts
 from tests.support.provider_servers import SERVERS
 from tests.support.records import FOLDER, notes, restart
 
@@ -72,6 +73,28 @@ def test_a_claude_model_that_takes_no_temperature_thinks_and_says_so_each_time()
     assert all("takes no temperature" in notes(result)[0] for result in results)
 
 
+def test_a_script_and_a_map_are_told_too_live_and_in_a_replay(capsys):
+    def refusing(body):
+        return Fail(400, "`temperature` is deprecated.") if "temperature" in body else "Hi"
+
+    with SERVERS["anthropic"](refusing) as server:
+        claude = agent("anthropic:m", server.url, temperature=0.5)
+        for mode in ("auto", "strict"):
+            restart(mode)
+            pal.run(claude, "Hi")
+            assert capsys.readouterr().err.count("takes no temperature") == 1
+            pal.map_rows(claude, texts("a", "b", "c"), "{text}")
+            assert capsys.readouterr().err.count("takes no temperature") == 1
+
+
+def test_what_a_model_refuses_beside_one_agents_options_is_still_sent_for_another():
+    refusal = Fail(400, "Thinking may not be enabled when tool_choice forces tool use.")
+    with SERVERS["anthropic"](refusal, "One", "Two") as server:
+        ask(server, "anthropic:m", tools=[add], options={"tool_choice": {"type": "any"}})
+        ask(server, "anthropic:m", tools=[add])
+    assert ["thinking" in each for each in server.requests] == [True, False, True]
+
+
 def test_a_temperature_that_deepseek_ignored_is_noted():
     with SERVERS["deepseek"](Say("Hi", reasoning="Hm.")) as server:
         assert "ignores a temperature" in notes(ask(server, "deepseek:m", temperature=0))[0]
@@ -87,6 +110,7 @@ def test_a_temperature_that_deepseek_ignored_is_noted():
         ("openai", {"reasoning": "low"}, "Unsupported parameter: 'reasoning.effort'"),
         ("openai", {"max_tokens": 1}, "Invalid 'max_output_tokens': integer below minimum value"),
         ("compatible", {"reasoning": "low"}, "Unrecognized request argument: reasoning_effort"),
+        ("compatible", {"max_tokens": 9999}, "'max_tokens' is too large. The context length is 99"),
         ("gemini", {"options": {"seed": 1}}, 'Unknown name "seed": Cannot find field.'),
     ],
 )
@@ -169,6 +193,8 @@ def test_your_own_port_gets_them_in_its_request():
         ({"options": {"top_p": float("nan")}}, "options: .*not JSON"),
         ({"options": {"model": "other"}}, "'model' cannot be set"),
         ({"options": {"n": 2}}, "'n' cannot be set"),
+        ({"options": {"extra_headers": {"X-Key": TOKEN}}}, "headers in headers="),
+        ({"options": {"extra_body": {"top_k": 1}}}, "body's own fields"),
         ({"headers": {"X-Team": 1}}, "headers: .*string"),
         ({"headers": {"X-Team": f"{TOKEN}\r\nHost: elsewhere"}}, "X-Team holds a line break"),
         ({"headers": {f"Authorization: {TOKEN}": ""}}, "header's name"),
@@ -182,9 +208,9 @@ def test_a_wrong_option_is_refused_at_once(options, words):
 
 
 def test_an_agent_keeps_its_own_copy_and_can_still_be_in_a_set():
-    options = {"extra": {"seed": 1}}
+    options = {"extra_body": {"google": {"seed": 1}}}
     one = agent("compatible:m", options=options, headers={"X-Key": TOKEN})
-    options["extra"]["seed"] = 2
+    options["extra_body"]["google"]["seed"] = 2
     assert len({one, one.replace(), one.replace(options=options)}) == 2
     assert TOKEN not in repr(one)
 
@@ -222,7 +248,7 @@ def test_a_header_reads_a_variable_and_replaces_ours_in_any_case(provider, monke
     monkeypatch.setenv("PALADIN_API_KEY", "key-that-is-replaced")
     headers = {"authorization": "Bearer ${GATEWAY}", "USER-AGENT": "mine"}
     with SERVERS[provider]("Hi") as server:
-        with pytest.raises(pal.ConfigurationError, match="Set GATEWAY"):
+        with pytest.raises(pal.ConfigurationError, match=r"header authorization.*Set GATEWAY"):
             ask(server, f"{provider}:m", headers=headers)
         Path(".env").write_text(f"GATEWAY={TOKEN}")
         ask(server, f"{provider}:m", headers=headers)
@@ -245,16 +271,22 @@ def test_an_address_from_a_dotenv_file_gets_only_that_files_keys(value, monkeypa
 
 
 def test_headers_do_not_follow_an_agent_to_another_provider_and_it_says_so(monkeypatch):
-    import pandas as pd
-
     monkeypatch.setenv("GEMINI_API_KEY", "key-of-gemini")
     with ChatServer("Hi") as server:
         monkeypatch.setenv("GEMINI_BASE_URL", server.url)
         keyed = agent("compatible:m", server.url, headers={"X-Api-Key": TOKEN})
-        pal.map_rows(keyed, pd.DataFrame({"text": ["a"]}), "{text}", model="gemini:m")
+        pal.map_rows(keyed, texts("a"), "{text}", model="gemini:m")
     assert "x-api-key" not in server.headers[0]
     result = pal.run(keyed.replace(model=ScriptedLlm("Hi")), "Hi")
     assert "headers of paladin were left out" in notes(result)[0]
+
+
+def test_a_key_in_a_header_does_not_follow_the_default_model_to_a_public_service():
+    keyed = pal.Paladin(system_prompt="Be brief.", headers={"X-Cred": "${GATEWAY}"})
+    assert headers_for(keyed, "openai:m") == {}
+    assert headers_for(keyed, "openai:m", "http://gateway.invalid") == keyed.headers
+    assert headers_for(keyed.replace(model="openai:m"), "openai:m") == keyed.headers
+    assert headers_for(keyed.replace(headers={"X-Team": "blue"}), "openai:m") == {"X-Team": "blue"}
 
 
 def test_a_commanders_chooser_reaches_its_first_members_gateway():

@@ -132,6 +132,17 @@ async def test_an_oversized_tool_is_named_and_keeps_its_batch_out(consul, url, f
     assert consul.contents(url) == VERSION_1
 
 
+def test_a_function_that_is_refused_is_not_kept_here_either(url):
+    def wordy():
+        pass
+
+    wordy.__doc__ = "word " * 80_000
+    pal.configure(registry=url)
+    with pytest.raises(pal.InvalidArguments, match="wordy is too large"):
+        pal.tool(wordy)
+    pal.configure(registry=url)  # Which would send it again.
+
+
 async def test_tools_that_fit_one_by_one_fit_together(url):
     tools = [sized(f"large{number}", 349_800) for number in range(3)]
     tools += [sized(f"medium{number:03}", 5_400) for number in range(130)]

@@ -66,7 +66,7 @@ def test_define_passes_on_every_option_and_replaces_only_agents(ready, server):
         "--timeout 50 --stop END --stop 'ALL DONE' --temperature 0.5 --output Out --memory off "
         "--conversation c --max-tokens 77 --reasoning low --option seed=1 --option user=ann "
         """--option 'stop=["X"]' --option logprobs=False --header X-Team=blue """
-        "--header 'X-Site: a=B' --header X-Api-Key=GATEWAY"
+        "--header 'X-Site: a=B' --header X-Api-Key=GATEWAY --header X-Too=$GATEWAY"
     )
     ready.run("%%paladin define a\nOld.")
     ready.run("import os; os.environ['GATEWAY'] = 'for-the-gateway'")
@@ -79,8 +79,8 @@ def test_define_passes_on_every_option_and_replaces_only_agents(ready, server):
     assert (request["model"], request["temperature"], len(request["tools"])) == ("own", 0.5, 2)
     sent = ("max_tokens", "reasoning_effort", "seed", "user", "stop", "logprobs")
     assert [request[key] for key in sent] == [77, "low", 1, "ann", ["X"], False]
-    headers = [server.headers[0][name] for name in ("x-team", "x-site", "x-api-key")]
-    assert headers == ["blue", "a=B", "for-the-gateway"]
+    headers = [server.headers[0][name] for name in ("x-team", "x-site", "x-api-key", "x-too")]
+    assert headers == ["blue", "a=B", "for-the-gateway", "for-the-gateway"]
     assert ready.value("r.value.n") == 4
     assert "already a function" in ready.run("%%paladin define f\nx").error
     assert ready.value("callable(f)")
@@ -126,6 +126,7 @@ def test_share_schema_withholds_values(ready, server):
         ("%%paladin define b --max-loops many\nx", "whole number"),
         ("%%paladin define b --temperature 3\nx", "from 0 to 2"),
         ("%%paladin define b --reasoning hihg\nx", "Did you mean 'high'"),
+        ("%%paladin define b --option text.verbosity=low\nx", "NAME=VALUE"),
         ("%%paladin define b --option seed\nx", "NAME=VALUE"),
         ('%%paladin define b --option stop=["END"]\nx', "single quotes"),
         ("%%paladin define b --header X-Api-Key=abc123\nx", "would be saved"),

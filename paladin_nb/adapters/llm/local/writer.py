@@ -21,7 +21,7 @@ from paladin_nb.adapters.llm.tokens import fit, text_tokens
 from paladin_nb.adapters.llm.wire import laid_over
 from paladin_nb.core.context import clock_stopped, report_progress
 from paladin_nb.core.errors import ContextOverflow, LlmError
-from paladin_nb.core.llm import NO_USAGE, Delta, LlmRequest, Reply, Restart, TextDelta
+from paladin_nb.core.llm import NO_REASONING, NO_USAGE, Delta, LlmRequest, Reply, Restart, TextDelta
 from paladin_nb.core.messages import Message
 
 Line = tuple[str, str]
@@ -33,7 +33,6 @@ _USUAL_TOKENS = 400
 _CONTROL_TOKEN = re.compile(r"<\|(?=\w+\|>)")
 # With this, SmolLM3's template leaves out today's date, which would spoil the saved reading.
 _NO_PREAMBLE = "/system_override"
-_NO_REASONING = "The embedded model answers without thinking first, so reasoning was left out."
 _CUT_OFF = "The model's reply was cut off by its token limit. Raise max_tokens."
 
 
@@ -46,7 +45,7 @@ class Writer:
         self._chosen |= request.options
         self.template = engine.template
         wants_thought = request.reasoning not in (None, "none") and len(request.turn) == 1
-        self.notes: list[str] = [_NO_REASONING] if wants_thought else []
+        self.notes: list[str] = [NO_REASONING] if wants_thought else []
         self.doubts: list[str] = []
         self._usage = NO_USAGE
         # Whether the latest text ended by itself, and not at its limit.
