@@ -43,6 +43,16 @@ R = TypeVar("R")
 _UNWIND_SECONDS = 2.0
 
 
+class _Asking(Job[T]):
+    """A question on the screen stays until it is answered, even if no one waits for that any more.
+
+    JupyterLab runs no other cell while it thinks that a prompt is open.
+    """
+
+    def _stop(self) -> None:
+        pass
+
+
 class Bridge(Generic[T]):
     """Carries one piece of `work`. `wait` for it, or iterate its `events` and then read `result`.
 
@@ -122,9 +132,11 @@ class Bridge(Generic[T]):
 
     async def on_caller(self, function: Callable[[], R]) -> R:
         """Runs a function on the waiting thread."""
+        return await self._queued(Job(function))
+
+    async def _queued(self, job: Job[R]) -> R:
         if self._outer and self._on_our_loop:
-            return await self._outer.on_caller(function)
-        job = Job(function)
+            return await self._outer._queued(job)
         self._queue.append(job)
         self._wake()
         return await job.outcome()
@@ -171,7 +183,7 @@ class Bridge(Generic[T]):
 
         drawing = asyncio.create_task(self._root._draw_while(is_asking))
         try:
-            return await self.on_caller(uncaptured)
+            return await self._queued(_Asking(uncaptured))
         finally:
             drawing.cancel()
 

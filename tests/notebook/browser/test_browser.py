@@ -183,6 +183,27 @@ def test_with_no_one_watching_there_is_a_table_alone_and_the_same_each_time(plai
     assert narrowed.text.startswith("1 tool matching")
 
 
+async def test_the_functions_that_agents_were_given_are_listed_and_can_be_called(shell):
+    def tide(port: str = "Faro") -> str:
+        return f"High in {port}"
+
+    def wind() -> None: ...
+    def rain() -> None: ...
+    def unused() -> None: ...
+
+    inner = pal.Paladin(name="inner", system_prompt="Go.", tools=[pal.tool(rain), wind, "python"])
+    outer = pal.Paladin(name="outer", system_prompt="Go.", tools=["gone"], handoffs=[inner])
+    shell.run("pass", team=pal.Formation([outer]), tide=tide, unused=unused)
+    page = Page(shell, "tide")
+    shell.run("%%paladin define sailor --tools tide\nSail.")
+    await page.shows("Agents&#x27; own functions")
+    assert "Unregister" not in page.buttons
+    page.buttons["Call"].click()
+    await page.shows("High in Faro")
+    listed = shell.run("%paladin tools").text
+    assert listed.endswith("Functions\n  rain()\n\nAgents' own functions\n  tide(port)\n  wind()")
+
+
 async def double_click(button, gap):
     button.click()
     await asyncio.sleep(gap)

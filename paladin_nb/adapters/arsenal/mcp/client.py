@@ -124,7 +124,7 @@ class McpClient:
         raise ProtocolError(f"The tool list of MCP server {self._server.name} does not end.")
 
     async def call(
-        self, tool: str, arguments: dict[str, Any], on_progress: Any, doubt: Callable[[str], None]
+        self, tool: str, arguments: dict[str, Any], on_progress: Any, doubts: list[str]
     ) -> types.CallToolResult:
         """A call that the server turns down is a result too. Cancelling it tells the server."""
 
@@ -143,7 +143,7 @@ class McpClient:
             return await make()
 
         try:
-            with self._elicitor.during_call(doubt):
+            with self._elicitor.during_call(doubts):
                 return await self._request(send)
         except MCPError as error:
             said = types.TextContent(type="text", text=error.message)

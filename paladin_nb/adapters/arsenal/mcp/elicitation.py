@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ from paladin_nb.core.tools import Interview
 
 @dataclass(eq=False)
 class _Call:
-    doubt: Callable[[str], None]
+    doubts: list[str]
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
     bridge: object = field(default_factory=lambda: current().bridge)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
@@ -34,9 +34,9 @@ class Elicitor:
         self._calls: list[_Call] = []
 
     @contextmanager
-    def during_call(self, doubt: Callable[[str], None]) -> Iterator[None]:
-        """`doubt` is told of each question that no person settled."""
-        self._calls.append(call := _Call(doubt))
+    def during_call(self, doubts: list[str]) -> Iterator[None]:
+        """`doubts` has a sentence for each question that no person has settled."""
+        self._calls.append(call := _Call(doubts))
         token = _calling.set(call)
         try:
             yield
@@ -50,6 +50,11 @@ class Elicitor:
         calls = [each for each in self._calls if each is _calling.get()] or [*self._calls]
         if not calls:
             return types.ElicitResult(action="decline")
+        unanswered = (
+            f"The MCP server {self._name} asked “{brief(params.message)}” and got no answer"
+        )
+        for each in calls:  # Now, since a call may end at any moment.
+            each.doubts.append(too_late := f"{unanswered} from you.")
         asking = asyncio.create_task(self._ask(params), context=calls[0].context.copy())
         waiting = [each for each in calls if each.bridge is calls[0].bridge]
         ending = asyncio.create_task(_all_ended(waiting))
@@ -60,13 +65,14 @@ class Elicitor:
                 await asyncio.wait([asking, ending], return_when=asyncio.FIRST_COMPLETED)
         finally:
             ending.cancel()
-            result = None if asking.cancel() else asking.result()
-            if result is None:
-                why = "no one could be asked" if asking.done() else "it stopped waiting"
-                asked = f"The MCP server {self._name} asked “{brief(params.message)}”"
-                for each in calls:
-                    each.doubt(f"{asked} and got no answer, because {why}.")
-        return result or types.ElicitResult(action="decline" if asking.done() else "cancel")
+            asking.cancel()
+        if not asking.done():
+            return types.ElicitResult(action="cancel")
+        result = asking.result()
+        for each in calls:
+            each.doubts.remove(too_late)
+            each.doubts += [] if result else [f"{unanswered}, because no one could be asked."]
+        return result or types.ElicitResult(action="decline")
 
     async def _ask(self, params: types.ElicitRequestParams) -> types.ElicitResult | None:
         try:

@@ -94,7 +94,7 @@ class SignIn:
             remark = _NOT_IT if typed else _NOT_YET
 
     def _take(self, address: str) -> bool:
-        """Whether it answers this very link. If so its code, which may not last, is used at once."""
+        """Whether it answers this very link. If so its short-lived code is used at once."""
         query = parse_qs(address.partition("?")[2].partition("#")[0])
         if query.get("state") != [self._state] or not query.keys() & {"code", "error"}:
             return False

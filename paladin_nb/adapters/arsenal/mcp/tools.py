@@ -153,7 +153,7 @@ class McpSource:
 
         try:
             answer = await self.connection.request(
-                lambda client: client.call(name, call.arguments, on_progress, doubts.append),
+                lambda client: client.call(name, call.arguments, on_progress, doubts),
                 repeatable=repeatable,
             )
         finally:

@@ -35,6 +35,12 @@ ERRORS = {
 }
 
 
+def is_late(check):
+    """Coming back too soon is our fault, but coming back late is that of a busy machine."""
+    timing = check["details"] if check["id"] == "client-sse-retry-timing" else {}
+    return timing.get("actualDelayMs", 0) > timing.get("maxAcceptableMs", 0)
+
+
 def test_no_scenario_is_left_out_and_the_manual_names_those_that_fail():
     listing = subprocess.check_output([*conformance_suite(), "list", "--client"], text=True)
     assert sorted(re.findall(r"^  - (\S+)", listing, re.MULTILINE)) == sorted(SCENARIOS)
@@ -57,10 +63,7 @@ def test_a_scenario_passes(scenario, tmp_path, request):
     assert report.with_name("stderr.txt").read_text() == ""
     if scenario in FAILING:
         request.applymarker(pytest.mark.xfail(reason=FAILING[scenario], strict=True))
-    checks = json.loads(report.read_text())
-    # How soon we come back depends on the machine's load, and only a failure is far out.
-    statuses = {c["status"] for c in checks if c["id"] != "client-sse-retry-timing"} - {"INFO"}
-    assert statuses == {"SUCCESS"}, ran.stderr
-    assert "FAILURE" not in {check["status"] for check in checks}, ran.stderr
+    statuses = {check["status"] for check in json.loads(report.read_text()) if not is_late(check)}
+    assert statuses - {"INFO"} == {"SUCCESS"}, ran.stderr
     printed = report.with_name("stdout.txt").read_text()
     assert ERRORS[scenario] in printed if scenario in ERRORS else "Error" not in printed

@@ -9,6 +9,7 @@ from paladin_nb.testing import ScriptedLlm, call
 from tests.support import programs
 from tests.support.mcp_servers import (
     Listening,
+    Person,
     Run,
     events_of_run,
     everything,
@@ -77,6 +78,17 @@ def test_every_kind_of_result_and_progress_comes_over_every_transport(reached):
     assert (progress[0].done, progress[0].total) == (1, 3)
     assert progress[0].call_id
     assert progress[-1].label == ""
+
+
+def test_a_form_with_every_kind_of_field_is_filled_in_over_every_transport(reached, monkeypatch):
+    def fills_in(shown):
+        prompt = shown.rpartition("\n")[2]
+        return "y" if "[y]es" in prompt else "Ada" * ("needed" in prompt)
+
+    Person(monkeypatch, *[fills_in] * 50)
+    pal.add_mcp("all", trust=True, **reached[1])
+    run = Run(["all"], call("all__trigger-elicitation-request"))
+    assert ('"name": "Ada"' in run.result.output, run.doubts) == (True, [])
 
 
 def test_a_session_that_was_lost_in_a_restart_is_replaced():

@@ -120,7 +120,8 @@ def test_a_page_to_visit_is_shown_with_its_host(plain, monkeypatch, typed, actio
 
 def test_a_form_that_cannot_be_checked_is_an_error_for_the_server(plain, monkeypatch):
     Person(monkeypatch)
-    assert "code" in sent(plain, form(it={"type": "string", "pattern": "("}))
+    run = Run([plain.server("curious")], form(it={"type": "string", "pattern": "("}))
+    assert ("code" in json.loads(run.result.output), len(run.doubts)) == (True, 1)
 
 
 @pytest.mark.parametrize("legacy", [False, True])

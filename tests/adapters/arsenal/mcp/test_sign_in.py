@@ -10,7 +10,15 @@ import pytest
 import paladin_nb as pal
 from paladin_nb.testing import ScriptedLlm, call
 from tests.support.mcp_oauth_server import CLIENT_ID, CLIENT_SECRET, Guarded, browse, land, link_in
-from tests.support.mcp_servers import Person, Run, listed, reserved_port, state
+from tests.support.mcp_servers import (
+    SDK_SERVER,
+    Listening,
+    Person,
+    Run,
+    listed,
+    reserved_port,
+    state,
+)
 
 WHOAMI, ERASE = call("whoami"), call("erase")
 
@@ -180,6 +188,15 @@ def test_client_credentials_need_no_one_and_are_never_shared(far, monkeypatch):
     shared = listed(registry)["far__erase"].origin["mcp"]["oauth"]
     assert shared["client_secret"] == "${FAR_CLIENT_SECRET}"
     assert CLIENT_SECRET.encode() not in kept()[0].read_bytes()
+
+
+def test_a_server_on_legacy_sse_gets_its_token_too(far, monkeypatch):
+    monkeypatch.setenv("ROBOT", CLIENT_SECRET)
+    monkeypatch.setattr(far, "issue", lambda table, scope: "open-sesame-0123")
+    [server] = robot(far)
+    with Listening([*SDK_SERVER, "sse", "{port}"], "/events", TOKEN="open-sesame-0123") as old:
+        pal.add_mcp(server, url=old.url)
+        assert Run(["far"], call("add", a=1, b=2)).result.output == 3
 
 
 def test_a_wrong_secret_is_named_and_not_shown(far, monkeypatch):
