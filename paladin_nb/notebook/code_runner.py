@@ -25,7 +25,7 @@ from paladin_nb.adapters.images import encoded_content, figure_facts
 from paladin_nb.adapters.variables import is_from, is_table
 from paladin_nb.core import prompts
 from paladin_nb.core.messages import Image
-from paladin_nb.notebook.displays import display_of, with_facts
+from paladin_nb.notebook.displays import display_of, with_facts, without_hints
 from paladin_nb.notebook.view.html import readable
 
 # Where IPython leaves that of the last `!command`, and says nothing.
@@ -115,7 +115,7 @@ def _keep(capture: Capture, data: dict[str, Any], metadata: dict[str, Any], id: 
     """A function's HTML is not kept, since it may hold a model's text, and no one approved it."""
     plain, returned = str(data.get("text/plain", "")), _returned.get()
     plotted = _plotted(data)
-    is_rich = capture.is_code and (id or data.keys() - {"text/plain", *_IMAGES})
+    is_rich = capture.is_code and (id or without_hints(data).keys() - {"text/plain", *_IMAGES})
     if not is_rich and (kind := next(filter(data.get, _IMAGES), None)):
         image = data[kind]
         encoded = base64.b64encode(image).decode() if isinstance(image, bytes) else image

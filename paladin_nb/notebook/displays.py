@@ -17,13 +17,14 @@ _STYLING = {"template", "config", "$schema", "hovertemplate", "domain", "anchor"
 # pandas' styles and Altair draw these at random, so no two saved outputs would be equal.
 _RANDOM_ID = re.compile(r"(?<=\bT_)[0-9a-f]{5}(?![0-9a-z])|(?<=altair-viz-)[0-9a-f]{32}")
 _BLOCKS = {"tr", "p", "div", "text", "li", "br", "caption", "h1", "h2", "h3", "h4", "h5", "h6"}
+_COLAB_HINT = "application/vnd.google.colaboratory.intrinsic+json"
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def display_of(
     data: dict[str, Any], metadata: dict[str, Any], stand_in: str, figures_before: int
 ) -> Display:
-    data = dict(data)
+    data = without_hints(data)
     if isinstance(html := data.get("text/html"), str):
         data["text/html"] = _RANDOM_ID.sub(digest(_RANDOM_ID.sub("", html)), html)
     text = without_addresses(_text_form(data)).strip("\n")
@@ -33,6 +34,11 @@ def display_of(
     return Display(
         data=data, metadata=metadata, stand_in=stand_in, text=text, figures_before=figures_before
     )
+
+
+def without_hints(data: dict[str, Any]) -> dict[str, Any]:
+    """Colab adds a form to each string and frame that tells its page only what kind it is."""
+    return {kind: form for kind, form in data.items() if kind != _COLAB_HINT}
 
 
 def with_facts(display: Display, plotted: Any = None) -> Display:

@@ -250,3 +250,29 @@ def test_displays_replay_as_they_were_saved_and_miss_when_their_data_changes(tmp
     assert [cell.data(PLOTLY) for cell in live] == [cell.data(PLOTLY) for cell in replayed]
     assert [cell.html for cell in live[1:3]] == [cell.html for cell in replayed[1:3]]
     assert changed.error.startswith("ReplayMiss")
+
+
+# As google.colab registers it, for every string and frame.
+COLAB_HINTS = """
+from IPython.core.formatters import BaseFormatter
+hints = BaseFormatter()
+hints._return_type = dict
+hints.for_type(str, lambda _: {"type": "string"})
+hints.for_type(pd.DataFrame, lambda _: {"type": "dataframe", "summary": "Two towns."})
+formatters = get_ipython().display_formatter.formatters
+formatters["application/vnd.google.colaboratory.intrinsic+json"] = hints
+"""
+
+
+def test_what_colab_tells_its_page_about_a_value_is_not_taken_for_the_value(ready, run, server):
+    def told():
+        ready.run("'Ay' + 'r'")
+        cell, content = run("display(sales, 'El' + 'y')\n'To' + 'wn'", "%%paladin --cells 1\nGo.")
+        return server.requests[-1]["messages"][-3]["content"], content, len(cell.outputs)
+
+    elsewhere = told()
+    assert ready.run(COLAB_HINTS).error is None
+    try:
+        assert told() == elsewhere
+    finally:
+        ready.run("formatters.popitem();")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from paladin_nb.core.trace import Trace
-from paladin_nb.notebook.view.details import run_status
+from paladin_nb.notebook.view.details import RUNNING, run_status
 from paladin_nb.notebook.view.elements import Box, Markup, Text, line
 from paladin_nb.notebook.view.html import code_html, link_html, page
 from paladin_nb.notebook.view.map_card import progress_card
@@ -214,7 +214,7 @@ def _new_card() -> CardWidget:
 def _latest_text(card: Box) -> dict[str, Any]:
     text = card.plain()
     text = text if len(text) <= _LONGEST_TEXT else f"…{text[-_LONGEST_TEXT:]}"
-    shown = Box("card", [Text(text)]).html()
+    shown = Box("card", [line("heading", RUNNING), Text(text)]).html()
     return {"text/html": page(f'<div class="paladin-text">{shown}</div>')}
 
 
