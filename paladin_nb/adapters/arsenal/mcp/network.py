@@ -50,8 +50,6 @@ def _client(is_direct: bool, is_secure: bool) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(verify=tls, trust_env=not is_direct)
     except OSError:
         reason = "SSL_CERT_FILE cannot be read. Set it to the path of a PEM file of certificates."
-    except ImportError:
-        reason = "A SOCKS proxy needs socksio. Run `%pip install socksio`."
     except (ValueError, httpx2.InvalidURL):  # Its message may quote a proxy's password.
         reason = (
             "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY cannot be used. "
@@ -80,9 +78,9 @@ def explained(error: BaseException) -> str:
 
 def _is_far(error: BaseException) -> bool:
     """Whether it is a failure to reach another machine."""
-    if not isinstance(error, httpx2.TransportError) or isinstance(error, _Unusable):
+    if not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
         return False
-    return not is_loopback(error.request.url.host)
+    return not (isinstance(error, _Unusable) or is_loopback(error.request.url.host))
 
 
 def sentence(text: str) -> str:

@@ -323,7 +323,8 @@ def lookup_for(server: McpServer, outer: Lookup) -> Lookup:
     passed_on = {n: v for n, v in own.items() if server.command and n not in server.env}
     addresses = {name: value for name, value in passed_on.items() if _leads_somewhere(name, value)}
     words = [server.url or "", *server.command, server.oauth.get("issuer", "")]
-    for setting, template in [*pairwise(["", *words]), *server.env.items()]:
+    options = ((before * before.startswith("-"), word) for before, word in pairwise(["", *words]))
+    for setting, template in [*options, *server.env.items()]:
         for found in REFERENCE.finditer(template):
             if isinstance(value := anywhere(found[1]), FromFile):
                 _, in_url, before = template[: found.start()].partition("://")

@@ -62,6 +62,14 @@ def test_a_url_from_the_file_gets_only_the_files_secrets():
         assert Run(["it"], call("whoami")).result.success
 
 
+def test_a_host_is_an_address_by_its_option_and_a_folder_is_none(plain):
+    Path(".env").write_text("IT=far")
+    env = {"TOKEN": "${MY_TOKEN}"}
+    assert Run([plain.server("some-server", "${IT}", env=env)]).offered[0]
+    with pytest.raises(pal.TransportError, match=r"IT is set in \.env and MY_TOKEN is not"):
+        Run([plain.server("--host", "${IT}", env=env)])
+
+
 def test_the_users_own_file_is_not_sent_to_an_address_from_a_dotenv(plain):
     Path(".env").write_text("WHERE=https://far.invalid")
     Path("mine.env").write_text(f"OTHER_TOKEN={MINE}")

@@ -1,7 +1,6 @@
 """Proxies and certificates, for a server and for its sign-in. All of it is on loopback."""
 
 import socketserver
-import sys
 
 import pytest
 
@@ -38,22 +37,21 @@ def test_any_other_is_reached_through_a_socks_proxy(only_proxy):
     assert set(proxy.names) == {"far.invalid"}
 
 
+class _NotSocks(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.recv(65536)
+        self.request.sendall(b"What?")
+
+
 @pytest.mark.parametrize(
     ("scheme", "fix"), [("socks5", "any proxy"), ("socks4", "ALL_PROXY.*socks5://")]
 )
 def test_a_proxy_that_cannot_be_used_is_pointed_at(only_proxy, scheme, fix):
-    with reserved_port() as port, pytest.raises(pal.TransportError, match=fix) as raised:  # noqa: PT012
-        only_proxy(f"{scheme}://me:hunter2@127.0.0.1:{port}")
-        whoami("http://far.invalid/mcp")
-    assert "hunter2" not in str(raised.value)
-
-
-def test_a_socks_proxy_without_its_package_says_what_to_install(only_proxy, monkeypatch):
-    monkeypatch.setitem(sys.modules, "socksio", None)
-    with reserved_port() as port:
-        only_proxy(f"socks5://127.0.0.1:{port}")
-        with pytest.raises(pal.TransportError, match="pip install socksio"):
+    with socketserver.TCPServer(("127.0.0.1", 0), _NotSocks) as other, serving(other) as address:
+        only_proxy(f"{scheme}://me:hunter2@{address}")
+        with pytest.raises(pal.TransportError, match=fix) as raised:
             whoami("http://far.invalid/mcp")
+    assert "hunter2" not in str(raised.value)
 
 
 @pytest.mark.parametrize("signs_in", [False, True])
