@@ -1,5 +1,6 @@
 """A real IPython shell in the test's own process, with a stand-in for the page that shows it."""
 
+import atexit
 import json
 from html.parser import HTMLParser
 from types import SimpleNamespace
@@ -57,6 +58,7 @@ class Shell:
 
     def close(self):
         self.ipython.cleanup()
+        atexit.unregister(self.ipython.atexit_operations)  # Each would collect all garbage.
         InteractiveShell.clear_instance()
 
     def as_terminal(self):
