@@ -34,20 +34,16 @@ def log_out(session: Session, name: str) -> None:
 def offer(session: Session, name: str, *, owns_cell: bool) -> None:
     """Connects, so that a server can ask for a sign-in, unless a replay may never need it."""
     source, recorder = session.catalogue.servers.find(name), session.open_recorder(fresh=False)
-
+    view = session.workspace.open_view(owns_cell=owns_cell)
+    if not (source.server.uses_oauth and view.can_ask):
+        return
     if (
         recorder
         and source.replay == "record"
         and (recorder.strict or is_recorded(source, recorder))
     ):
         return
-
-    async def work() -> None:
-        if source.server.uses_oauth and bridge.can_ask:
-            await source.update()
-
-    bridge = Bridge(work, partial(session.workspace.open_view, owns_cell=owns_cell))
-    bridge.wait()
+    Bridge(source.update, lambda: view).wait()
 
 
 def _source(session: Session, name: str) -> McpSource:

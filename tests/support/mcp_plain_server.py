@@ -67,7 +67,13 @@ def said(text):
 
 def ask(name, question):
     if name == "pay":
-        visit = {"mode": "url", "elicitationId": "1", **question}
+        visit = {
+            "mode": "url",
+            "elicitationId": "1",
+            "message": "Pay here.",
+            "url": "x:",
+            **question,
+        }
         unpaid = {"code": -32042, "message": "Pay first.", "data": {"elicitations": [visit]}}
         return said("Paid.") if DIARY.read_text().count("call pay") > 1 else {"error": unpaid}
     send(id="q", method="elicitation/create", params=question)

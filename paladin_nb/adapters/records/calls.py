@@ -50,7 +50,9 @@ class RecordedSource:
     async def tools(self, *, refresh: bool = False) -> Sequence[Tool]:
         place = self._llm.place
         # A list is recorded at the first step, and again at any step where it has changed.
-        wanted, first = _tool_lists(self.name, self.identity, place.step + 1 if place else 1)
+        match = {"server": self.name, "step": place.step + 1 if place else 1}
+        wanted = Record(kind="tools", match={**match, "definition": self.identity})
+        first = Record(format=1, kind="tools", match=match)
         if not (place and place.is_live) and (listed := self._replay(wanted, first)) is not None:
             allowed = (armament for armament in listed if self.offers(armament.name))
             return [Tool(armament, self._stand_in, replay="record") for armament in allowed]
@@ -86,22 +88,20 @@ class RecordedSource:
 
 
 def is_recorded(source: ToolSource, recorder: Recorder) -> bool:
-    """Whether some run with all of a server's tools could be replayed without it."""
-    keys = [each.key for each in _tool_lists(source.name, _identity(source, recorder), 1)]
-    store = recorder.store
-    return any(store.find(topic, key)[0] for topic in store.topics() for key in keys)
+    """Whether some run with a server's tools, or with one of them, has records to replay."""
+    identity, store = _identity(source, recorder), recorder.store
+    return any(
+        record.kind == "tools"
+        and str(record.match.get("server")).partition(SEPARATOR)[0] == source.name
+        and record.match.get("definition", identity) == identity
+        for topic in store.topics()
+        for record in store.find(topic)[0]
+    )
 
 
 def _identity(source: ToolSource, recorder: Recorder) -> dict[str, Any]:
     known = recorder.log.matcher.stable(source.identity)
     return {"server": known["server"], "settings": digest(known["settings"])}
-
-
-def _tool_lists(name: str, identity: dict[str, Any], step: int) -> tuple[Record, Record]:
-    """The record of a server's tools at a step, and the same in version 1."""
-    match = {"server": name, "step": step}
-    wanted = Record(kind="tools", match={**match, "definition": identity})
-    return wanted, Record(format=1, kind="tools", match=match)
 
 
 class RecordedCalls:

@@ -289,7 +289,8 @@ def _result_html(tool: Armament, result: ArmamentResult) -> str:
     pictures = box("inset", *map(picture, result.images))
     remark = f"{result.execution_time_ms:,} ms" if result.execution_time_ms else ""
     parts = (result_box(result), pictures)
-    return call_box(one_line(tool.name, 100), outcome(result), *parts, remark=remark).html()
+    card = call_box(one_line(tool.name, 100), outcome(result), *parts, remark=remark).html()
+    return card + "".join(div("warning", escape(doubt)) for doubt in result.doubts)
 
 
 def _label(parameter: Parameter) -> str:

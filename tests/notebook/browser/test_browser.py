@@ -204,6 +204,13 @@ async def test_the_functions_that_agents_were_given_are_listed_and_can_be_called
     assert listed.endswith("Functions\n  rain()\n\nAgents' own functions\n  tide(port)\n  wind()")
 
 
+async def test_a_servers_question_is_declined_and_the_result_says_so(shell, plain):
+    pal.add_mcp(plain.server("curious"))
+    page = Page(shell, "plain__pay")
+    page.buttons["Call"].click()
+    await page.shows("asked “Pay here.” and got no answer")
+
+
 async def double_click(button, gap):
     button.click()
     await asyncio.sleep(gap)

@@ -36,13 +36,15 @@ def at_link(signs_in):
     return lambda cell: signs_in(cell.text)
 
 
-def test_adding_shows_the_link_and_a_replay_needs_no_sign_in(tmp_path):
+@pytest.mark.parametrize("tools", ["far", "far__whoami"])
+def test_adding_shows_the_link_and_a_replay_needs_no_sign_in(tmp_path, tools):
+    define = DEFINE.replace("far", tools)
     with Guarded() as far:
         add = f"%paladin mcp add far {far.url} --trust"
         with Kernel(tmp_path) as kernel:
             run(kernel, SETUP)
             added = run(kernel, add, answers=[at_link(land)])
-            live = run(kernel, DEFINE, WHOAMI, answers=[])
+            live = run(kernel, define, WHOAMI, answers=[])
             assert "Got You are ada, with [hidden]." in live.text
             assert run(kernel, "%paladin mcp").stdout.split()[:2] == ["far", "connected"]
             assert run(kernel, "%paladin mcp logout far").text == "Signed out of far."
@@ -51,7 +53,7 @@ def test_adding_shows_the_link_and_a_replay_needs_no_sign_in(tmp_path):
         assert [secret for secret in far.issued if secret in sent] == []
         far.paths.clear()
         with Kernel(tmp_path) as kernel:
-            assert run(kernel, SETUP, add, DEFINE, WHOAMI, answers=[]).html == live.html
+            assert run(kernel, SETUP, add, define, WHOAMI, answers=[]).html == live.html
             assert (far.paths, kernel.value("'mcp' in sys.modules")) == ([], False)
             fresh = run(kernel, "%%paladin caller --fresh\nwhoami", answers=[at_link(browse)])
         assert (len(fresh.prompts), "/authorize" in fresh.text) == (1, False)
