@@ -1,18 +1,23 @@
-"""Variables from `.env` files, which may have come with someone else's project."""
+"""Variables that settings name, and `.env` files, which may be from someone else's project."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Self
 
-from paladin_nb.adapters.secrets import guard_variables
+from paladin_nb.adapters.secret_values import is_plain
+from paladin_nb.adapters.secrets import guard, guard_variables
 from paladin_nb.core.context import notify
 from paladin_nb.core.errors import ConfigurationError
 
 # A variable's value, from the environment or from a file.
 Lookup = Callable[[str], str | None]
+
+# Editors write ${env:NAME} and ${input:name}, and shells ${NAME:-default}.
+REFERENCE = re.compile(r"\$\{(?:env:|input:)?([A-Za-z_][\w-]*+)(?::-((?:(?!\$\{)[^}])*+))?\}")
 
 
 class FromFile(str):
@@ -101,3 +106,27 @@ def secret_for(address: str, setting: str, name: str, lookup: Lookup) -> str | N
             f"Set both in {Path(address.folder, address.file)}, or both in the environment."
         )
     return own
+
+
+def reference(variable: str) -> str:
+    return f"${{{variable}}}"
+
+
+def expand(template: str, lookup: Lookup, *, name: str = "") -> str:
+    """The text with its variables read. `name` is that of the setting which the text is for."""
+
+    def value(found: re.Match[str]) -> str:
+        variable, default = found.groups()
+        if (text := lookup(variable)) is None:
+            if default is None:
+                raise ConfigurationError(f"Set {variable} in the environment or in .env.")
+            return default
+        guard_variables({variable: text, name: text})
+        return text
+
+    return REFERENCE.sub(value, template)
+
+
+def guard_header(value: str | None) -> str | None:
+    """A header that is read from a variable is a credential, unless it is plain words."""
+    return value if value is None or is_plain(value) else guard(value)

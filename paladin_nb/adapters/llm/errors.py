@@ -8,8 +8,10 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from paladin_nb.adapters.llm.providers import Endpoint
+from paladin_nb.adapters.network import causes_of, distrust, is_loopback
 from paladin_nb.adapters.secrets import MASK, mask
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
 from paladin_nb.core.llm import LlmRequest
@@ -213,13 +215,12 @@ def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
 
 def from_network(endpoint: Endpoint, error: BaseException, was_busy: bool) -> LlmError:
     """The error for a connection that could not be made, fell silent or broke."""
-    causes = [error]
-    while (inner := causes[-1].__cause__ or causes[-1].__context__) and inner not in causes:
-        causes.append(inner)
+    causes = causes_of(error)
     kinds = {type(each).__name__ for each in causes}
     if kinds & _NOT_CONNECTED:
-        if tls := next((each for each in causes if _is_tls_refusal(each)), None):
-            return _insecure(endpoint, tls)
+        if tls := distrust(error) or _no_handshake(causes):
+            cause = f"{endpoint.name} has no trusted connection to {mask(endpoint.base_url)}"
+            return ModelUnavailable.because(f"{cause} ({_one_line(tls[0])})", tls[1])
         reason = "timed out" if "ConnectTimeout" in kinds else _connect_reason(causes)
         cause = f"{endpoint.name} cannot be reached at {mask(endpoint.base_url)} ({reason})"
         kind = LlmError if was_busy and "ConnectTimeout" in kinds else ModelUnavailable
@@ -230,6 +231,12 @@ def from_network(endpoint: Endpoint, error: BaseException, was_busy: bool) -> Ll
     return cut_off(endpoint.name)
 
 
+def _no_handshake(causes: list[BaseException]) -> tuple[str, str] | None:
+    """The subclasses of `SSLError` only say that the connection broke."""
+    fix = "Check the base URL: the server may speak plain http."
+    return next(((str(each), fix) for each in causes if type(each) is ssl.SSLError), None)
+
+
 def _connect_reason(causes: list[BaseException]) -> str:
     if any(isinstance(cause, ConnectionRefusedError) for cause in causes):
         return "connection refused"
@@ -238,33 +245,12 @@ def _connect_reason(causes: list[BaseException]) -> str:
 
 
 def _reach_fix(endpoint: Endpoint) -> str:
-    if endpoint.base_url == endpoint.traits.base_url and not endpoint.is_loopback:
-        return "Check the network and any proxy."
-    if not endpoint.is_loopback:
-        return "Check the base URL, the network and any proxy."
+    if not is_loopback(urlsplit(endpoint.base_url).hostname):
+        is_default = endpoint.base_url == endpoint.traits.base_url
+        return f"Check {'' if is_default else 'the base URL, '}the network and any proxy."
     if endpoint.provider == "ollama":
         return "Start it with: ollama serve"
     return "Start the server, or correct the base URL."
-
-
-def _is_tls_refusal(error: BaseException) -> bool:
-    """Other kinds of `SSLError` only say that the connection broke."""
-    return type(error) in (ssl.SSLError, ssl.SSLCertVerificationError)
-
-
-def _insecure(endpoint: Endpoint, error: BaseException) -> LlmError:
-    reason = _one_line(getattr(error, "verify_message", None) or str(error))
-    if not isinstance(error, ssl.SSLCertVerificationError):
-        fix = "Check the base URL: the server may speak plain http."
-    elif re.search("mismatch|expired|not yet valid", reason):
-        fix = "Check the base URL's host name, and the certificate's dates."
-    else:
-        fix = (
-            "If your company has its own certificate authority, set the environment variable "
-            "SSL_CERT_FILE to a PEM file that holds it."
-        )
-    cause = f"{endpoint.name} has no trusted connection to {mask(endpoint.base_url)} ({reason})"
-    return ModelUnavailable.because(cause, fix)
 
 
 def cut_off(model_id: str) -> LlmError:

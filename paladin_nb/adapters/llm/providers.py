@@ -1,15 +1,21 @@
 """The providers, the address that a model's requests go to, and the key that goes with them."""
 
 import asyncio
-import ipaddress
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
-from paladin_nb.adapters.arsenal.mcp.server import REFERENCE, expand, guard_header
-from paladin_nb.adapters.environment import FromFile, Lookup, read_dotenv, secret_for
+from paladin_nb.adapters.environment import (
+    REFERENCE,
+    FromFile,
+    Lookup,
+    expand,
+    guard_header,
+    read_dotenv,
+    secret_for,
+)
 from paladin_nb.adapters.secrets import guard, secrets_of
 from paladin_nb.core.context import clock_stopped
 from paladin_nb.core.errors import ConfigurationError, ModelUnavailable
@@ -99,14 +105,6 @@ class Endpoint:
     def has_providers_key(self) -> bool:
         """Whether the address is trusted with the provider's key, and so with its account ids."""
         return self.traits.is_hosted and self.key_variable == self.traits.key_variable
-
-    @property
-    def is_loopback(self) -> bool:
-        host = urlsplit(self.base_url).hostname or ""
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
 
     @property
     def is_azure(self) -> bool:

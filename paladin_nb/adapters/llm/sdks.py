@@ -3,17 +3,17 @@
 Their own streams hide whether a reply reached its end. Importing this is slow: use `load_sdk`.
 """
 
-import os
-import ssl
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpcore2  # noqa: F401  (httpx2 would import it later, on the event loop)
 import httpx2
 
 from paladin_nb.adapters.llm.providers import Endpoint
+from paladin_nb.adapters.network import BadSetting, client_for
 from paladin_nb.core.errors import ModelUnavailable
 
 CONNECT_SECONDS, _KEEP_ALIVE_SECONDS = 4.0, 30.0
@@ -34,7 +34,12 @@ class Sdk:
 
     def connect(self, endpoint: Endpoint) -> Any:
         """A client that never retries. It follows no redirect, which could lead a key away."""
-        http = _http_client(endpoint)
+        url = urlsplit(endpoint.base_url)
+        limits = httpx2.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS)
+        try:
+            http = client_for(url.scheme, url.hostname, follow_redirects=False, limits=limits)
+        except BadSetting as error:
+            raise ModelUnavailable(str(error)) from None
         if self._name == "openai":
             make = partial(self._package.AsyncOpenAI, admin_api_key="")
         else:
@@ -69,27 +74,3 @@ class Sdk:
             headers["api-key" if self._name == "openai" else "X-Api-Key"] = key
         spellings = {name.lower(): name for name in (*client.default_headers, *headers)}
         return headers | {spellings.get(name.lower(), name): v for name, v in endpoint.headers}
-
-
-def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
-    is_secure = endpoint.base_url.startswith("https:")
-    try:
-        return httpx2.AsyncClient(
-            verify=is_secure and _tls(*map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))),
-            trust_env=not endpoint.is_loopback,  # A proxy must not see local traffic.
-            follow_redirects=False,
-            limits=httpx2.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS),
-        )
-    except OSError as error:
-        cause = f"SSL_CERT_FILE cannot be read ({error.strerror})"
-        fix = "Set it to the path of a PEM file of certificates."
-    except (ValueError, httpx2.InvalidURL):  # Its message may quote a proxy's password.
-        cause = "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY cannot be used"
-        fix = "A proxy's address begins with http://, https:// or socks5://."
-    raise ModelUnavailable.because(cause, fix)
-
-
-@cache
-def _tls(*variables: str | None) -> ssl.SSLContext:
-    """Loading certificates is slow, so it is done once for each value of the variables."""
-    return httpx2.create_ssl_context()

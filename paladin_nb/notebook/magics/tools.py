@@ -5,8 +5,9 @@ from argparse import Namespace
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from paladin_nb.adapters.arsenal.mcp.server import OAUTH_SECRETS, REFERENCE, reference
+from paladin_nb.adapters.arsenal.mcp.server import OAUTH_SECRETS
 from paladin_nb.adapters.console import say
+from paladin_nb.adapters.environment import REFERENCE, reference
 from paladin_nb.adapters.secrets import mask, secrets_of
 from paladin_nb.core.errors import ArsenalError, ConfigurationError
 from paladin_nb.notebook.magics.parser import Command, Option, own_words

@@ -11,12 +11,11 @@ from typing import Any
 from paladin_nb.adapters.arsenal.mcp.server import (
     LIKE_A_TOKEN,
     OAUTH_SECRETS,
-    REFERENCE,
     SOURCE_PREFIX,
     McpServer,
     is_option_value,
-    reference,
 )
+from paladin_nb.adapters.environment import REFERENCE, reference
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.tools import Armament

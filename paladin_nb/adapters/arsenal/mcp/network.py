@@ -1,33 +1,19 @@
 """HTTP to a server and to its sign-in service: through a proxy or not, and why it failed."""
 
-import ipaddress
-import re
-import ssl
 from typing import Any
 
 import httpx2
 
+from paladin_nb.adapters.network import BadSetting, client_for, distrust, is_loopback
 from paladin_nb.adapters.secrets import mask
-
-_OWN_AUTHORITY = (
-    "If your company has its own certificate authority, set the environment variable "
-    "SSL_CERT_FILE to a PEM file that holds it."
-)
 
 
 def http_client(**options: Any) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(transport=_ByAddress(), **options)
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-
-
 class _ByAddress(httpx2.AsyncBaseTransport):
-    """A proxy never sees loopback traffic. A server there may still sign its users in elsewhere."""
+    """A server on this machine needs no proxy, but may sign its users in at one that does."""
 
     def __init__(self) -> None:
         self._clients: dict[tuple[bool, bool], httpx2.AsyncClient] = {}
@@ -35,27 +21,15 @@ class _ByAddress(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         route = is_loopback(request.url.host), request.url.scheme == "https"
         if route not in self._clients:
-            self._clients[route] = _client(*route)
+            try:
+                self._clients[route] = client_for(request.url.scheme, request.url.host)
+            except BadSetting as error:
+                raise _Unusable(str(error)) from None
         return await self._clients[route].send(request, stream=True, auth=httpx2.Auth())
 
     async def aclose(self) -> None:
         for client in self._clients.values():
             await client.aclose()
-
-
-def _client(is_direct: bool, is_secure: bool) -> httpx2.AsyncClient:
-    try:
-        # Made here, since a client that ignores the proxy variables would ignore SSL_CERT_FILE too.
-        tls = is_secure and httpx2.create_ssl_context()
-        return httpx2.AsyncClient(verify=tls, trust_env=not is_direct)
-    except OSError:
-        reason = "SSL_CERT_FILE cannot be read. Set it to the path of a PEM file of certificates."
-    except (ValueError, httpx2.InvalidURL):  # Its message may quote a proxy's password.
-        reason = (
-            "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY cannot be used. "
-            "A proxy's address begins with http://, https:// or socks5://."
-        )
-    raise _Unusable(reason)
 
 
 class _Unusable(httpx2.ConnectError):
@@ -64,16 +38,10 @@ class _Unusable(httpx2.ConnectError):
 
 def explained(error: BaseException) -> str:
     """The error as a sentence, and then the fix if the network is at fault."""
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
-        cause = cause.__cause__ or cause.__context__
-    if cause is None:
-        said = sentence(str(error) or type(error).__name__)
-        return f"{said} Check the address, the network and any proxy." if _is_far(error) else said
-    reason = getattr(cause, "verify_message", None) or str(cause)
-    is_unfit = re.search("mismatch|expired|not yet valid", reason)
-    fix = "Check the host's name, and the certificate's dates." if is_unfit else _OWN_AUTHORITY
-    return f"{sentence(f'Its certificate is not trusted: {reason}')} {fix}"
+    if found := distrust(error):
+        return f"{sentence(f'Its certificate is not trusted: {found[0]}')} {found[1]}"
+    said = sentence(str(error) or type(error).__name__)
+    return f"{said} Check the address, the network and any proxy." if _is_far(error) else said
 
 
 def _is_far(error: BaseException) -> bool:

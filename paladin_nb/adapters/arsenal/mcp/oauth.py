@@ -12,8 +12,8 @@ from mcp.client.auth.extensions.client_credentials import SignedJWTParameters
 
 from paladin_nb.adapters.arsenal.mcp.errors import AccessDenied, SignInRequired
 from paladin_nb.adapters.arsenal.mcp.network import explained, http_client, sentence
-from paladin_nb.adapters.arsenal.mcp.server import OAUTH_SECRETS, McpServer, expand
-from paladin_nb.adapters.environment import Lookup
+from paladin_nb.adapters.arsenal.mcp.server import OAUTH_SECRETS, McpServer
+from paladin_nb.adapters.environment import Lookup, expand
 from paladin_nb.adapters.secrets import guard
 from paladin_nb.core.errors import ConfigurationError
 

@@ -13,15 +13,13 @@ from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, SEPARATOR, Replay
-from paladin_nb.adapters.environment import FromFile, Lookup, read_dotenv, secret_for
+from paladin_nb.adapters.environment import REFERENCE, FromFile, Lookup, read_dotenv, secret_for
 from paladin_nb.adapters.secret_values import is_plain, secrets_in
 from paladin_nb.adapters.secrets import MASK, guard, guard_variables, mask, secrets_of
 from paladin_nb.adapters.tracebacks import portable
 from paladin_nb.core.errors import ConfigurationError
 
 SOURCE_PREFIX = "mcp:"
-# Editors write ${env:NAME} and ${input:name}, and shells ${NAME:-default}.
-REFERENCE = re.compile(r"\$\{(?:env:|input:)?([A-Za-z_][\w-]*+)(?::-((?:(?!\$\{)[^}])*+))?\}")
 LIKE_A_TOKEN = re.compile(
     r"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)[A-Za-z0-9]{20,}+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-?[0-9a-f]*+"
 )
@@ -284,25 +282,6 @@ def is_option_value(word: str, before: str) -> bool:
     return before.startswith("-") and "=" not in before and not word.startswith("--")
 
 
-def reference(variable: str) -> str:
-    return f"${{{variable}}}"
-
-
-def expand(template: str, lookup: Lookup, *, name: str = "") -> str:
-    """The text with its variables read. `name` is that of the setting which the text is for."""
-
-    def value(found: re.Match[str]) -> str:
-        variable, default = found.groups()
-        if (text := lookup(variable)) is None:
-            if default is None:
-                raise ConfigurationError(f"Set {variable} in the environment or in .env.")
-            return default
-        guard_variables({variable: text, name: text})
-        return text
-
-    return REFERENCE.sub(value, template)
-
-
 def file_variables(server: McpServer) -> Mapping[str, FromFile]:
     """Those in its `env_file`."""
     if not server.env_file:
@@ -353,8 +332,3 @@ def _beside(address: FromFile, setting: str, lookup: Lookup, texts: dict[str, st
         return secret_for(address, setting, name, lookup) if may_be_secret else value
 
     return look_up
-
-
-def guard_header(value: str | None) -> str | None:
-    """A header that is read from a variable is a credential, unless it is plain words."""
-    return value if value is None or is_plain(value) else guard(value)

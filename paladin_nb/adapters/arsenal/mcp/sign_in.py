@@ -9,10 +9,10 @@ from urllib.parse import parse_qs, urljoin, urlsplit
 from mcp.client import oauth
 
 from paladin_nb.adapters.arsenal.mcp.errors import AccessDenied
-from paladin_nb.adapters.arsenal.mcp.network import is_loopback
 from paladin_nb.adapters.arsenal.mcp.oauth import auth_for, denial
 from paladin_nb.adapters.arsenal.mcp.server import OAUTH_SECRETS, McpServer
 from paladin_nb.adapters.environment import Lookup
+from paladin_nb.adapters.network import is_loopback
 from paladin_nb.core.tools import Ask
 
 # A client is registered with its port, so the same one is tried first each time.
@@ -127,7 +127,7 @@ async def _listen(
     if chosen:
         with suppress(OSError, ValueError):
             parts = urlsplit(chosen)
-            if parts.scheme == "http" and is_loopback(parts.hostname or ""):
+            if parts.scheme == "http" and is_loopback(parts.hostname):
                 return await asyncio.start_server(serve, parts.hostname, parts.port or 80), chosen
         return None, chosen
     try:

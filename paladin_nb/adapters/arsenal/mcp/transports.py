@@ -22,8 +22,8 @@ from pydantic import ValidationError
 
 from paladin_nb.adapters.arsenal.mcp.network import explained, http_client
 from paladin_nb.adapters.arsenal.mcp.oauth import auth_for, denial
-from paladin_nb.adapters.arsenal.mcp.server import McpServer, expand, file_variables, guard_header
-from paladin_nb.adapters.environment import Lookup
+from paladin_nb.adapters.arsenal.mcp.server import McpServer, file_variables
+from paladin_nb.adapters.environment import Lookup, expand, guard_header
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ArsenalError, ConfigurationError, ProtocolError, TransportError
 

@@ -34,6 +34,7 @@ from paladin_nb.adapters.llm.engine.weights import (
     folder_of,
     write_manifest,
 )
+from paladin_nb.adapters.network import distrust
 from paladin_nb.core.errors import ModelUnavailable
 
 _PREFERRED = ("q4_k_m", "q4_0", "q8_0")
@@ -217,6 +218,12 @@ def _explained(repo: str, *, midway: bool = False) -> Iterator[None]:
         response = getattr(cause, "response", None)
         if response is not None and response.status_code >= 400:
             raise _not_given(repo, response) from None
+        # Before version 1, the hub client went through requests, which has a variable of its own.
+        if tls := distrust(cause, "SSL_CERT_FILE (and REQUESTS_CA_BUNDLE)"):
+            raise ModelUnavailable(
+                f"{repo} cannot be downloaded, since the hub's certificate is not trusted "
+                f"({tls[0]}). {tls[1]}"
+            ) from None
         if midway:
             raise ModelUnavailable(
                 f"The download of {repo} broke off ({_reason(cause)}). "
