@@ -7,6 +7,7 @@ import os
 import re
 import ssl
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def client_for(scheme: str, host: str | None, **options: Any) -> httpx2.AsyncCli
 
     try:
         # Made here, since a client that ignores the proxy variables would ignore these too.
-        tls = scheme == "https" and _tls(*map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")))
+        tls = scheme == "https" and _tls(*_authorities())
         return httpx2.AsyncClient(verify=tls, trust_env=not is_loopback(host), **options)
     except OSError as error:
         reason = (
@@ -45,9 +46,14 @@ def client_for(scheme: str, host: str | None, **options: Any) -> httpx2.AsyncCli
     raise BadSetting(reason)
 
 
+def _authorities() -> tuple[object, ...]:
+    file = os.environ.get("SSL_CERT_FILE")
+    return file, file and Path(file).stat().st_mtime_ns, os.environ.get("SSL_CERT_DIR")
+
+
 @cache
-def _tls(*variables: str | None) -> ssl.SSLContext:
-    """Loading certificates is slow, so it is done once for each value of the variables."""
+def _tls(*authorities: object) -> ssl.SSLContext:
+    """Loading certificates is slow, so it is done again only when the user has changed them."""
     import httpx2
 
     return httpx2.create_ssl_context()

@@ -65,5 +65,5 @@ def test_a_companys_authority_is_trusted_once_the_setting_is_set(monkeypatch, si
             whoami(f"{far.url}?2", issuer)
         monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")
         assert whoami(far.url, issuer).success
-        with pytest.raises(pal.TransportError, match=r"mismatch.*host's name"):
+        with pytest.raises(pal.TransportError, match=r"mismatch.*host name"):
             whoami(far.url.replace("127.0.0.1", "localhost"), issuer)

@@ -15,6 +15,7 @@ import pytest
 import paladin_nb as pal
 from tests.support.kernel import REPOSITORY
 from tests.support.llm import agent
+from tests.support.network import company_tls, serving
 from tests.support.weights import (
     CANDIDATES,
     COMMIT,
@@ -369,6 +370,15 @@ async def test_a_missing_or_broken_model_gets_one_line(model, message, tmp_path,
     with pytest.raises(pal.ModelUnavailable, match=message) as raised:
         await run_with(model)
     assert "\n" not in str(raised.value)
+
+
+async def test_a_hub_behind_a_companys_authority_gets_one_line_that_names_the_setting(monkeypatch):
+    with Hub() as mirror:
+        mirror.socket = company_tls().wrap_socket(mirror.socket, server_side=True)
+        with serving(mirror) as address:
+            monkeypatch.setenv("HF_ENDPOINT", f"https://{address}")
+            with pytest.raises(pal.ModelUnavailable, match=r"not trusted.*SSL_CERT_FILE"):
+                await run_with("maker/tiny")
 
 
 async def test_with_no_network_the_error_says_that_the_model_is_not_cached(monkeypatch):
