@@ -33,10 +33,13 @@ def shared(key: Hashable, change: Callable[[], AbstractContextManager[Any]]) -> 
                 _undo.pop(key).close()
 
 
-def wrapping(owner: Any, name: str, wrap: Callable[[Any], Any]) -> AbstractContextManager[None]:
+def wrapping(
+    owner: Any, name: str, wrap: Callable[[Any], Any], purpose: str = ""
+) -> AbstractContextManager[None]:
     """Has `wrap(function)` stand in for a function. Other threads get it too, and may keep it.
 
-    So outside a tool's call, the wrapper must do just what the function does.
+    So outside a tool's call, the wrapper must do just what the function does. Blocks that
+    overlap share the first one's wrapper, unless each has a `purpose` of its own.
     """
 
     @contextmanager
@@ -49,4 +52,4 @@ def wrapping(owner: Any, name: str, wrap: Callable[[Any], Any]) -> AbstractConte
             if vars(owner).get(name) is wrapper:
                 delattr(owner, name) if is_inherited else setattr(owner, name, function)
 
-    return shared((id(owner), name), change)
+    return shared((id(owner), name, purpose), change)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from paladin_nb.adapters.arsenal.capture import current_capture
 from paladin_nb.adapters.arsenal.patches import wrapping
 from paladin_nb.adapters.console import say
 from paladin_nb.core.tools import STOPPED
@@ -119,7 +120,7 @@ class _SharedCell:
         self._records: dict[str, None] = {}
         self._elapsed_ms, self._replayed = 0, True
         self._undo = ExitStack()
-        self._undo.enter_context(wrapping(shell.display_pub, "clear_output", self._noticing))
+        self._undo.enter_context(wrapping(shell.display_pub, "clear_output", self._noticing, "view"))
         shell.events.register("post_run_cell", self._end)
 
     def add(self, run: RunTrace, screen: Screen) -> None:
@@ -142,7 +143,8 @@ class _SharedCell:
 
     def _noticing(self, clear: Callable[[bool], None]) -> Callable[[bool], None]:
         def cleared(wait: bool = False) -> None:
-            self.place.forget()
+            if not current_capture():  # A tool clears only its own output.
+                self.place.forget()
             clear(wait)
 
         return cleared
