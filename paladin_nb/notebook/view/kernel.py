@@ -120,7 +120,9 @@ class _SharedCell:
         self._records: dict[str, None] = {}
         self._elapsed_ms, self._replayed = 0, True
         self._undo = ExitStack()
-        self._undo.enter_context(wrapping(shell.display_pub, "clear_output", self._noticing, "view"))
+        self._undo.enter_context(
+            wrapping(shell.display_pub, "clear_output", self._noticing, "view")
+        )
         shell.events.register("post_run_cell", self._end)
 
     def add(self, run: RunTrace, screen: Screen) -> None:
