@@ -78,7 +78,8 @@ def test_our_own_failures_and_interrupts_are_passed_over(ready, server):
     ready.run("print(nothing)")
     for code in ("%%paladin\nGo", "%paladin fxi", "%paladn fix", "%%paladin fix\n", "%paladin -x"):
         assert ready.run(code).error
-    for wait in ("while True: pass", "import asyncio; await asyncio.sleep(99)"):
+    # ipykernel may let the whole sleep pass before it cancels the cell.
+    for wait in ("while True: pass", "import asyncio; await asyncio.sleep(5)"):
         ready.run(f"print('on', flush=True)\n{wait}", interrupt_when=lambda cell: cell.stdout)
     for _ in range(2):
         placed(ready.run("%paladin fix"))

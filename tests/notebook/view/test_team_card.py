@@ -96,9 +96,11 @@ def test_members_stream_side_by_side_and_the_diagram_outlives_trust(lab):
     output = notebook.output(2)
     expect(output.get_by_text("● running")).to_have_count(2)
     expect(output.get_by_text("○ waiting")).to_have_count(1)
-    expect(output).to_contain_text("From c.")
-    expect(output).to_contain_text("From b.")
-    left, right = (output.get_by_text(f"From {n}.").bounding_box() for n in "bc")
+    # The text for a front end with no widgets is in the page too, but hidden.
+    texts = [output.get_by_text(f"From {n}.").filter(visible=True) for n in "bc"]
+    for text in texts:
+        expect(text).to_have_count(1)
+    left, right = (text.bounding_box() for text in texts)
     assert left["x"] + left["width"] <= right["x"]
     (notebook.path.parent / "go").touch()
     notebook.wait()
@@ -156,7 +158,7 @@ def test_others_go_on_while_a_member_waits_for_approval(lab):
     expect(output.get_by_text("● running")).to_have_count(1)
     (notebook.path.parent / "go").touch()
     expect(output.get_by_text("✓ done")).to_have_count(1)
-    expect(output).not_to_contain_text("running")
+    expect(output).not_to_contain_text("running", use_inner_text=True)
     notebook.answer("y")
     notebook.wait()
     expect(output).to_contain_text("Ran.")
