@@ -88,6 +88,13 @@ def mask_known(text: str) -> str:
     return _hidden(text, known_secrets().spans(text))
 
 
+def mask_words(text: str, words: Iterable[str | None]) -> str:
+    """Hides each of these where it stands as a whole word, however short or plain it is."""
+    for word in filter(None, words):
+        text = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", MASK, text)
+    return text
+
+
 def masked(value: T, hide: Callable[[str], str] = mask) -> T:
     """A copy of a JSON value, or of one of our models, with each text in it masked."""
     result: Any = value

@@ -96,12 +96,12 @@ def body_options(options: Any) -> Any:
         raise ValueError('give a dict, such as {"seed": 1}')
     if taken := next((key for key in _OUR_KEYS if key in options), None):
         raise ValueError(f"{taken!r} cannot be set here, since the agent itself decides it")
-    # Gemini has a field of its own that is named extra_body.
-    is_geminis = isinstance(extra := options.get("extra_body"), Mapping) and [*extra] == ["google"]
-    habits = {"extra_headers", "extra_query", *["extra_body"] * (not is_geminis)}
-    if habit := min(habits.intersection(options), default=None):
+    habits = [key for key in ("extra_body", "extra_headers", "extra_query") if key in options]
+    if isinstance(extra := options.get("extra_body"), Mapping) and [*extra] == ["google"]:
+        habits.remove("extra_body")  # Gemini has a field of its own by that name.
+    if habits:
         raise ValueError(
-            f"{habit!r} is an SDK's argument. Put the body's own fields here, "
+            f"{habits[0]!r} is an SDK's argument. Put the body's own fields here, "
             "headers in headers=, and a query in base_url"
         )
     try:

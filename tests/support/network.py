@@ -27,6 +27,14 @@ def company_tls():
     return tls
 
 
+class PlainHttp(socketserver.BaseRequestHandler):
+    """Answers a client that expects TLS or SOCKS as a web server would."""
+
+    def handle(self):
+        self.request.recv(65536)
+        self.request.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+
 class Socks(socketserver.StreamRequestHandler):
     """Leads every host name to `server.target`."""
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.network import causes_of, distrust, is_loopback
-from paladin_nb.adapters.secrets import MASK, mask
+from paladin_nb.adapters.secrets import mask, mask_words
 from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
 from paladin_nb.core.llm import LlmRequest
 
@@ -113,9 +113,10 @@ def diagnose(
         or _content_fault(sent, status, complaint)
         or _other_fault(endpoint, status, complaint)
     )
-    reason = _one_line(_without_headers(endpoint, _reason(text))) or "no reason given"
+    # A gateway may quote a header's value, and an error is recorded.
+    reason = mask_words(_reason(text), (value for _, value in endpoint.headers))
     error = kind.because(
-        f"{endpoint.name} {what} (HTTP {status}: {reason})",
+        f"{endpoint.name} {what} (HTTP {status}: {_one_line(reason) or 'no reason given'})",
         fix,
         is_retryable=kind is LlmError and (is_chance or status in (408, 429) or status >= 500),
         status=status,
@@ -191,13 +192,6 @@ def _reason(text: str) -> str:
         if isinstance(found, dict) and found.get(key):
             found = found[key]
     return found if isinstance(found, str) else text
-
-
-def _without_headers(endpoint: Endpoint, text: str) -> str:
-    """A gateway may quote a header's value, and an error is recorded."""
-    for _, value in endpoint.headers:
-        text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", MASK, text) if value else text
-    return text
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float | None:

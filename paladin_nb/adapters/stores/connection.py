@@ -19,7 +19,7 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 from pydantic import BaseModel
 
 from paladin_nb.adapters.extras import require_extra
-from paladin_nb.adapters.secrets import MASK, mask, masked
+from paladin_nb.adapters.secrets import mask, mask_words, masked
 from paladin_nb.core.context import on_own_thread
 from paladin_nb.core.errors import ConfigurationError, InvalidArguments, did_you_mean
 
@@ -103,9 +103,7 @@ class Address:
     def conceal(self, text: str) -> str:
         """A driver's message without this address's passwords."""
         others = (value for name, value in self.options if "password" in name)
-        for password in filter(None, (self.password, *others)):
-            text = re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", MASK, text)
-        return mask(text)
+        return mask(mask_words(text, (self.password, *others)))
 
 
 def _file(rest: str) -> Address:

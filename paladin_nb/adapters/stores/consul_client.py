@@ -12,6 +12,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from paladin_nb.adapters.environment import Lookup, secret_for
+from paladin_nb.adapters.network import causes_of
 from paladin_nb.adapters.secrets import MASK, guard
 from paladin_nb.adapters.stores.connection import Address, Refusal, check_deadline
 
@@ -70,9 +71,7 @@ class _Sender(HTTPAdapter):
         except requests.Timeout:
             raise TimeoutError from None
         except requests.ConnectionError as error:
-            cause: BaseException = error
-            while deeper := cause.__cause__ or cause.__context__:
-                cause = deeper
+            cause = causes_of(error)[-1]
             if not isinstance(error, requests.exceptions.SSLError):
                 raise ConnectionError(cause) from None
             raise Refusal(

@@ -8,7 +8,7 @@ import pytest
 import paladin_nb as pal
 from tests.support.chat_server import ChatServer, Fail, Say
 from tests.support.llm import address_and_key, agent, as_a_model_sees, ask
-from tests.support.network import Socks, company_tls, only_proxy, serving
+from tests.support.network import PlainHttp, Socks, company_tls, only_proxy, serving
 from tests.support.provider_servers import SERVERS
 from tests.support.records import FOLDER, restart
 
@@ -139,15 +139,9 @@ def test_a_companys_authority_is_trusted_once_the_setting_that_is_named_is_set(
 
 
 def test_https_to_a_plain_server_says_so():
-    server = socketserver.TCPServer(("127.0.0.1", 0), _Plain)
+    server = socketserver.TCPServer(("127.0.0.1", 0), PlainHttp)
     with server, serving(server) as address, pytest.raises(pal.LlmError, match="speak plain http"):
         pal.run(agent("compatible:m", f"https://{address}/v1"), "Hi")
-
-
-class _Plain(socketserver.BaseRequestHandler):
-    def handle(self):
-        self.request.recv(65536)
-        self.request.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
 
 
 @pytest.mark.parametrize("provider", ["compatible", "anthropic"])
@@ -165,7 +159,7 @@ def test_a_socks_proxy_is_used(provider, only_proxy):
     ("scheme", "words"), [("socks5", "any proxy"), ("socks4", "ALL_PROXY.*socks5://")]
 )
 def test_a_proxy_that_cannot_be_used_is_pointed_at(scheme, words, only_proxy):
-    with socketserver.TCPServer(("127.0.0.1", 0), _Plain) as other, serving(other) as address:
+    with socketserver.TCPServer(("127.0.0.1", 0), PlainHttp) as other, serving(other) as address:
         only_proxy(f"{scheme}://user:{KEY}@{address}")
         with pytest.raises(pal.ModelUnavailable, match=words) as caught:
             pal.run(agent("compatible:m", f"http://{scheme}.invalid/v1"), "Hi")

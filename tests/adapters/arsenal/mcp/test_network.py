@@ -8,7 +8,7 @@ import paladin_nb as pal
 from paladin_nb.testing import call
 from tests.support.mcp_oauth_server import CLIENT_ID, CLIENT_SECRET, Guarded
 from tests.support.mcp_servers import Run, reserved_port
-from tests.support.network import Socks, company_tls, only_proxy, serving
+from tests.support.network import PlainHttp, Socks, company_tls, only_proxy, serving
 
 __all__ = ["only_proxy"]
 
@@ -37,17 +37,11 @@ def test_any_other_is_reached_through_a_socks_proxy(only_proxy):
     assert set(proxy.names) == {"far.invalid"}
 
 
-class _NotSocks(socketserver.BaseRequestHandler):
-    def handle(self):
-        self.request.recv(65536)
-        self.request.sendall(b"What?")
-
-
 @pytest.mark.parametrize(
     ("scheme", "fix"), [("socks5", "any proxy"), ("socks4", "ALL_PROXY.*socks5://")]
 )
 def test_a_proxy_that_cannot_be_used_is_pointed_at(only_proxy, scheme, fix):
-    with socketserver.TCPServer(("127.0.0.1", 0), _NotSocks) as other, serving(other) as address:
+    with socketserver.TCPServer(("127.0.0.1", 0), PlainHttp) as other, serving(other) as address:
         only_proxy(f"{scheme}://me:hunter2@{address}")
         with pytest.raises(pal.TransportError, match=fix) as raised:
             whoami("http://far.invalid/mcp")
