@@ -66,11 +66,3 @@ def _sketch(schema: Any, definitions: Mapping[str, Any], depth: int) -> str:
     else:
         shape = str(schema.get("type", "any"))
     return f"{shape} ({schema['description']})" if "description" in schema else shape
-
-
-def plain_fields(schema: Mapping[str, Any] | None) -> list[str]:
-    """The names of an answer's fields, if it has a few and none holds a list or an object."""
-    fields = schema.get("properties", {}) if schema else {}
-    kinds = ("string", "number", "integer", "boolean")
-    plain = all(isinstance(each, dict) and each.get("type") in kinds for each in fields.values())
-    return list(fields) if plain and len(fields) <= 12 else []
