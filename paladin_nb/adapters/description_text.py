@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from paladin_nb.core.errors import counted
+from paladin_nb.core.errors import clipped, counted
 
 Facts = Mapping[str, Any]
 
@@ -260,7 +260,7 @@ def _model(head: str, facts: Facts, budget: int) -> str:
         return _with_text(f"{head}. Its summary:", facts["summary"], budget)
     lines = [f"- {name}: {value}" for name, value in facts["details"].items()]
     room = budget - len(head) - 2 * _MARGIN
-    short = [line if len(line) <= room // 2 else f"{line[: room // 2]}…" for line in lines]
+    short = [clipped(line, room // 2) for line in lines]
     return _fitted(f"{head}{':' if lines else '.'}", short, len(lines), "details", budget)
 
 

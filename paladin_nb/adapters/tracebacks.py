@@ -15,6 +15,7 @@ from typing import Any
 from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.adapters.sources import PACKAGE_FOLDERS, library_of
 from paladin_nb.adapters.variables import exact, replace_folder
+from paladin_nb.core.errors import with_type
 
 IsCell = Callable[[str], object]
 
@@ -67,7 +68,7 @@ def _message(error: BaseException, samples: bool) -> str:
         text = f"{name}: {error.msg}{source}"
     else:
         notes = map(str, getattr(error, "__notes__", ()))
-        text = "\n".join([f"{name}: {error}".removesuffix(": "), *notes])
+        text = "\n".join([with_type(error), *notes])
     own = str(exact(without_addresses(text), _MAX_MESSAGE)) if samples else name
     members = error.exceptions[:_MAX_CHAINED] if isinstance(error, BaseExceptionGroup) else ()
     return "\n".join([own, *(f"  - {_message(each, samples)}" for each in members)])

@@ -20,6 +20,7 @@ from pydantic_core import SchemaSerializer, core_schema, to_jsonable_python
 
 from paladin_nb.adapters.noise import without_addresses
 from paladin_nb.adapters.secrets import mask
+from paladin_nb.core.errors import clipped
 
 Facts = dict[str, JsonValue]
 
@@ -139,7 +140,7 @@ def _sampled(item: Any, limit: int = _MAX_VALUE_CHARACTERS) -> JsonValue:
         return item
     plain = isinstance(item, str | date) or is_from(item, "numpy", "generic")
     text = mask(str(item) if plain else without_addresses(reprlib.repr(item)))
-    return text if len(text) <= limit else text[:limit] + "…"
+    return clipped(text, limit)
 
 
 def _type_name(dtype: Any, samples: bool) -> str:

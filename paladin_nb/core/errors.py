@@ -1,9 +1,12 @@
-"""The errors. Each message is one line that names the cause and, where there is one, the fix."""
+"""The errors, and the phrases that they share with our other messages.
+
+Each error's message is one line that names the cause and, where there is one, the fix.
+"""
 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
@@ -133,8 +136,24 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
+def first_few(names: Sequence[str], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def clipped(text: str, limit: int) -> str:
+    """The first `limit` characters, and an ellipsis if there were more."""
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
 def in_words(error: BaseException) -> str:
     """The message of one of ours says it all. Another's may mean little without its type."""
     if isinstance(error, PaladinError | ArsenalError) and str(error):
         return str(error)
+    return with_type(error)
+
+
+def with_type(error: BaseException) -> str:
+    """As the last line of a traceback has it."""
     return f"{type(error).__name__}: {error}".removesuffix(": ")

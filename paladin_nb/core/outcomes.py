@@ -2,7 +2,7 @@
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.errors import counted
+from paladin_nb.core.errors import clipped, counted
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult, StopReason
 
@@ -56,5 +56,4 @@ def _fate(error: str) -> str:
 
 
 def brief(cause: str) -> str:
-    line = cause.strip().partition("\n")[0]
-    return line if len(line) <= _LONGEST_CAUSE else f"{line[:_LONGEST_CAUSE]}…"
+    return clipped(cause.strip().partition("\n")[0], _LONGEST_CAUSE)

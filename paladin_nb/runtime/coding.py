@@ -14,7 +14,7 @@ from paladin_nb.adapters.secrets import MASK, mask, mask_known
 from paladin_nb.adapters.sources import is_code
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.errors import ConfigurationError, ExecutionError
+from paladin_nb.core.errors import ConfigurationError, ExecutionError, clipped
 from paladin_nb.core.messages import Message
 from paladin_nb.core.ports import Agent
 from paladin_nb.core.results import PaladinResult
@@ -233,5 +233,5 @@ def _cause(words: str) -> str:
         said = " ".join(paragraph.split()).removeprefix("Cause: ")
         said = said[: said.rfind(". ") + 1] if said.endswith(":") else said
         if len(said.split()) > 1:
-            return said if len(said) <= _LONGEST_CAUSE else f"{said[:_LONGEST_CAUSE]}…"
+            return clipped(said, _LONGEST_CAUSE)
     return ""

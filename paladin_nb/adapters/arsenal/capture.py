@@ -19,7 +19,7 @@ from paladin_nb.adapters.sources import library_of
 from paladin_nb.adapters.variables import abridged_shape
 from paladin_nb.core import prompts
 from paladin_nb.core.context import current
-from paladin_nb.core.errors import RunHalted
+from paladin_nb.core.errors import RunHalted, with_type
 from paladin_nb.core.events import Printed
 from paladin_nb.core.messages import Image
 from paladin_nb.core.tools import ArmamentResult, Display, leave_result, not_run, shorten, stopped
@@ -226,7 +226,7 @@ def keeping_error(keep: Callable[[BaseException], None]) -> Iterator[None]:
 
 
 def describe_error(error: BaseException) -> str:
-    return without_addresses(f"{type(error).__name__}: {error}".removesuffix(": "))
+    return without_addresses(with_type(error))
 
 
 def real_stream(name: str) -> TextIO:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paladin_nb.adapters.variables import has_cells, is_from, is_table
+from paladin_nb.core.errors import first_few
 
 # The most cells that are copied of a value that the code names, and of any other table.
 _NAMED_CELLS, _OTHER_CELLS = 1_000_000, 10_000
@@ -147,9 +148,7 @@ def _size(look: _Look) -> str:
 
 
 def _listed(columns: Sequence[Any]) -> str:
-    more = f" and {len(columns) - _MOST_LISTED:,} more" if len(columns) > _MOST_LISTED else ""
-    names = ", ".join(map(repr, columns[:_MOST_LISTED]))
-    return f"the column{'s' * (len(columns) > 1)} {names}{more}"
+    return f"the column{'s' * (len(columns) > 1)} {first_few([*map(repr, columns)], _MOST_LISTED)}"
 
 
 def _tables_in(value: Any) -> list[tuple[Any, Any]]:

@@ -17,7 +17,7 @@ from paladin_nb.adapters.documents.index import Index, passages_of
 from paladin_nb.adapters.documents.reading import Unreadable, read_document
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.citations import Passage
-from paladin_nb.core.errors import ConfigurationError, counted
+from paladin_nb.core.errors import ConfigurationError, counted, first_few
 
 PathLike = str | os.PathLike[str]
 
@@ -133,10 +133,7 @@ def unread_files(faults: dict[str, str], most: int = _MOST_NAMED) -> str:
     groups: dict[str, list[str]] = defaultdict(list)
     for name, why in faults.items():
         groups[why].append(name)
-    sentences = []
-    for why, names in [*groups.items()][:most]:
-        rest = f" and {len(names) - most:,} more" * (len(names) > most)
-        sentences.append(f"{', '.join(names[:most])}{rest} ({why})")
+    sentences = [f"{first_few(names, most)} ({why})" for why, names in [*groups.items()][:most]]
     more = f"; {len(groups) - most:,} other reasons" * (len(groups) > most)
     return f"Not read, or not all: {'; '.join(sentences)}{more}." if faults else ""
 

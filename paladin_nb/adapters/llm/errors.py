@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.network import causes_of, distrust, is_loopback
 from paladin_nb.adapters.secrets import mask, mask_words
-from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable
+from paladin_nb.core.errors import ContextOverflow, LlmError, ModelUnavailable, clipped
 from paladin_nb.core.llm import LlmRequest
 
 Verdict = tuple[type[LlmError], str, str]
@@ -281,5 +281,4 @@ def _transient(cause: str, fix: str = "Try again.") -> LlmError:
 
 
 def _one_line(text: str) -> str:
-    line = " ".join(mask(text).split()).rstrip(".")
-    return line if len(line) <= _LONGEST_REASON else f"{line[:_LONGEST_REASON]}…"
+    return clipped(" ".join(mask(text).split()).rstrip("."), _LONGEST_REASON)

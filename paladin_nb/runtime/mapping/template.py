@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from string import Formatter
 from typing import Any, NamedTuple
 
-from paladin_nb.core.errors import ConfigurationError
+from paladin_nb.core.errors import ConfigurationError, first_few
 
 _BRACES = re.compile(r"(\{\{\{[^{}\n]*\}\}\}|\{\{[^{}\n]*\}\}|\{[^{}\n]*\})")
 # Braces around anything else, such as JSON or code, are plain text unless a column has that name.
@@ -124,6 +124,5 @@ def near_columns(name: str, names: Sequence[str]) -> str:
 
 
 def _listing(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    shown = ", ".join(f"{{{name:.60}}}" for name in names[:_MOST_NAMED])
-    return f"The columns are {shown}{more}." if names else "The frame has no columns."
+    shown = first_few([f"{{{name:.60}}}" for name in names], _MOST_NAMED)
+    return f"The columns are {shown}." if names else "The frame has no columns."
