@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from paladin_nb.adapters.records.record import bytes_digest
 from paladin_nb.adapters.variables import is_from
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import Image
@@ -158,7 +159,7 @@ def _content(data: bytes) -> str:
     # Each of Pillow's decoders has errors of its own.
     with suppress(Exception), Pillow.open(io.BytesIO(data), formats=_READ) as opened:
         return _pixels(ImageSequence.Iterator(opened))
-    return f"{len(data)} bytes, digest {hashlib.sha256(data).hexdigest()[:16]}"
+    return f"{len(data)} bytes, digest {bytes_digest(data)}"
 
 
 def _pixels(frames: Iterable[Any]) -> str:

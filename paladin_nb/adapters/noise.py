@@ -90,6 +90,11 @@ def without_stamps(text: str) -> str:
     return "Dep. Variable:".join([before, *heads])
 
 
+def without_colours(text: str) -> str:
+    """Without a terminal's codes for colours and for moving the cursor."""
+    return _COLOUR.sub("", text)
+
+
 def without_bars(text: str) -> str:
     """Without the lines that tqdm draws."""
     if "/s" not in text and "s/" not in text:
@@ -117,7 +122,7 @@ def log_lines(text: str) -> list[str]:
     That leaves out progress bars, deprecations, fonts, folders, places in code and the log's clock.
     """
     kept, is_after_warning = [], False
-    for line in without_bars(_COLOUR.sub("", text).replace("\r\n", "\n")).split("\n"):
+    for line in without_bars(without_colours(text).replace("\r\n", "\n")).split("\n"):
         if is_after_warning and line.startswith("  "):  # Python quotes the line that warned.
             continue
         line, places = _WARNING_PLACE.subn("", line.rstrip("\r").rpartition("\r")[2])

@@ -4,11 +4,12 @@ Of a million numbers that are each rounded, some lie on an edge that noise carri
 long array counts by a few weighted sums, in which noise cancels out and one real change does not.
 """
 
-import hashlib
 import math
 from typing import Any
 
 import numpy as np
+
+from paladin_nb.adapters.records.record import bytes_digest
 
 MOST_LISTED = 12
 # What is told apart: this share of the range, unless that is lost in the last bits of the largest.
@@ -38,10 +39,6 @@ def numbers(values: Any, *, is_log: bool = False) -> str:
     kinds = np.nan_to_num(flat[gaps], nan=0, posinf=1, neginf=2)
     whole = repr([floor, sums]).encode() + (gaps * 3 + kinds).astype("<i8").tobytes()
     return f"{flat.size} values from {low} to {high}, digest {bytes_digest(whole)}"
-
-
-def bytes_digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def _floor_if_wide(finite: Any, is_log: bool) -> float:

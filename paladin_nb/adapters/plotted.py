@@ -22,7 +22,8 @@ from matplotlib.lines import Line2D
 from matplotlib.table import Table
 from matplotlib.text import Text
 
-from paladin_nb.adapters.number_facts import MOST_LISTED, bytes_digest, numbers
+from paladin_nb.adapters.number_facts import MOST_LISTED, numbers
+from paladin_nb.adapters.records.record import bytes_digest
 
 Facts = dict[str, Any]
 

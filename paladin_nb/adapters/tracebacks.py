@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from paladin_nb.adapters.noise import without_addresses
+from paladin_nb.adapters.noise import without_addresses, without_colours
 from paladin_nb.adapters.sources import PACKAGE_FOLDERS, library_of
 from paladin_nb.adapters.variables import exact, replace_folder
 from paladin_nb.core.errors import with_type
@@ -23,7 +23,6 @@ _MAX_CHAINED = 4
 _MAX_MESSAGE = 1000
 _MAX_FRAMES = 20
 _STANDARD_LIBRARY = str(Path(os.__file__).parent)
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _CELL_FILE = re.compile(
     r"""(?<![^\s"'(])[^\s"'(]{0,300}?ipykernel_\d{1,12}[/\\]\d{1,12}\.py"""
     r"|<ipython-input-\d{1,9}-[0-9a-f]{1,40}>"
@@ -96,7 +95,7 @@ def traceback_text(error: BaseException, is_cell: IsCell, *, values: bool) -> st
 
 def portable(text: str) -> str:
     """The text without colours, memory addresses, and the folders of this kernel and machine."""
-    text = without_addresses(_COLOUR.sub("", text))
+    text = without_addresses(without_colours(text))
     if "ipykernel_" in text or "<ipython-input-" in text:
         text = _CELL_FILE.sub("<cell>", text)
     libraries = [*(path for path in sys.path if path.endswith(PACKAGE_FOLDERS)), _STANDARD_LIBRARY]

@@ -1,6 +1,5 @@
 """`pal.documents`: files as passages to search, kept up with what is on disk."""
 
-import hashlib
 import os
 import re
 import threading
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 from paladin_nb.adapters.documents.finding import Found, Places
 from paladin_nb.adapters.documents.index import Index, passages_of
 from paladin_nb.adapters.documents.reading import Unreadable, read_document
+from paladin_nb.adapters.records.record import bytes_digest
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.citations import Passage
 from paladin_nb.core.errors import ConfigurationError, counted, first_few
@@ -158,6 +158,4 @@ def _read(name: str, found: Found) -> _File:
         for page, whole in document.pages.items()
         for text in passages_of(whole)
     )
-    return _File(
-        settled, passages, hashlib.sha256(document.text.encode()).hexdigest()[:16], document.gap
-    )
+    return _File(settled, passages, bytes_digest(document.text.encode()), document.gap)

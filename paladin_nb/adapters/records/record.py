@@ -196,4 +196,8 @@ def check_size(size: int) -> None:
 
 def digest(value: Any) -> str:
     """Sixteen hexadecimal digits that stand for a JSON value."""
-    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]
+    return bytes_digest(_CANONICAL.encode(value).encode())
+
+
+def bytes_digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

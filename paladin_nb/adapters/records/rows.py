@@ -4,7 +4,6 @@ Each writer starts files of its own, so there is no lock and branches merge with
 """
 
 import errno
-import hashlib
 import json
 import os
 import re
@@ -16,7 +15,7 @@ from typing import BinaryIO, Literal, NamedTuple, Protocol
 from uuid import uuid4
 
 from paladin_nb.adapters.records.folder import RecordFolder, topic_of
-from paladin_nb.adapters.records.record import DamagedRecord, Record
+from paladin_nb.adapters.records.record import DamagedRecord, Record, bytes_digest
 from paladin_nb.core.llm import Usage
 from paladin_nb.core.messages import Frozen
 
@@ -31,8 +30,7 @@ _START = re.compile(rb'(?:\xef\xbb\xbf)?\{\s*"row":\s*"(\w*)",\s*"(record|failur
 
 def row_key(prompt: str) -> str:
     """Rows with equal prompts have one key, and so one answer."""
-    text = prompt.replace("\r\n", "\n").encode(errors="backslashreplace")
-    return hashlib.sha256(text).hexdigest()[:16]
+    return bytes_digest(prompt.replace("\r\n", "\n").encode(errors="backslashreplace"))
 
 
 class Line(NamedTuple):
