@@ -75,6 +75,11 @@ class Run:
         return [self, *self.parent.lineage()] if self.parent else [self]
 
     @property
+    def root(self) -> Run:
+        """The outermost run."""
+        return self.lineage()[-1]
+
+    @property
     def attachments(self) -> tuple[Attachment, ...]:
         """The variables described to the nearest run that was told of any."""
         return next((run.task.attachments for run in self.lineage() if run.task.attachments), ())
@@ -233,7 +238,7 @@ async def open_run(
     finally:
         run.conclude(has_answer=result.stop_reason != StopReason.FAILED)
         result.token_count = result.usage.tokens
-        result.execution_time_ms = round((time.perf_counter() - started) * 1000)
+        result.execution_time_ms = milliseconds_since(started)
         run.emit(RunEnded(run.id, result, cancelled))
 
 
@@ -282,14 +287,18 @@ def notify(text: str, *, warning: bool = False) -> None:
 
 def notify_root(run: Run, text: str) -> None:
     """Warns through the outermost run, whose remarks are in no fold."""
-    root = run.lineage()[-1]
-    root.emit(Notice(root.id, text, warning=True))
+    run.root.emit(Notice(run.root.id, text, warning=True))
 
 
 def report_progress(label: str, done: float | None = None, total: float | None = None) -> None:
     """Shows a wait in the current run's view. An empty `label` ends it."""
     if run := current().run:
         run.emit(Progress(run.id, label, done, total, current().call.id))
+
+
+def milliseconds_since(started: float) -> int:
+    """`started` is a reading of `time.perf_counter`."""
+    return round((time.perf_counter() - started) * 1000)
 
 
 class Clock:

@@ -5,7 +5,7 @@ from bisect import bisect
 
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
-from paladin_nb.core.context import Run, current, entering
+from paladin_nb.core.context import Run, current, entering, milliseconds_since
 from paladin_nb.core.delegation import purpose, require_agent
 from paladin_nb.core.errors import (
     ConfigurationError,
@@ -57,7 +57,7 @@ class HandoffArsenal:
         self.validate_call(call)
         started = time.perf_counter()
         result = self._refusal(call) or await self._hand_off(call)
-        elapsed = round((time.perf_counter() - started) * 1000)
+        elapsed = milliseconds_since(started)
         return result.model_copy(update={"execution_time_ms": elapsed})
 
     def _refusal(self, call: ArmamentCall) -> ArmamentResult | None:

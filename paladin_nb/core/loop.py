@@ -9,7 +9,14 @@ from uuid import UUID, uuid4
 from paladin_nb.core import prompts
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.citations import DOCUMENTS
-from paladin_nb.core.context import Call, Run, all_or_none, entering, notify_root
+from paladin_nb.core.context import (
+    Call,
+    Run,
+    all_or_none,
+    entering,
+    milliseconds_since,
+    notify_root,
+)
 from paladin_nb.core.errors import ArsenalError, ExecutionError, LlmError, ToolNotFound
 from paladin_nb.core.events import Asked, Notice, Position, Replied, Streamed, ToolEnded
 from paladin_nb.core.facts import agent_facts, instructions_of
@@ -192,7 +199,7 @@ class ReasoningLoop:
                 ArmamentCall(tool_name=call.name, arguments=call.parsed(), call_id=call_id)
             )
         except ArsenalError as error:
-            elapsed = round((time.perf_counter() - started) * 1000)
+            elapsed = milliseconds_since(started)
             return result_left(error, call_id) or ArmamentResult.failed(
                 call_id, str(error), elapsed, fault=type(error).__name__
             )

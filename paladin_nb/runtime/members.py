@@ -36,7 +36,7 @@ async def perform(
 async def _ask(call: ArmamentCall) -> ArmamentResult:
     run, bridge = current().run, current_bridge()
     assert run is not None
-    root = run.lineage()[-1]
+    root = run.root
     title = f"{root.name} asks you to check this, for the task “{brief(root.task.own_text)}”:"
     doubts = (f"⚠ Doubt: {each}" for each in run.doubts_so_far())
     question = Question(mask("\n".join([*doubts, title])), call.arguments[INPUT], _PROMPT)

@@ -94,7 +94,7 @@ class CodeLog:
     def begin_call(self, code: str, namespace: dict[str, Any]) -> RanCode:
         self._catch_up(namespace)
         here = current()
-        root = here.run.lineage()[-1] if here.run else None
+        root = here.run.root if here.run else None
         run, question = (root.id, shorten(root.task.own_text, 300)) if root else (0, "")
         origin = Origin(code, run, question, self._cell, self._execution)
         scope = id(here.options.variables)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from paladin_nb.adapters.secrets import mask_error, masked
 from paladin_nb.core import prompts
 from paladin_nb.core.citations import DOCUMENTS
-from paladin_nb.core.context import clock_stopped, current, time_limit
+from paladin_nb.core.context import clock_stopped, current, milliseconds_since, time_limit
 from paladin_nb.core.errors import (
     ArsenalError,
     ConfigurationError,
@@ -199,7 +199,7 @@ def approval_for(armament: Armament, call: ArmamentCall) -> Approval:
 
 
 def _masked(result: ArmamentResult, started: float) -> ArmamentResult:
-    elapsed = round((time.perf_counter() - started) * 1000)
+    elapsed = milliseconds_since(started)
     return masked(result).model_copy(update={"execution_time_ms": elapsed})
 
 

@@ -48,7 +48,7 @@ class RecordedMember:
 
     def _match(self, tool: Tool, call: ArmamentCall) -> dict[str, Any]:
         """No noise is taken out of the input: a yes holds for the text read, and its task."""
-        matcher, root = self._recorder.log.matcher, self._run.lineage()[-1]
+        matcher, root = self._recorder.log.matcher, self._run.root
         match = {
             "tool": call.tool_name,
             INPUT: matcher.stable(call.arguments[INPUT], str),

@@ -162,7 +162,7 @@ class Recorder:
         records, faults = self.store.find(topic, wanted.key)
         fitting = [record for record in records if self._fits(record, wanted)]
         if (replacement := _replacement.get()) and (run := current().run):
-            replacement.run = replacement.run or run.lineage()[-1]
+            replacement.run = replacement.run or run.root
             if self.fresh:
                 replacement.old += (_Entry(self, topic, r) for r in fitting if _is_own(r, wanted))
                 return {}
