@@ -10,7 +10,7 @@ from paladin_nb.core.agent import Paladin
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import MORE, Message, user_message
 from paladin_nb.core.ports import Agent
-from paladin_nb.core.tools import BUILT_IN
+from paladin_nb.core.tools import BUILT_IN, PYTHON_TOOL
 
 # By name, what each earlier run answered. None stands for one that failed or did not run.
 Answers = Mapping[str, str | None]
@@ -84,6 +84,10 @@ def purpose(agent: Agent) -> str:
     if agent.description or not isinstance(agent, Paladin):
         return agent.description
     return " ".join(agent.system_prompt.split())[:_DESCRIPTION_CHARACTERS]
+
+
+def runs_code(agent: Agent) -> bool:
+    return isinstance(agent, Paladin) and PYTHON_TOOL in agent.tools
 
 
 def is_agent(value: Any) -> bool:

@@ -11,8 +11,6 @@ from paladin_nb.core.errors import (
     ConfigurationError,
     InvalidArguments,
     RunHalted,
-    ToolNotFound,
-    did_you_mean,
     in_words,
 )
 from paladin_nb.core.members import Function
@@ -20,7 +18,7 @@ from paladin_nb.core.messages import user_message
 from paladin_nb.core.outcomes import doubt_of_calls, why_unfinished
 from paladin_nb.core.ports import Agent, ArsenalPort, Runner
 from paladin_nb.core.results import HandoffRecord
-from paladin_nb.core.tools import BUILT_IN, Armament, ArmamentCall, ArmamentResult
+from paladin_nb.core.tools import BUILT_IN, Armament, ArmamentCall, ArmamentResult, no_such_tool
 
 MAX_DEPTH = 5
 TOOL_PREFIX = "handoff_to_"
@@ -48,8 +46,7 @@ class HandoffArsenal:
         elif self._own:
             self._own.validate_call(call)
         else:
-            hint = did_you_mean(call.tool_name, self._specialists)
-            raise ToolNotFound(prompts.NO_SUCH_TOOL.format(name=call.tool_name[:100], hint=hint))
+            raise no_such_tool(call.tool_name, self._specialists)
 
     async def invoke(self, call: ArmamentCall) -> ArmamentResult:
         if self._own and call.tool_name not in self._specialists:

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from paladin_nb.core.agent import DEFAULT_LOOPS, Paladin
 from paladin_nb.core.context import Attempt, Run, current, notify, open_run
-from paladin_nb.core.delegation import require_agent
+from paladin_nb.core.delegation import require_agent, runs_code
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.events import Asked, Event, Replied, RunEnded, RunStarted, Sink, Streamed
 from paladin_nb.core.handoffs import HandoffArsenal, specialist_of
@@ -28,7 +28,6 @@ from paladin_nb.core.ports import (
     turns_before,
 )
 from paladin_nb.core.results import ChunkMetadata, PaladinResult, PaladinStreamChunk, StopReason
-from paladin_nb.core.tools import PYTHON_TOOL
 
 History = tuple[tuple[Message, ...], ...]
 
@@ -108,8 +107,7 @@ class PaladinExecutionService:
         """
         self.validate(agent)
         # An agent that can use the variables must be told of them, whoever wrote its task.
-        runs_code = isinstance(agent, Paladin) and PYTHON_TOOL in agent.tools
-        if runs_code and not task.attachments and (up := current().run):
+        if runs_code(agent) and not task.attachments and (up := current().run):
             task = task.attach(up.attachments)
 
         async def work(run: Run) -> StopReason:

@@ -10,6 +10,7 @@ from uuid import UUID, uuid4
 from pydantic import Field, JsonValue, model_validator
 
 from paladin_nb.core import prompts
+from paladin_nb.core.errors import ToolNotFound, did_you_mean
 from paladin_nb.core.messages import MORE, Frozen, Image, Message, Recording, ToolCall, is_empty
 
 T = TypeVar("T")
@@ -169,6 +170,17 @@ class ToolRunner(Protocol):
 
     async def on_loop(self, function: Callable[[], Awaitable[T]]) -> T:
         """On the caller's event loop if the run is awaited, and else on one kept for tools."""
+
+
+def no_such_tool(name: str, known: Iterable[str]) -> ToolNotFound:
+    hint = did_you_mean(name, known)
+    return ToolNotFound(prompts.NO_SUCH_TOOL.format(name=name[:100], hint=hint))
+
+
+def code_of(call: ToolCall) -> str | None:
+    """None unless it is a call of the `python` tool, with code."""
+    code = call.parsed_or_empty().get("code") if call.name == PYTHON_TOOL else None
+    return code if isinstance(code, str) else None
 
 
 def not_run(call_id: UUID) -> ArmamentResult:

@@ -16,10 +16,10 @@ from paladin_nb.adapters.secrets import mask
 from paladin_nb.adapters.variables import is_frame
 from paladin_nb.core.agent import Paladin
 from paladin_nb.core.context import current
+from paladin_nb.core.delegation import runs_code
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.core.messages import MORE, Attachment, Message, user_message
 from paladin_nb.core.ports import Agent
-from paladin_nb.core.tools import PYTHON_TOOL
 from paladin_nb.runtime.coding import is_coder
 from paladin_nb.runtime.mentions import filled_in, mentioned, quoted, unspaced
 from paladin_nb.runtime.session import Session
@@ -41,7 +41,7 @@ def build_task(
     _check(text)
     session.settings.read_files()  # Their secrets are masked from here on.
     # In a script the text may be a stranger's, so it only reaches variables that the agent could.
-    reachable = session.workspace.is_interactive or _runs_code(agent)
+    reachable = session.workspace.is_interactive or runs_code(agent)
     variables = given if given is not None else session.workspace.variables if reachable else {}
     task = filled or user_message(text)
     task = task.model_copy(update={"content": mask(_check(task.content))})
@@ -119,7 +119,7 @@ def unnamed_frames(
     That is, if all that the task names is under `MORE`: code, files and words with no spaces.
     """
     names_data = any(each.facts.keys() - {MORE} for each in task.attachments)
-    if names_data or not (_runs_code(agent) or is_coder(agent)):
+    if names_data or not (runs_code(agent) or is_coder(agent)):
         return ()
     frames = {
         name: value
@@ -139,10 +139,6 @@ def with_frames(task: Message, frames: tuple[Attachment, ...]) -> Message:
         for each in task.attachments
     )
     return task.model_copy(update={"attachments": own}).attach(frames)
-
-
-def _runs_code(agent: Agent) -> bool:
-    return isinstance(agent, Paladin) and PYTHON_TOOL in agent.tools
 
 
 def _check(text: Any) -> str:

@@ -19,9 +19,7 @@ from paladin_nb.core.errors import (
     ConfigurationError,
     InvalidArguments,
     RunHalted,
-    ToolNotFound,
     ToolTimeout,
-    did_you_mean,
 )
 from paladin_nb.core.tools import (
     BUILT_IN,
@@ -32,6 +30,7 @@ from paladin_nb.core.tools import (
     ArmamentCall,
     ArmamentResult,
     leave_result,
+    no_such_tool,
     not_run,
     refused,
     result_left,
@@ -131,8 +130,7 @@ class Toolbox:
     def _tool_for(self, call: ArmamentCall) -> Tool:
         """Raises unless the tool exists and the arguments fit it."""
         if (tool := self._find(call.tool_name)) is None:
-            hint = did_you_mean(call.tool_name, self._tools)
-            raise ToolNotFound(prompts.NO_SUCH_TOOL.format(name=call.tool_name[:100], hint=hint))
+            raise no_such_tool(call.tool_name, self._tools)
         _check_arguments(tool.armament, call.arguments)
         return tool
 

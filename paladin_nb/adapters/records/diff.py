@@ -14,7 +14,7 @@ from paladin_nb.adapters.records.record import Record
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.messages import ToolCall
-from paladin_nb.core.tools import PYTHON_TOOL
+from paladin_nb.core.tools import code_of
 
 _MOST_LINES = 24
 _LONGEST_LINE = 200
@@ -140,10 +140,10 @@ def change_of_tool(records: Iterable[Record], wanted: Record) -> Change | None:
 
 def _named(call: ToolCall) -> str:
     """Code is named by its last line, which gives its result."""
-    arguments = call.parsed_or_empty()
-    if call.name == PYTHON_TOOL and isinstance(code := arguments.get("code"), str):
+    if (code := code_of(call)) is not None:
         lines = code.strip().split("\n")
         return "… " * (len(lines) > 1) + _brief(lines[-1])
+    arguments = call.parsed_or_empty()
     return _brief(f"{call.name}({', '.join(f'{k}={v!r}' for k, v in arguments.items())})")
 
 

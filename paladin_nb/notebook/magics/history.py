@@ -9,7 +9,7 @@ from paladin_nb.core.errors import ConfigurationError, counted, did_you_mean
 from paladin_nb.core.messages import Message, ToolCall
 from paladin_nb.core.ports import GarrisonPort, turns_before
 from paladin_nb.core.results import PaladinResult
-from paladin_nb.core.tools import PYTHON_TOOL, shorten
+from paladin_nb.core.tools import code_of, shorten
 from paladin_nb.notebook.magics.cells import agent_in_cell
 from paladin_nb.notebook.magics.parser import Command, Option, agent_names, variables_where
 from paladin_nb.notebook.workspace import notebook
@@ -76,8 +76,7 @@ def _line(message: Message) -> str:
 
 
 def _call(call: ToolCall) -> str:
-    code = call.parsed_or_empty().get("code") if call.name == PYTHON_TOOL else None
-    if isinstance(code, str):
+    if (code := code_of(call)) is not None:
         return f"calls {call.name}\n{textwrap.indent(code, '  ')}"
     return f"calls {call.name} {call.arguments}"
 

@@ -5,14 +5,13 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-from IPython.core.error import StdinNotImplementedError
-
 from paladin_nb.adapters.console import say
 from paladin_nb.adapters.records.folder import RecordFolder
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.errors import ConfigurationError, counted
 from paladin_nb.notebook.magics.parser import Command, Option, model_or_port, model_specs
 from paladin_nb.runtime.api import configure, session, usage
+from paladin_nb.runtime.frontend import answer_to
 from paladin_nb.runtime.settings import CHOICES
 
 _NEXT = """
@@ -169,8 +168,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _confirmed(question: str) -> bool:
-    try:
-        return input(question).strip().lower() in ("y", "yes")
-    except (StdinNotImplementedError, EOFError):
+    if (typed := answer_to(input, question)) is None:
         say("No one can be asked here.")
         return False
+    return typed.strip().lower() in ("y", "yes")
