@@ -11,11 +11,13 @@ import logging
 import math
 import threading
 import time
+import types
 from collections.abc import (
     AsyncIterator,
     Awaitable,
     Callable,
     Coroutine,
+    Generator,
     Iterable,
     Iterator,
     Sequence,
@@ -24,6 +26,7 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from paladin_nb.core.citations import Sources
@@ -404,6 +407,25 @@ async def all_or_none(work: Iterable[Coroutine[Any, Any, None]]) -> None:
     async with task_group() as group:
         for each in work:
             group.create_task(each)
+
+
+@types.coroutine
+def in_steps(
+    work: Awaitable[T], take: Callable[[Callable[[], Any]], Any]
+) -> Generator[Any, Any, T]:
+    """Awaits the work, and has `take` call each step of it, from one of its waits to the next."""
+    steps = work.__await__()
+    step = partial(steps.send, None)
+    while True:
+        try:
+            awaited = take(step)
+        except StopIteration as end:
+            value: T = end.value
+            return value
+        try:
+            step = partial(steps.send, (yield awaited))
+        except BaseException as error:
+            step = partial(steps.throw, error)
 
 
 def on_own_thread(work: Callable[[], T], name: str) -> asyncio.Future[T]:

@@ -7,23 +7,20 @@ afterwards, so nothing is copied, and magics and the functions that the code def
 from __future__ import annotations
 
 import asyncio
-import types
 from collections.abc import (
     AsyncIterator,
     Awaitable,
     Callable,
     Collection,
-    Generator,
     Iterator,
     Mapping,
     Sequence,
 )
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
-from paladin_nb.core.context import Run, clock_stopped, current, entering, notify_root
+from paladin_nb.core.context import Run, clock_stopped, current, entering, in_steps, notify_root
 
 # A namespace, and then any tables that keep facts about its names.
 Tables = Sequence[dict[str, Any]]
@@ -92,7 +89,8 @@ def lent(scope: Scope | None, tables: Tables = ()) -> Iterator[None]:
             now = Binding.of(binding.name, binding.tables)
             if key in scope.own or now.entries[0] is not binding.entries[0]:
                 scope.own[key] = now
-        for name in _rebound(held[0], tables[0].copy()) if tables else ():
+        names = rebound(held[0], tables[0].copy()) if tables else ()
+        for name in (name for name in names if name != "__builtins__"):
             old = Binding.of(name, tables, held)
             scope.own[old.key] = Binding.of(name, tables)
             displaced.setdefault(old.key, old)
@@ -100,21 +98,14 @@ def lent(scope: Scope | None, tables: Tables = ()) -> Iterator[None]:
             binding.put()
 
 
-@types.coroutine
-def lending(scope: Scope | None, work: Awaitable[T]) -> Generator[Any, Any, T]:
-    """Awaits the work with the names `lent` from each of its waits to the next."""
-    steps = work.__await__()
-    resume: Callable[[], Any] = steps.__next__
-    while True:
+def lending(scope: Scope | None, work: Awaitable[T]) -> Awaitable[T]:
+    """The work, with the names `lent` from each of its waits to the next."""
+
+    def take(step: Callable[[], Any]) -> Any:
         with lent(scope):
-            try:
-                awaited = resume()
-            except StopIteration as end:
-                return cast(T, end.value)
-        try:
-            resume = partial(steps.send, (yield awaited))
-        except BaseException as error:
-            resume = partial(steps.throw, error)
+            return step()
+
+    return in_steps(work, take)
 
 
 @asynccontextmanager
@@ -130,9 +121,9 @@ async def taking_turn() -> AsyncIterator[Scope | None]:
             yield scope
 
 
-def _rebound(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    names = (name for name in before | after if name != "__builtins__")
-    return [name for name in names if before.get(name, _ABSENT) is not after.get(name, _ABSENT)]
+def rebound(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    """The names that were bound to another value or deleted, from two copies of a namespace."""
+    return [n for n in before | after if before.get(n, _ABSENT) is not after.get(n, _ABSENT)]
 
 
 class SideBySide:

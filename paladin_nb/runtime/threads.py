@@ -6,14 +6,13 @@ import math
 import os
 import threading
 import time
-import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import wait
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from paladin_nb.core.context import clock_stopped
+from paladin_nb.core.context import clock_stopped, in_steps
 from paladin_nb.core.errors import ConfigurationError
 from paladin_nb.runtime.interrupts import CLEANUP_SECONDS, REPEAT_SECONDS, Interrupter, Stopped
 
@@ -192,7 +191,9 @@ class AsyncJob(_Job[T]):
         assert self._task is not None
         self._task.add_done_callback(lambda task: self._end(self._outcome.cancel))
         try:
-            self._end(self._outcome.set_result, await self._in_steps())
+            # In steps, so that what it runs between two awaits can be interrupted.
+            value = await in_steps(self._function(), self._interrupter.call)
+            self._end(self._outcome.set_result, value)
         except Exception as error:
             self._end(self._outcome.set_exception, error)
         except (Stopped, asyncio.CancelledError):
@@ -200,22 +201,6 @@ class AsyncJob(_Job[T]):
         except BaseException as error:  # Out of a task, it would end the caller's loop.
             self._on_interrupt(error)
             await asyncio.Future()  # The run is cancelled now, and must not go on meanwhile.
-
-    @types.coroutine
-    def _in_steps(self) -> Generator[Any, Any, T]:
-        """Awaits the function so that what it runs between two awaits can be interrupted."""
-        steps = self._function().__await__()
-        step = partial(steps.send, None)
-        while True:
-            try:
-                awaited = self._interrupter.call(step)
-            except StopIteration as end:
-                value: T = end.value
-                return value
-            try:
-                step = partial(steps.send, (yield awaited))
-            except BaseException as error:
-                step = partial(steps.throw, error)
 
     def _stop(self) -> None:
         # Cancelling is the gentler way, and is enough unless the function is blocking its loop.

@@ -21,6 +21,7 @@ from paladin_nb.adapters.arsenal.contents import (
     package_of,
     reached,
 )
+from paladin_nb.core.scopes import rebound
 
 # Stands among the variables for the state of the global random generators.
 RANDOM = "<random>"
@@ -39,7 +40,6 @@ _READING_TEXT = {"query", "sql", *_RUNNING_TEXT}
 _DRAWING_PACKAGES, _DRAWING_METHODS = {"matplotlib", "seaborn"}, {"plot", "hist", "boxplot"}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _ACTING_STEPS = ("CALL", "STORE", "DELETE", "FOR_ITER", "UNPACK", "LIST_EXTEND")
-_ABSENT = object()
 
 
 class Effects:
@@ -63,8 +63,7 @@ class Effects:
     def made(self, error: BaseException | None) -> tuple[set[str], set[str]]:
         """The names that it bound or deleted, and those whose values it may have changed."""
         before, after = self._before, self._namespace.copy()
-        bound = {name for name, value in after.items() if before.get(name, _ABSENT) is not value}
-        bound = {n for n in bound | (before.keys() - after.keys()) if not str(n).startswith("__")}
+        bound = {name for name in rebound(before, after) if not str(name).startswith("__")}
         is_idle = error is not None and self._only_looked(error.__traceback__)
         changed = self._holders(self._changed(set() if is_idle else self._suspects(error)))
         if not is_idle:

@@ -42,7 +42,7 @@ from paladin_nb.adapters.variables import as_text, is_drawing, is_from, is_table
 from paladin_nb.core import prompts
 from paladin_nb.core.context import current
 from paladin_nb.core.errors import RunHalted
-from paladin_nb.core.scopes import Scope, lent, taking_turn
+from paladin_nb.core.scopes import Scope, lent, rebound, taking_turn
 from paladin_nb.core.tools import (
     BUILT_IN,
     PYTHON_TOOL,
@@ -63,7 +63,6 @@ ARMAMENT = Armament(
     },
     source=BUILT_IN,
 )
-_ABSENT = object()
 # In the variables that a caller gave a run: those that its code has bound, as in `_own`.
 _OWN = "__bound_by_agent__"
 _LOG = "__run_by_agent__"
@@ -256,9 +255,7 @@ class _Code:
 
     def _note_rebinding(self, before: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
         after = self.namespace.copy()
-        changed = [
-            n for n in {**before, **after} if before.get(n, _ABSENT) is not after.get(n, _ABSENT)
-        ]
+        changed = rebound(before, after)
         self.own.update((name, id(after.get(name))) for name in changed)
         notes = []
         for note, is_left in [(prompts.REBOUND, True), (prompts.DELETED, False)]:
