@@ -13,8 +13,8 @@ from paladin_nb.adapters.arsenal.capture import (
     current_capture,
     describe_error,
 )
+from paladin_nb.adapters.arsenal.determinism import seeding_seaborn
 from paladin_nb.adapters.arsenal.patches import wrapping
-from paladin_nb.adapters.arsenal.seeding import seeding_seaborn
 from paladin_nb.adapters.images import figure_picture
 
 

@@ -22,8 +22,8 @@ from paladin_nb.adapters.arsenal.capture import (
     keeping_error,
     open_capture,
 )
+from paladin_nb.adapters.arsenal.determinism import keeping_order
 from paladin_nb.adapters.arsenal.figures import capturing_all
-from paladin_nb.adapters.arsenal.fixed_order import keeping_order
 from paladin_nb.adapters.arsenal.toolbox import DEFAULT_TOOL_TIMEOUT, Replay, Tool
 from paladin_nb.adapters.bodies import body_of
 from paladin_nb.adapters.secrets import MASK, guard_variables, mask, secrets_of

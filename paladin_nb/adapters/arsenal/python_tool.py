@@ -27,6 +27,7 @@ from paladin_nb.adapters.arsenal.capture import (
 from paladin_nb.adapters.arsenal.changes import Watch
 from paladin_nb.adapters.arsenal.code_hints import CODE_FILE, columns_hinted, hints_for
 from paladin_nb.adapters.arsenal.code_log import CodeLog
+from paladin_nb.adapters.arsenal.determinism import keeping_order
 from paladin_nb.adapters.arsenal.elisions import note_elision, noting_elisions
 from paladin_nb.adapters.arsenal.figures import (
     capturing_all,
@@ -34,7 +35,6 @@ from paladin_nb.adapters.arsenal.figures import (
     showing_figures,
     take_figure,
 )
-from paladin_nb.adapters.arsenal.fixed_order import keeping_order
 from paladin_nb.adapters.arsenal.indirect_prints import capturing_descriptors, capturing_threads
 from paladin_nb.adapters.arsenal.patches import shared, wrapping
 from paladin_nb.adapters.arsenal.toolbox import Tool

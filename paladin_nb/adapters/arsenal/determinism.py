@@ -1,6 +1,10 @@
-"""While a tool runs, fixes the orders that are left to chance: polars' rows, and sets in pandas.
+"""While a tool runs, fixes what libraries leave to chance, so that its result can match a record.
 
-A record cannot just ignore the order of a table, since a sorted one says something by it.
+Polars' rows, and sets in pandas, get one order. A record cannot just ignore the order of a table,
+since a sorted one says something by it.
+
+seaborn draws the same intervals and jitter each time. Leaving them out of the match would not do,
+since an interval says something of the data.
 """
 
 import sys
@@ -26,6 +30,7 @@ _OPTIONS = {
     "join": ("maintain_order", "left_right"),
     "value_counts": ("sort", True),
 }
+_SEABORN_MODULES = ("algorithms", "categorical", "regression", "_core.moves")
 
 
 @contextmanager
@@ -81,3 +86,40 @@ def _printing_sets_sorted(as_text: Callable[..., str]) -> Callable[..., str]:
         return as_text(items, *args, **options)
 
     return in_order
+
+
+@contextmanager
+def seeding_seaborn() -> Iterator[None]:
+    """If it is loaded by now. Only its own name for numpy changes, so no other code is seeded."""
+    with ExitStack() as stack:
+        for name in _SEABORN_MODULES:
+            if hasattr(module := sys.modules.get(f"seaborn.{name}"), "np"):
+                stack.enter_context(wrapping(module, "np", _Numpy))
+        yield
+
+
+class _Numpy:
+    def __init__(self, numpy: Any) -> None:
+        self._numpy = numpy
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._numpy, name)
+        return _Random(found) if name == "random" and current_capture() else found
+
+
+class _Random:
+    def __init__(self, random: Any) -> None:
+        self._random = random
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._random, name)
+
+    def default_rng(self, seed: Any = None) -> Any:
+        return self._random.default_rng(0 if seed is None else seed)
+
+    def uniform(self, *args: Any, **options: Any) -> Any:
+        # Each draw has its own seed, or the jitter of x would equal that of y.
+        seed = 0
+        if capture := current_capture():
+            seed = capture.draws = capture.draws + 1
+        return self._random.RandomState(seed).uniform(*args, **options)
