@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from paladin_nb.adapters.descriptions import describe
-from paladin_nb.adapters.whole_values import whole_text
+from paladin_nb.adapters.full_text import whole_text
 from paladin_nb.core.messages import Message
 
 NAME = r"[^\W\d]\w*"
