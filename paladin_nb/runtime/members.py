@@ -3,7 +3,7 @@
 import math
 
 from paladin_nb.adapters.arsenal.toolbox import Tool, Toolbox
-from paladin_nb.adapters.records.members import RecordedMember
+from paladin_nb.adapters.records.calls import RecordedMember
 from paladin_nb.adapters.records.recorder import Recorder
 from paladin_nb.adapters.secrets import mask
 from paladin_nb.core.context import clock_stopped, current
