@@ -1,16 +1,18 @@
-"""Reads a Chat Completions stream, with the calls that a small model writes as its text."""
+"""Reads a Chat Completions stream, with the calls that a small model writes as its text.
+
+It also tells the `<think>…</think>` that opens a reply from the answer that follows it.
+"""
 
 import json
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from paladin_nb.adapters.llm.errors import Reported, cut_off, ended_badly, overflow, refused
 from paladin_nb.adapters.llm.providers import Endpoint
 from paladin_nb.adapters.llm.schemas import tool_parameters
-from paladin_nb.adapters.llm.think_tags import ThinkTags
 from paladin_nb.adapters.llm.wire import Body, Reader, real_name
 from paladin_nb.core.llm import (
     IGNORED_TEMPERATURE,
@@ -40,6 +42,7 @@ _WRAPPERS = ("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "`
 _WRAPPER = re.compile(rf"(?:{'|'.join(map(re.escape, _WRAPPERS))}|\s)*")
 _KEYS = ("name", "arguments", "parameters", "type", "function", "id")
 _OPENINGS = tuple(f'{bracket}{{"{key}"' for bracket in ("", "[") for key in _KEYS)
+_OPEN, _CLOSE = "<think>", "</think>"
 
 
 @dataclass(slots=True)
@@ -298,3 +301,39 @@ def _as_call(value: Any, tools: Sequence[Armament]) -> ToolCall | None:
         return None
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     return ToolCall(id="", name=name, arguments=text)
+
+
+class ThinkTags:
+    """Holds back only what may yet turn out to be a tag. Tags later in the answer are its own."""
+
+    def __init__(self) -> None:
+        self._place: Literal["start", "thought", "gap", "answer"] = "start"
+        self._held = ""
+
+    @property
+    def is_open(self) -> bool:
+        return self._place == "thought"
+
+    def split(self, piece: str) -> tuple[str, str]:
+        """The reasoning and the answer that one more piece makes known."""
+        text, thought, self._held = self._held + piece, "", ""
+        if self._place == "start":
+            if (start := text.lstrip()).startswith(_OPEN):
+                text, self._place = start.removeprefix(_OPEN), "thought"
+            elif _OPEN.startswith(start):
+                text, self._held = "", text
+            else:
+                self._place = "answer"
+        if self._place == "thought":
+            thought, closed, text = text.partition(_CLOSE)
+            if closed:
+                self._place = "gap"
+            elif _CLOSE.startswith(tail := thought[max(thought.rfind("<"), 0) :]):
+                thought, self._held = thought.removesuffix(tail), tail
+        if self._place == "gap" and (text := text.lstrip()):
+            self._place = "answer"
+        return thought, text
+
+    def rest(self) -> tuple[str, str]:
+        """As `split`, for what was held back when the reply ended."""
+        return (self._held, "") if self.is_open else ("", self._held)
