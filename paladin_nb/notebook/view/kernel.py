@@ -14,12 +14,11 @@ from paladin_nb.adapters.console import say
 from paladin_nb.core.tools import STOPPED
 from paladin_nb.core.trace import RunTrace, Trace
 from paladin_nb.notebook.view.elements import bundle
-from paladin_nb.notebook.view.endings import ending
 from paladin_nb.notebook.view.html import readable
 from paladin_nb.notebook.view.live import LiveMap, LiveRun, Place, Screen
 from paladin_nb.notebook.view.map_card import summary_card, summary_metadata
 from paladin_nb.notebook.view.outputs import outputs_of, without_stand_ins
-from paladin_nb.notebook.view.run_card import run_card, run_metadata
+from paladin_nb.notebook.view.run_card import ending, run_card, run_metadata
 from paladin_nb.runtime.frontend import Question, say_doubts
 
 if TYPE_CHECKING:

@@ -16,10 +16,9 @@ from paladin_nb.notebook.view.details import (
     result_box,
 )
 from paladin_nb.notebook.view.elements import Element, box, count, line
-from paladin_nb.notebook.view.endings import doubts, ending, final_answer
 from paladin_nb.notebook.view.html import readable
 from paladin_nb.notebook.view.map_card import headline, map_status, summary_card
-from paladin_nb.notebook.view.run_card import Layout
+from paladin_nb.notebook.view.run_card import Layout, doubts, ending, final_answer
 from paladin_nb.runtime.frontend import ScriptView
 
 if TYPE_CHECKING:
