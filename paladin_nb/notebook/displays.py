@@ -94,6 +94,13 @@ def _brief(value: Any) -> Any:
     return value
 
 
+def _vega_chart(script: str) -> Any:
+    """The Vega chart that a script draws, if any. Raises `ValueError` if that is not JSON."""
+    if "vega.github.io/schema" in script and (start := script.find('({"')) >= 0:
+        return json.JSONDecoder().raw_decode(script, start + 1)[0]
+    return None
+
+
 class _Page(HTMLParser):
     """The `text` that some HTML shows, and the Vega `chart` that a script in it draws."""
 
@@ -115,9 +122,10 @@ class _Page(HTMLParser):
     def handle_data(self, data: str) -> None:
         if not self.cdata_elem:
             self._parts.append(data)
-        elif "vega.github.io/schema" in data and (start := data.find('({"')) >= 0:
-            with suppress(ValueError):
-                self.chart = _as_json(json.JSONDecoder().raw_decode(data, start + 1)[0])
+            return
+        with suppress(ValueError):
+            if chart := _vega_chart(data):
+                self.chart = _as_json(chart)
 
 
 def display_facts(data: dict[str, Any], text: str) -> Any:
@@ -262,8 +270,8 @@ class _Markup(HTMLParser):
     def _read_script(self, script: str) -> None:
         decode = json.JSONDecoder().raw_decode
         with suppress(ValueError):
-            if "vega.github.io/schema" in script and (start := script.find('({"')) >= 0:
-                self.charts.append(decode(script, start + 1)[0])
+            if chart := _vega_chart(script):
+                self.charts.append(chart)
                 return
             if call := _PLOTLY_CALL.search(script):
                 traces, end = decode(script, call.end())
