@@ -32,6 +32,8 @@ _QUIET = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+# What the SmolLM2 models score on everyday questions: see docs/performance.md.
+_CAUTION = "Expect most of its answers to be wrong or in doubt, and check each one. "
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<file>.+))?")
 
 
@@ -100,13 +102,17 @@ _PINNED = (
 async def weights_for(model: str) -> Weights:
     """`model` is what follows `local:`, or nothing for the best model that this machine can run."""
     if model:
-        return await _prepared(await asyncio.to_thread(parse_source, model))
-    sources = await asyncio.to_thread(_fitting)
-    weights = await _kept(sources) or await _chosen(sources)
-    notify(
-        f"Using {weights.name}, a small model that runs on this machine. "
-        "For better answers, name a hosted one: %paladin model openai:ID"
-    )
+        weights = await _prepared(await asyncio.to_thread(parse_source, model))
+    else:
+        sources = await asyncio.to_thread(_fitting)
+        weights = await _kept(sources) or await _chosen(sources)
+    # Said of a named model too, since it is Binder or a teacher who named it, not the student.
+    caution = _CAUTION if weights.name.startswith("SmolLM2-") else ""
+    if caution or not model:
+        notify(
+            f"Using {weights.name}, a small model that runs on this machine. {caution}"
+            "For better answers, name a hosted one: %paladin model openai:ID"
+        )
     return weights
 
 

@@ -209,6 +209,20 @@ async def test_bare_local_passes_over_refusals_in_silence_and_remembers_what_it_
     assert await bare_local() == ("SmolLM2-360M-Instruct", [])
 
 
+@pytest.mark.parametrize(
+    ("model", "bytes_of_memory", "is_weak"),
+    [("", 2e9, True), (SMALL, 16e9, True), ("", 6e9, False), (SMOL3, 2e9, False)],
+)
+async def test_a_weak_model_says_what_to_expect_whoever_chose_it(
+    hub, tmp_path, memory, model, bytes_of_memory, is_weak
+):
+    memory(bytes_of_memory)
+    hub.repos[SMALL] = hub.repos[SMOL3] = tmp_path / "tiny"
+    _, events = await reported(weights_for(model))
+    said = " ".join(getattr(each, "text", "") for each in events)
+    assert ("Expect most of its answers to be wrong or in doubt" in said) == is_weak
+
+
 async def test_smollm3_is_taken_as_a_gguf_file_if_the_hub_gives_one(hub, tmp_path, memory):
     memory(5.5e9)
     as_gguf(tmp_path / "tiny", tmp_path / "quants/SmolLM3-Q4_K_M.gguf")
