@@ -177,6 +177,72 @@ def test_a_second_table_is_shown_only_if_it_is_needed(engine, namespace):
     assert "(owners.town = 'Ayr')" in engine.told()
 
 
+RAIN = {"precipitation": [0.0, 2.5, 4.0]}
+TOTAL_RAIN = sql("SELECT sum(precipitation) FROM weather"), python("weather['precipitation'].sum()")
+
+
+def test_a_subject_that_one_table_lacks_is_looked_for_in_the_next(engine, namespace):
+    namespace["weather"] = pd.DataFrame(RAIN)
+    wrong = python("weather['precipitation'].max()")
+    engine.says("No data on rain", TOTAL_RAIN[0], wrong, planned("weather['precipitation'].sum()"))
+    result = ask("How much rain fell?")
+    assert (result.output[:7], result.doubts) == ("**6.5**", [])
+
+
+def test_a_new_table_is_found_after_questions_about_another(engine, namespace):
+    engine.says(*MEAN_AGE, "No data on precipitation", *TOTAL_RAIN)
+    ask("Mean age in `pets`?", memory=True)
+    namespace["weather"] = pd.DataFrame(RAIN)
+    result = ask("What is the total precipitation?", memory=True)
+    assert (result.output[:7], result.doubts) == ("**6.5**", [])
+
+
+@pytest.mark.parametrize(
+    ("task", "searched"), [("Any snow?", ["pets", "weather"]), ("Any snow in pets?", ["pets"])]
+)
+def test_a_missing_subject_names_each_table_that_was_searched(engine, namespace, task, searched):
+    namespace["weather"] = pd.DataFrame(RAIN)
+    engine.says(*["No data on snow"] * len(searched))
+    assert ask(task).output.endswith(f"“snow” in `{'` and `'.join(searched)}`.")
+
+
+def test_a_guess_between_tables_is_a_doubt_until_one_is_named(engine, namespace, pets):
+    namespace["adopted"] = pets.head(2)
+    engine.says(*MEAN_AGE * 3)
+    tasks = ("Mean age?", "Mean age in `pets`?", "And the mean age again?")
+    assert [ask(task, memory=True).doubts for task in tasks] == [
+        [
+            "The task names no table, so I took `pets` and not `adopted`. "
+            "Name the one you mean in backticks."
+        ],
+        [],
+        [],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("query", "said"),
+    [
+        (
+            "SELECT kind FROM pets GROUP BY kind ORDER BY avg(age) DESC LIMIT 1",
+            "the `Kind` for which the mean of `Age` is highest.",
+        ),
+        (
+            "SELECT pet_name FROM pets WHERE age > 1 ORDER BY age LIMIT 1",
+            "`Pet Name` of the row for which `Age` is lowest, where `Age > 1`.",
+        ),
+        (
+            "SELECT pet_name FROM pets ORDER BY age LIMIT 1 OFFSET 1",
+            "`Pet Name`, ordered by `Age` upwards, skipping 1 and keeping the next.",
+        ),
+    ],
+)
+def test_the_answer_says_which_of_a_ranking_it_took(engine, query, said):
+    taken = "pets.query('age == 3')['kind' if 'GROUP' in {!r} else 'pet_name'].iloc[0]"
+    engine.says(sql(query), python(taken.format(query)))
+    assert f"This is {said} " in ask("Which one?").output
+
+
 def test_a_join_that_drops_rows_is_a_doubt_though_both_programs_agree(engine, namespace):
     namespace["owners"] = pd.DataFrame(OWNERS)[:2]
     engine.says(

@@ -18,7 +18,7 @@ from paladin_nb.adapters.llm.local.analysis.programs import Program, read_progra
 from paladin_nb.adapters.llm.local.analysis.results import Result
 from paladin_nb.adapters.llm.local.analysis.scripts import overview, script
 from paladin_nb.adapters.llm.local.analysis.steps import Step, by_name
-from paladin_nb.adapters.llm.local.analysis.tables import TooLong, sources_in
+from paladin_nb.adapters.llm.local.analysis.tables import Table, TooLong, sources_in
 from paladin_nb.adapters.llm.local.look import Look
 from paladin_nb.adapters.llm.local.prompts import BOTH, CHANGE, CHART, CHAT, OVERVIEW, QUERY
 from paladin_nb.adapters.llm.local.writer import Writer
@@ -34,6 +34,7 @@ _MOST_ROUNDS = 3
 _LONGEST_FOUND = 200
 _OF_A_FIGURE = re.compile(r"\b(chart|plot|figure|graph|picture|image)", re.IGNORECASE)
 _KEPT = "I left `{}` as it is. To have it changed, name it in the task."
+_GUESSED = "The task names no table, so I took {} and not {}. Name the one you mean in backticks."
 _NO_FIGURE = "No figure came of the code."
 
 
@@ -45,13 +46,15 @@ async def analyse(writer: Writer, request: LlmRequest, look: Look) -> Message:
     steps = [*map(Step.of, asked)]
     reasons = [calls.facts_of(each).get("reason") for each in results]
     question = "\n".join([_question(request.turn[0]), *filter(None, reasons)])
-    scene = await look(lambda *given: _scene(request, question, *given)) if all(steps) else None
-    if scene is None:
+    if not all(steps):
         return await run_once(writer, request, question, look)
     rounds: list[Round] = []
     for step, result in zip(filter(None, steps), results, strict=True):
         is_refused = calls.facts_of(result).get("raised") == REFUSED
         rounds = [] if is_refused else [*rounds, (step, result)]
+    taken = rounds[0][0].tables if rounds else ()
+    if (scene := await look(lambda *given: _scene(request, question, taken, *given))) is None:
+        return await run_once(writer, request, question, look)
     return await Analyst(writer, request, scene, rounds, look).next()
 
 
@@ -68,14 +71,22 @@ def _question(task: Message) -> str:
 
 
 def _scene(
-    request: LlmRequest, question: str, variables: Mapping[str, Any], has_values: bool
+    request: LlmRequest,
+    question: str,
+    taken: Sequence[str],
+    variables: Mapping[str, Any],
+    has_values: bool,
 ) -> Scene | None:
-    """None if there is no table, or the task names something else that a program may need."""
+    """None if there is no table, or the task names something else that a program may need.
+
+    Once programs have run, it keeps to the tables that were `taken` for them.
+    """
     tasks = [turn[0] for turn in (*request.history, request.turn)]
     sources = sources_in(variables, [each for task in tasks for each in task.attachments])
     known = {name for each in sources for name in (each.title, each.variable)}
     if not sources or any(each.name not in known for each in tasks[-1].attachments):
         return None
+    sources = [each for each in sources if each.title in taken] or sources
     earlier = [step.tables for turn in request.history if (step := Step.of(turn[-1]))]
     named = [each.name for task in tasks for each in task.attachments if each.name in task.own_text]
     try:
@@ -113,19 +124,33 @@ class Analyst:
         return await self._run(route, programs, drawing)
 
     async def _begin(self) -> Message:
-        scene, (route, first) = self._scene, await self._author.first()
+        """A subject is missing only if it is missing from each table that might be meant."""
+        analyst, searched, subject = self, [], ""
+        while True:
+            route, first = await analyst._author.first()
+            if not route.startswith(prompts.MISSING):
+                return await analyst._take(route, first)
+            searched += analyst._scene.tables
+            subject = subject or route.split()[-1]
+            if not analyst._scene.rivals:
+                return self._cannot(f"I found nothing on “{subject}” in {_titles(searched, 'and')}")
+            scene = analyst._scene.with_next_rival()
+            analyst = Analyst(self._writer, self._request, scene, [], self._look)
+
+    async def _take(self, route: str, first: Program | None) -> Message:
+        scene = self._scene
+        if scene.is_guess and route != CHAT:
+            guess = _GUESSED.format(_titles(scene.tables, "and"), _titles(scene.rivals, "or"))
+            self._author.doubts.append(guess)
         if route == CHANGE and first and (kept := changes.replaces_unasked(first, scene)):
             self._author.doubts.append(_KEPT.format(kept[0].title))
             self._author.may_change = False
             route, first = QUERY, await self._author.query()
-        if route == CHAT:
-            return await self._chat()
         if route == OVERVIEW:
             overviews = (overview(each) for each in scene.tables)
             return await self._run(route, [read_program("pandas", o, scene) for o in overviews])
         if first is None:
-            titles = " and ".join(answers.code(each.title) for each in scene.tables)
-            return self._cannot(f"I found nothing on “{route.split()[-1]}” in {titles}")
+            return await self._chat()
         if route == CHANGE:
             return await self._change(first)
         if route == CHART:
@@ -256,6 +281,10 @@ class Analyst:
         notes, misread = answers.remarks(program, self._scene)
         self._writer.notes += notes
         self._writer.doubts += [*doubts, *misread, *self._author.doubts]
+
+
+def _titles(tables: Sequence[Table], joint: str) -> str:
+    return f" {joint} ".join(answers.code(each.title) for each in tables)
 
 
 def _has_figure(result: Message) -> bool:

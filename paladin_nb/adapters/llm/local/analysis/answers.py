@@ -121,7 +121,19 @@ def _clauses(select: exp.Select, scene: Scene) -> Iterator[str]:
         meant = (aliases.get(each.sql(), each) for each in nodes)
         return " and ".join(_phrase(each, scene) for each in meant)
 
-    yield "each different " * bool(select.args.get("distinct")) + phrases(select.selects)
+    group, order = select.args.get("group"), select.args.get("order")
+    limit, offset = select.args.get("limit"), select.args.get("offset")
+    chosen = "each different " * bool(select.args.get("distinct")) + phrases(select.selects)
+    groups = phrases(group.expressions) if group else ""
+    key = order.expressions[0] if order else None
+    is_down = bool(key and key.args.get("desc"))
+    is_top = bool(key and limit and limit.expression.sql() == "1" and not offset)
+    if key and is_top:
+        unit = groups or ("group" if group else "row")
+        best = f"the {unit} for which {phrases([key.this])} is {'highest' if is_down else 'lowest'}"
+        yield best if chosen == groups else f"{chosen} of {best}"
+    else:
+        yield chosen
     yield from (
         f"matching {_sql(j.args['on'], scene)}"
         for j in select.args.get("joins", ())
@@ -129,15 +141,15 @@ def _clauses(select: exp.Select, scene: Scene) -> Iterator[str]:
     )
     if where := select.args.get("where"):
         yield f"where {_sql(where.this, scene)}"
-    if (group := select.args.get("group")) and group.expressions:
-        yield f"for each {phrases(group.expressions)}"
+    if groups and not is_top:
+        yield f"for each {groups}"
     if having := select.args.get("having"):
         yield f"with {_sql(having.this, scene)}"
-    if order := select.args.get("order"):
-        key = order.expressions[0]
-        yield f"ordered by {phrases([key.this])} {'down' if key.args.get('desc') else 'up'}wards"
-    if limit := select.args.get("limit"):
-        yield f"keeping the first {limit.expression.sql()}".removesuffix(" 1")
+    if key and not is_top:
+        yield f"ordered by {phrases([key.this])} {'downwards' if is_down else 'upwards'}"
+    if limit and not is_top:
+        kept = f"skipping {offset.expression.sql()} and keeping the next" if offset else ""
+        yield f"{kept or 'keeping the first'} {limit.expression.sql()}".removesuffix(" 1")
 
 
 def _phrase(node: Any, scene: Scene) -> str:

@@ -3,7 +3,7 @@
 import calendar
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import Any
 
@@ -54,11 +54,21 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    """What the model is shown for one question. Unless it `has_values`, it is shown none."""
+    """What the model is shown for one question. Unless it `has_values`, it is shown none.
+
+    If the question names no table, `rivals` are the others that fit its words at least as well.
+    The choice `is_guess` unless the conversation speaks for it.
+    """
 
     question: str
     tables: list[Table]
     has_values: bool
+    rivals: tuple[Table, ...] = ()
+    is_guess: bool = False
+
+    def with_next_rival(self) -> "Scene":
+        table, *rest = self.rivals
+        return replace(self, tables=[table], rivals=tuple(rest), is_guess=bool(rest))
 
     def named(self, name: str) -> list[Column]:
         return [table.columns[name] for table in self.tables if name in table.columns]
@@ -170,6 +180,7 @@ def scene_for(
         return source.is_named_in(question), score
 
     tables: list[Table] = []
+    others: list[Table] = []
     for source in sorted(sources, key=rank, reverse=True)[:_MOST_TABLES]:
         is_wanted = not tables or source.is_named_in(question)
         try:
@@ -186,7 +197,21 @@ def scene_for(
             or _adds(table, so_far)
         ):
             tables.append(table)
-    return Scene(question, sorted(tables, key=lambda each: -each.rows), has_values)
+        else:
+            others.append(table)
+    scene = Scene(question, sorted(tables, key=lambda each: -each.rows), has_values)
+    first = tables[0].source
+    if first.is_named_in(question) or f"`{first.variable}`" in question:
+        return scene
+    return _with_rivals(scene, others, is_followed=first.title in recent)
+
+
+def _with_rivals(scene: Scene, others: Sequence[Table], *, is_followed: bool) -> Scene:
+    least = len(scene.unexplained())
+    left = [(len(replace(scene, tables=[each]).unexplained()), each) for each in others]
+    rivals = sorted((each for each in left if each[0] <= least), key=lambda each: each[0])
+    is_guess = any(count < least or not is_followed for count, _ in rivals)
+    return replace(scene, rivals=tuple(table for _, table in rivals), is_guess=is_guess)
 
 
 def _adds(table: Table, scene: Scene) -> bool:
