@@ -78,6 +78,8 @@ async def call_or_answer(writer: Writer, request: LlmRequest) -> Message | None:
         return None
     calls = _new_calls(text, request.turn) if writer.is_whole else ()
     invented = invented_arguments(calls, request)
+    if not (calls or results):
+        writer.doubts.append("No tool was called, so nothing backs this answer.")
     if not calls or (not results and await _are_made_up(writer, invented, lines)):
         return await answer(writer, request)
     for index, call in enumerate(calls):

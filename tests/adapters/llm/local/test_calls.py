@@ -154,10 +154,13 @@ def test_an_argument_that_the_task_gives_in_another_form_is_not_made_up(engine, 
     assert pal.run(agent_with(quote), task).steps[0].arguments == {"of": value}
 
 
-def test_a_number_from_an_agent_that_called_none_of_its_functions_is_a_doubt(engine):
+def test_an_answer_from_an_agent_that_called_none_of_its_functions_is_a_doubt(engine):
     engine.says("Tea", "Tea costs 2.40.")
     doubts = pal.run(agent_with(price), "What does tea cost?").doubts
-    assert doubts == ["Not in any tool's output, so check it: 2.40."]
+    assert doubts == [
+        "No tool was called, so nothing backs this answer.",
+        "Not in any tool's output, so check it: 2.40.",
+    ]
 
 
 def test_a_subtask_gives_its_results_as_they_are(engine):
