@@ -131,9 +131,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {nearest!r}?" if (nearest := nearest_name(name, known)) else ""
 
 
-def counted(number: int, noun: str) -> str:
-    """Such as "1 file" and "2 files"."""
-    return f"{number} {noun}{'s' * (number != 1)}"
+def counted(number: int, noun: str, *, grouped: bool = False) -> str:
+    """Such as "1 file" and "1200 files", or if `grouped`, "1,200 files"."""
+    return f"{number:{',' * grouped}} {noun}{'s' * (number != 1)}"
 
 
 def first_few(names: Sequence[str], most: int) -> str:

@@ -78,7 +78,8 @@ class Comparison:
         wins, losses = self._wins(best, other), self._wins(other, best)
         p_value = self.p_values.get((best, other)) or self.p_values.get((other, best), 0.0)
         p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-        counts = f"Only {best} is right on {counted(wins, 'row')}, and only {other} on {losses:,}."
+        won = counted(wins, "row", grouped=True)
+        counts = f"Only {best} is right on {won}, and only {other} on {losses:,}."
         if p_value < _LEVEL:
             return (
                 f"{best} is better than {other}, and that is unlikely to be chance ({p}). {counts}"

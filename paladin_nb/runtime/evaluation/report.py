@@ -126,10 +126,11 @@ class Report:
         strays = numpy.flatnonzero((scored > 0) & ~in_known)
         if len(strays) and not self.has_scorer and self.scored >= _ROWS_PER_LABEL * in_known.sum():
             example = str(self._names[max(strays, key=scored.__getitem__)])
+            in_all = counted(int(scored[strays].sum()), "scored row", grouped=True)
             doubts.append(
-                f"In {counted(int(scored[strays].sum()), 'scored row')} the answer is none of the "
-                f"known labels, and so is wrong. One is {mask(example)[:60]!r}. If it only needs "
-                "another spelling, give the agent an output type, or pass a scorer."
+                f"In {in_all} the answer is none of the known labels, and so is wrong. "
+                f"One is {mask(example)[:60]!r}. If it only needs another spelling, give the "
+                "agent an output type, or pass a scorer."
             )
         every = self._answers_or_why()
         mixes = (
@@ -151,7 +152,7 @@ class Report:
 
     def in_words(self) -> str:
         low, high = map(percent, self.interval)
-        right = f"{self.right:,} of {counted(self.scored, 'known row')}"
+        right = f"{self.right:,} of {counted(self.scored, 'known row', grouped=True)}"
         return f"{percent(self.accuracy)} right ({right}; 95% interval {low} to {high})"
 
     def cost_in_words(self) -> str:

@@ -155,6 +155,18 @@ def test_a_comparison_gives_each_report_and_the_rows_on_which_they_differ(librar
     )
 
 
+def test_every_count_in_a_sentence_has_a_thousands_separator():
+    frame = pandas.DataFrame({"gold": ["a"] * 2300})
+    maps = {
+        "x": frame.assign(label=["a"] * 1200 + ["b"] * 1100),
+        "y": frame.assign(label=["b"] * 1200 + ["a"] * 1100),
+    }
+    text = repr(pal.compare(maps, "gold", "label"))
+    assert "1,200 of 2,300 known rows" in text
+    assert "In 1,100 scored rows the answer is none of the known labels" in text
+    assert "Only x is right on 1,200 rows, and only y on 1,100." in text
+
+
 def test_three_maps_are_corrected_for_their_three_pairs():
     frame = pandas.DataFrame({"gold": ["a"] * 6})
     maps = {name: frame.assign(label=name) for name in "abc"}
