@@ -163,7 +163,10 @@ def _delimited(text: str, usual: str, samples: bool) -> dict[str, Any]:
 
 
 def _header(cells: list[Any], samples: bool) -> dict[str, Any]:
-    """A first row that looks like data is not given as part of a schema."""
+    """A first row that looks like data is not given as part of a schema.
+
+    A row of words alone passes for a header, so a file that has no header may give that row away.
+    """
     is_data = any(not isinstance(c, str) or (c.strip() and _VALUE.match(c)) for c in cells)
     names = [exact(cell, 200) for cell in cells[:MAX_COLUMNS]]
     facts = {"width": len(cells), "has_header": not is_data}

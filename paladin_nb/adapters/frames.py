@@ -20,7 +20,10 @@ _NARROW_FLOATS = ("float16", "float32")
 
 @dataclass(frozen=True)
 class Column:
-    """`kind` is bool, int, float, str, date, datetime, a tuple of categories, or None for any."""
+    """`kind` is bool, int, float, str, date, datetime, a tuple of categories, or None for any.
+
+    Times with a zone are converted to UTC as the column is added to a frame.
+    """
 
     kind: Any
     values: Sequence[Any]

@@ -1,4 +1,9 @@
-"""Hides secrets in what leaves for a model, an output, a record or a store."""
+"""Hides secrets in what leaves for a model, an output, a record or a store.
+
+Each place where text leaves does this itself, so that a new feature cannot forget to: `MaskedLlm`,
+the recorder, the stores' encoding, the views' escaping and `console`. A tool's result is also
+masked as it comes in.
+"""
 
 import html
 import json

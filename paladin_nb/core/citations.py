@@ -1,4 +1,7 @@
-"""Checks the files and pages that an answer names against the passages that a model was given."""
+"""Checks the files and pages that an answer names against the passages that a model was given.
+
+A page is recognised by the word before its number, in English and a few other languages.
+"""
 
 import json
 import re

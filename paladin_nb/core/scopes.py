@@ -2,6 +2,8 @@
 
 There is still one namespace. A run's bindings are put in it while its code runs and taken out again
 afterwards, so nothing is copied, and magics and the functions that the code defines work as ever.
+
+A condition, a merge function and a threaded tool see only the notebook's names, not a run's.
 """
 
 from __future__ import annotations

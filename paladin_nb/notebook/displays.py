@@ -242,7 +242,11 @@ class _Markup(HTMLParser):
         self.close()
 
     def pictures(self, *, with_scripts: bool) -> list[str]:
-        """An id counts by its place, since it may be drawn at random."""
+        """An id counts by its place, since it may be drawn at random.
+
+        A picture that is given by URL counts by that URL, so a change in the picture is not
+        noticed.
+        """
         drawn = [_REFERENCE.sub(self._place, each) for each in self._drawn]
         for script in self._scripts if with_scripts else ():
             drawn.append(_RANDOM.sub("", _WORD.sub(self._place, script)))

@@ -1,6 +1,7 @@
 """The bridge between a run on the I/O loop and the thread that waits for it.
 
 Events and jobs cross in one queue, so the waiting thread draws and runs tools in the run's order.
+The run never uses the caller's event loop for I/O, so `run` needs no `nest_asyncio`.
 """
 
 from __future__ import annotations

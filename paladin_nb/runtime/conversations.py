@@ -37,6 +37,9 @@ class Conversations:
 
     The user is in the id because every copy of a class's notebook has the same cell ids. Stores
     hold these ids for good. `notebook` is the path of the one that this kernel runs.
+
+    A kernel is told that path only when it starts, so after Save As it is the original's until a
+    restart. Where the front end gives no path, the folder stands in.
     """
 
     def __init__(self, matcher: Matcher | None = None) -> None:
@@ -145,7 +148,11 @@ class Conversations:
         return stale
 
     def delete_cells(self, cells: Iterable[str]) -> list[Turn]:
-        """The turns of cells that the user deleted. Those in a store not yet read go when it is."""
+        """The turns of cells that the user deleted. Those in a store not yet read go when it is.
+
+        The front end reports a deleted cell once, with the next cell that runs. If that kernel
+        never reads a stored conversation, the turn stays there until the conversation is cleared.
+        """
         # A cell that was deleted and then brought back is reported as deleted when it runs.
         deleted = [cell for cell in cells if cell != self._cell]
         self._settled.update(dict.fromkeys(deleted, self._began))

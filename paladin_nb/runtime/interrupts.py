@@ -2,6 +2,10 @@
 
 An exception is raised in the code's thread. Its `finally` and `with` blocks get time to clean up.
 If it swallows the exception, a trace function raises it again at the next line that it runs.
+
+Native code cannot be interrupted. Off the main thread, neither can a sleep or a socket read, and
+there the run goes on without waiting for the code. Tasks that a tool awaits are only cancelled.
+`os.system` keeps an interrupt from Python altogether, while `subprocess.run` does not.
 """
 
 import asyncio

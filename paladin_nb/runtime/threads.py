@@ -1,4 +1,7 @@
-"""The one event loop that does all I/O, and the jobs that it has other threads run for it."""
+"""The one event loop that does all I/O, and the jobs that it has other threads run for it.
+
+No tool's code runs on that loop, so a tool that blocks cannot hold up another run's I/O.
+"""
 
 import asyncio
 import contextvars

@@ -1,7 +1,8 @@
 """Tells how a model's code changed the user's data in place.
 
 A table's shape and columns are compared in full. Its values are compared with a copy, which for a
-large one is of evenly spaced rows.
+large one is of evenly spaced rows. A change inside a list or dict that a table's cell holds is not
+seen.
 """
 
 import ast

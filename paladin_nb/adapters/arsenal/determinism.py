@@ -1,7 +1,8 @@
 """While a tool runs, fixes what libraries leave to chance, so that its result can match a record.
 
 Polars' rows, and sets in pandas, get one order. A record cannot just ignore the order of a table,
-since a sorted one says something by it.
+since a sorted one says something by it. The order of a result of polars' SQL is not fixed, nor is
+one that code takes from a set, as in `list(set(names))`.
 
 seaborn draws the same intervals and jitter each time. Leaving them out of the match would not do,
 since an interval says something of the data.

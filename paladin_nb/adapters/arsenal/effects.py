@@ -32,6 +32,7 @@ _CHANGING = re.compile(
 _CHANGING_ARGUMENTS = re.compile(
     r"shuffle|(set|del)(attr|item)|heap\w+|insort\w*|fill_diagonal|copyto|put\w*|place|at"
 )
+# NumPy 2's print options end with the tool call that set them, but in an exported script they last.
 _SETTING = re.compile(r"set_(option|theme|style|printoptions)|seterr|use|rc|chdir|filterwarnings")
 _SAVING = re.compile(r"to_(csv|parquet|excel|json|pickle|sql)|write\w*|save\w*|dump|mkdir|makedirs")
 # These run text as code. The text of the next can only name variables.

@@ -1,4 +1,9 @@
-"""The `python` tool: a model's code, run in the user's namespace. It is not a sandbox."""
+"""The `python` tool: a model's code, run in the user's namespace. It is not a sandbox.
+
+Code with a top-level `await` runs as an async tool does. In a cell, that is off the main thread, so
+the code cannot use the user's `sqlite3` connection. The output of its child processes is not
+captured.
+"""
 
 import __future__
 

@@ -100,7 +100,10 @@ def read_document(path: Path) -> Document:
 
 
 def decoded(data: bytes, *, is_prose: bool) -> Any:
-    """The likeliest reading, as charset-normalizer gives it, or None."""
+    """The likeliest reading, as charset-normalizer gives it, or None.
+
+    Prose in Latin letters that is not UTF-8 is taken for Windows-1252, with no warning.
+    """
     from charset_normalizer import from_bytes
 
     is_western = is_prose and not data.isascii() and not _OTHER_SCRIPT.search(data)

@@ -1,6 +1,9 @@
 """Reads a Chat Completions stream, with the calls that a small model writes as its text.
 
 It also tells the `<think>…</think>` that opens a reply from the answer that follows it.
+
+DeepSeek's `reasoning_content`, Gemini's `thought_signature` (in `extra_content`) and OpenRouter's
+`reasoning_details` are in no SDK's types, and are unconfirmed against those services.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""A provider's failure as our error: one line with the cause and the fix."""
+"""A provider's failure as our error: one line with the cause and the fix.
+
+The wording by which a failure is recognised is unconfirmed against the hosted services. A failure
+that is not recognised still shows the provider's reason.
+"""
 
 import json
 import math

@@ -58,6 +58,7 @@ class Provider:
 
 
 PROVIDERS = {
+    # OpenAI's models can think in silence, so they get longer before a stream counts as stalled.
     "openai": Provider(
         "https://api.openai.com/v1", "OPENAI_API_KEY", "openai", "responses", stall=240.0
     ),

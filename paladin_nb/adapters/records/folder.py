@@ -1,7 +1,8 @@
 """Records on disk.
 
 Each agent and task has a folder, so a lookup lists few files. A file is never changed, and its
-name comes from its content, so writers need no lock and branches merge without conflict.
+name comes from its content, so branches merge without conflict and writers need no lock, which
+matters on NFS.
 """
 
 import errno

@@ -28,6 +28,11 @@ class Record(Frozen):
     server, if the notebook chose that. `folder` and `home` are the working folder and the
     notebook's, kept only if the content mentions them. `seen` stands for all that the model had
     been shown, and `number` counts the requests before it in the cell that showed the same.
+
+    A first reply matches on `agent`, `task` and, where they apply, `variables`, `earlier_turns`,
+    `lane`, `data` and `occurrence`. A later one matches on `after` and `results`, and on `agent` if
+    that has changed. A refusal matches as a tool's result does, but without `definition`. A tool
+    list matches on `server`, `step` and `definition`.
     """
 
     format: int = FORMAT

@@ -1,6 +1,9 @@
 """The records of a map on disk: JSON-lines files that only ever grow. docs/map.md has the format.
 
 Each writer starts files of its own, so there is no lock and branches merge without conflict.
+
+A map's folder is named after its agent and its prompt template. A file is named `<16 random hex
+digits>.<8 hex digits for the part>.jsonl`, and `row` comes first in each line.
 """
 
 import errno

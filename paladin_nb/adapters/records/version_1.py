@@ -2,6 +2,9 @@
 
 That rule knows none of the facts under `MORE`. A run follows such records from its first request
 for as long as they match, each naming the key of the one before.
+
+Such a record has no `digest` field, so only the digest in its file's name shows an edit. A map's
+rows have no such name, so an edit of one is not noticed.
 """
 
 import re

@@ -251,7 +251,10 @@ def key(name: str) -> str:
 
 
 def encode(value: BaseModel, *, without: tuple[str, ...] = ()) -> str:
-    """A line of ASCII JSON, with all other fields and no secret. Pydantic's refuses some text."""
+    """A line of ASCII JSON, with all other fields and no secret. Pydantic's refuses some text.
+
+    The line may hold Python's `NaN` and `Infinity`, which a strict JSON parser refuses.
+    """
     fields = {name: item for name, item in masked(value) if name not in without}
     return json.dumps(_plain(fields), separators=(",", ":"))
 

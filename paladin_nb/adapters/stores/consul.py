@@ -3,6 +3,10 @@
 That folder holds `version`, and a key for each tool. The key is the SHA-256 of the tool's name,
 since Consul reads slashes and dots in a key as a path.
 
+A token needs the rule `key_prefix "PREFIX/paladin-registry/" { policy = "write" }`. With "read", or
+"list" where Consul enforces that, it can only list the tools. Consul silently hides a tool whose
+own key a rule denies.
+
 The way there is py-consul, with its requests sent and its replies judged here. Left alone, it sends
 no token with a transaction, takes the token through proxies and redirects, reads any 404 as "no
 such key", and before 1.8 waits for ever.

@@ -2,6 +2,8 @@
 
 A registry has a field for each tool. In a conversation, the field `turn:ID` holds the turn's place
 and then its entries, one a line, and `places` counts up.
+
+Writing needs the right to `EVAL`. Redis Cluster and Sentinel are not supported.
 """
 
 from functools import cache

@@ -1,4 +1,7 @@
-"""The tool browser: widgets while a kernel is there, and a static table for when it is not."""
+"""The tool browser: widgets while a kernel is there, and a static table for when it is not.
+
+A front end other than JupyterLab may show both.
+"""
 
 import asyncio
 from typing import Any

@@ -161,7 +161,10 @@ def _loading_cell(path: Path, cells: list[Any]) -> Any:
 
 
 def _renumber(before: list[Any], after: list[Any]) -> None:
-    """Keeps each `{In[n]}` and `{Out[n]}` on the cell that it names in a run from the top."""
+    """Keeps each `{In[n]}` and `{Out[n]}` on the cell that it names in a run from the top.
+
+    A task that sends a renumbered cell with `--cells` no longer matches its record.
+    """
     now = {id(cell): number for number, cell in enumerate(after, 1)}
     numbers = {old: now.get(id(cell), old) for old, cell in enumerate(before, 1)}
     for cell in after:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_DRAWS = 0.095
 _SECONDS_BETWEEN_MAP_DRAWS = 0.25
 # The text that streams where no widget does is sent whole each time, so it is short and slow.
+# A front end that puts each output in a frame of its own may show both the widget and this text.
 _SECONDS_BETWEEN_TEXTS, _LONGEST_TEXT = 0.5, 1500
 # A very large view is drawn less often, so that drawing takes at most a fifth of the time.
 _REST_PER_DRAW = 4
@@ -150,7 +151,10 @@ class Screen:
         self._publisher.clear_output(wait=wait)
 
     def ask(self, question: Question) -> str | None:
-        """It is a plain output, so it shows in a front end that has no widgets."""
+        """It is a plain output, so it shows in a front end that has no widgets.
+
+        The answer is typed, because a widget's click does not reach a cell that is still running.
+        """
         if not self.is_watched:
             return self._ask(question.reader, question.text + question.prompt)
         # The detail is not masked or cut, since either could hide part of what will run.

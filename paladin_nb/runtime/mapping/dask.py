@@ -1,4 +1,9 @@
-"""A map on Dask. Workers run batches of rows, and the kernel alone reads and writes records."""
+"""A map on Dask. Workers run batches of rows, and the kernel alone reads and writes records.
+
+Workers need no shared disk. `concurrency` is for the whole cluster. With `local`, each worker
+process starts its own engine. What a tool changes on a worker stays there. After an interrupt, the
+batches under way run on and are dropped.
+"""
 
 import pickle
 from dataclasses import dataclass, field

@@ -164,7 +164,11 @@ class MapProgress:
 
 @dataclass(frozen=True)
 class Summary:
-    """`usage` counts equal prompts once. `rest` is an estimate for the rows that a limit left."""
+    """`usage` counts equal prompts once. `rest` is an estimate for the rows that a limit left.
+
+    Each row of a repeated prompt still shows its tokens, so the `tokens` column may add up to more
+    than `usage`.
+    """
 
     answered: int
     causes: list[Cause]

@@ -1,4 +1,8 @@
-"""Each wire format against llama.cpp's own server, which speaks all three."""
+"""Each wire format against llama.cpp's own server, which speaks all three.
+
+The small model writes no tool calls or reasoning through these APIs, so the reading of those is
+tested only on scripted streams.
+"""
 
 import json
 from unittest import mock

@@ -47,7 +47,12 @@ _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)["']?\s*+[=:]""")
 
 
 def read_servers(file: str | os.PathLike[str]) -> list[McpServer]:
-    """The servers that are not disabled. A file can never grant trust."""
+    """The servers that are not disabled. A file can never grant trust.
+
+    The file is UTF-8 JSON with an `mcpServers` or `servers` object. An entry has `command`, `args`,
+    `env` and `cwd`, or `url` and `headers`, and may have an `envFile` and lists of tools.
+    `${workspaceFolder}` and `${userHome}` are filled in, and `${input:NAME}` is read as a variable.
+    """
     path = Path(file).expanduser()
     servers: dict[str, McpServer] = {}
     document = _read_json(path)

@@ -44,12 +44,18 @@ class McpServer:
     """An MCP server, as an entry of an agent's `tools`. It connects when first needed.
 
     Give a `command` to start, or a `url`. `${NAME}` in either, in `env` or in `headers` is read
-    from the environment or `.env` on connecting. `timeout` is for each call. `trust` lets its
-    tools run without approval, and `confirm_start` asks before it is started or contacted.
+    from the environment or `.env` on connecting, and `${NAME:-default}` gives a default.
+    `timeout` is for each call. `trust` lets its tools run without approval, and `confirm_start`
+    asks before it is started or contacted.
     `legacy` skips the probe for the newest protocol, which some older servers never answer.
     Of its tools, only those in `allow_tools`, if given, and not in `deny_tools` are used. Both
     take the server's own names for them, and patterns such as "get_*".
     `env_file` holds more variables. `oauth` is for a client that was registered beforehand.
+
+    `oauth` takes `client_id` (an id, or the URL of a Client ID Metadata Document), either
+    `client_secret` or a PEM `private_key` with its `algorithm` (RS256 by default), `issuer`,
+    `scope` (with spaces between scopes), `redirect_uri`, and `grant` (`authorization_code`, the
+    default, or `client_credentials`).
     """
 
     name: str
@@ -104,6 +110,7 @@ class McpServer:
         """What tells it from another server of its name, without its secrets.
 
         Only "server" is fit to be shown: the rest may hold a token that is not known for one.
+        The content of the server's script does not count, nor does who signed in.
         """
         words = [self.url] if self.url else self.command
         values = {**self.env, **self.headers}.items()

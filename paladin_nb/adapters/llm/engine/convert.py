@@ -152,6 +152,8 @@ def _load(file: Path, key: str) -> NDArray[Any]:
 def _quant(tensor: str, shape: list[int], large: bool) -> Quant:
     if len(shape) == 1 or shape[-1] % 32:
         return Quant.F32
+    # Embeddings and value projections lose most at four bits. The rest of a large model is kept at
+    # four, since at Q8_0 throughout it writes a third slower.
     sensitive = re.search(r"token_embd|^output\.|attn_v", tensor)
     return Quant.Q4_0 if large and not sensitive else Quant.Q8_0
 

@@ -186,7 +186,10 @@ class _Repository:
 
 
 def choose_files(source: Source, names: list[str]) -> list[str]:
-    """The GGUF file that was asked for or suits a CPU best, or else the safetensors."""
+    """The GGUF file that was asked for or suits a CPU best, or else the safetensors.
+
+    A GGUF file that is split into parts is never chosen.
+    """
     whole = [name for name in names if name.endswith(".gguf")]
     whole = sorted((n for n in whole if not re.search(r"-\d{5}-of-\d{5}|mmproj", n)), key=len)
     for wanted in [source.file.lower()] if source.file else _PREFERRED:

@@ -93,6 +93,8 @@ CANDIDATES = (
     _Candidate(_smollm("1.7B", "31b70e2e869a7173562077fd711b654946d38674"), 3.5e9),
     _Candidate(_smollm("360M", "a10cc1512eabd3dde888204e902eca88bddb4951"), 1.5e9),
 )
+# Those of these that name a revision are fetched at it. Any other repository is fetched once, at
+# its newest revision.
 _PINNED = (
     *(candidate.source for candidate in CANDIDATES),
     _smollm("135M", "12fd25f77366fa6b3b4b768ec3050bf629380bac"),

@@ -46,6 +46,7 @@ def script(programs: Mapping[str, Program], chart: Program | None, scene: Scene)
     """Prints a line for each program: its name, and as JSON its rows' count, header and rows.
 
     All of it is in one function, so it binds none of the user's names and changes no table.
+    DuckDB's access to files and the network is off, but that is no sandbox.
     """
     used = tables_of([*programs.values(), *filter(None, [chart])], scene)
     tables = [each for each in scene.tables if each.name in used]
