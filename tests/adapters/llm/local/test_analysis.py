@@ -228,6 +228,10 @@ def test_a_guess_between_tables_is_a_doubt_until_one_is_named(engine, namespace,
             "the `Kind` for which the mean of `Age` is highest.",
         ),
         (
+            "SELECT kind, count(*) AS n FROM pets GROUP BY kind ORDER BY n DESC LIMIT 1",
+            "the `Kind` for which the number of rows is highest, with the number of rows.",
+        ),
+        (
             "SELECT pet_name FROM pets WHERE age > 1 ORDER BY age LIMIT 1",
             "`Pet Name` of the row for which `Age` is lowest, where `Age > 1`.",
         ),
@@ -241,6 +245,23 @@ def test_the_answer_says_which_of_a_ranking_it_took(engine, query, said):
     taken = "pets.query('age == 3')['kind' if 'GROUP' in {!r} else 'pet_name'].iloc[0]"
     engine.says(sql(query), python(taken.format(query)))
     assert f"This is {said} " in ask("Which one?").output
+
+
+@pytest.mark.parametrize(
+    ("task", "condition", "doubts"),
+    [
+        ("How many came in 2021?", "age > 0", ["The program leaves out the year 2021."]),
+        ("How many came after 2019?", "age > 0", []),
+        ("How many came after 2020?", "year(came) >= 2021", []),
+        ("How many came for $2021?", "age > 0", []),
+    ],
+)
+def test_a_year_that_both_programs_leave_out_is_a_doubt(engine, pets, task, condition, doubts):
+    pets["came"] = ["2020-01-05", "2021-03-01", "2021-07-09", "2022-02-02", "2022-12-30"]
+    query = sql(f"SELECT count(*) FROM pets WHERE {condition}")
+    count = python(f"len(pets.query('{condition.replace('year(came)', 'came.dt.year')}'))")
+    engine.says(*([query] * 3 + [count] * 3 if doubts else [query, count]))
+    assert ask(task).doubts == doubts
 
 
 def test_a_join_that_drops_rows_is_a_doubt_though_both_programs_agree(engine, namespace):
@@ -592,3 +613,22 @@ def test_a_subtask_is_asked_its_own_step_and_has_failed_if_the_tables_cannot_tel
             json.dumps({"steps": [steps[0] | {"id": id, "needs": needs}]}), 0
         )
     assert not engine.may_write(json.dumps({"steps": [steps[0], steps[1] | {"needs": [2]}]}), 0)
+
+
+def test_a_subtask_is_not_held_to_the_value_that_the_step_before_it_named(engine):
+    steps = [
+        {"id": id, "description": text, "expected_output": "a number", "needs": [*range(1, id)]}
+        for id, text in enumerate(["Count the Dog rows.", "Count the Cat rows."], 1)
+    ]
+    engine.says(json.dumps({"steps": steps}))
+    for kind in ("Dog", "Cat"):
+        condition = f"kind == '{kind}'"
+        engine.says(
+            sql(f"SELECT count(*) FROM pets WHERE {condition}"),
+            python(f'len(pets.query("{condition}"))'),
+        )
+    engine.says("There are 3 and 2.")
+    result = ask("In `pets`, count both kinds.", max_loops="auto")
+    assert [each.result[:5] for each in result.plan.subtasks] == ["**3**", "**2**"]
+    assert engine.told(3).endswith("(kind = 'Cat')")
+    assert result.doubts == []

@@ -90,9 +90,10 @@ def _scene(
     earlier = [step.tables for turn in request.history if (step := Step.of(turn[-1]))]
     named = [each.name for task in tasks for each in task.attachments if each.name in task.own_text]
     try:
-        return scene_for(question, sources, variables, [named[-1:], *earlier][-1], has_values)
+        scene = scene_for(question, sources, variables, [named[-1:], *earlier][-1], has_values)
     except TooLong:
         return None
+    return replace(scene, step=calls.subtask_of(tasks[-1]).get("step", ""))
 
 
 class Analyst:

@@ -131,7 +131,11 @@ def _clauses(select: exp.Select, scene: Scene) -> Iterator[str]:
     if key and is_top:
         unit = groups or ("group" if group else "row")
         best = f"the {unit} for which {phrases([key.this])} is {'highest' if is_down else 'lowest'}"
-        yield best if chosen == groups else f"{chosen} of {best}"
+        rest = phrases(each for each in select.selects if _phrase(each, scene) != groups)
+        if rest == chosen:
+            yield f"{chosen} of {best}"
+        else:
+            yield f"{best}, with {rest}" if rest else best
     else:
         yield chosen
     yield from (

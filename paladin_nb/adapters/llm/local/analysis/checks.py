@@ -68,6 +68,10 @@ def slips(program: Program, scene: Scene) -> Iterator[str]:
     for link in scene.links() if not program.fault else ():
         if link.is_exact and said.isdisjoint(link.words) and scene.has_values:
             yield f"The program leaves out that {link.column.name} is {link.value!r}."
+    for year in scene.years() if scene.has_values and not program.fault else ():
+        # "After 2013" is also ">= 2014".
+        if not any(str(each) in program.text for each in (year - 1, year, year + 1)):
+            yield f"The program leaves out the year {year}."
 
 
 def confirms(one: Result, other: Result, question: str) -> bool:

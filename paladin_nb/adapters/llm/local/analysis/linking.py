@@ -57,7 +57,8 @@ class Scene:
     """What the model is shown for one question. Unless it `has_values`, it is shown none.
 
     If the question names no table, `rivals` are the others that fit its words at least as well.
-    The choice `is_guess` unless the conversation speaks for it.
+    The choice `is_guess` unless the conversation speaks for it. A subtask's question begins with
+    the steps before it, and ends with its own `step`.
     """
 
     question: str
@@ -65,6 +66,7 @@ class Scene:
     has_values: bool
     rivals: tuple[Table, ...] = ()
     is_guess: bool = False
+    step: str = ""
 
     def with_next_rival(self) -> "Scene":
         table, *rest = self.rivals
@@ -83,7 +85,19 @@ class Scene:
         return len(self.unexplained()) < len(words)
 
     def links(self) -> list[Link]:
-        return [link for table in self.tables for link in _links(self.question, table)]
+        """A step's own value of a column replaces those of the steps before it."""
+        links = [link for table in self.tables for link in _links(self.question, table)]
+        own = [link for table in self.tables if self.step for link in _links(self.step, table)]
+        return [*(a for a in links if not any(a.column is b.column for b in own)), *own]
+
+    def years(self) -> list[int]:
+        """Those that the question names, and that pick out some of the rows of a table."""
+        named = re.findall(r"(?<![\w.,$])(?:19|20)\d\d(?!\w|[.,]\d)", self.step or self.question)
+        columns = [each for table in self.tables if named for each in table.columns.values()]
+        held = [each.values.dt.year for each in columns if each.kind == "date"]
+        held += [c.values for c in columns if c.kind == "number" and "year" in words_of(c.name)]
+        held = [each.dropna() for each in held if each.nunique() > 1]
+        return [y for y in map(int, named) if any(h.min() <= y <= h.max() for h in held)]
 
     def unexplained(self) -> list[str]:
         """The words of the question that stand for no table, column or value."""
