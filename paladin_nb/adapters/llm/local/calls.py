@@ -12,7 +12,11 @@ from uuid import uuid4
 
 from paladin_nb.adapters.llm.local import grammars, prompts
 from paladin_nb.adapters.llm.local.grammars import CALLS_TAG
-from paladin_nb.adapters.llm.local.grounding import invented_arguments, unsupported_numbers
+from paladin_nb.adapters.llm.local.grounding import (
+    invented_arguments,
+    uncomputed_numbers,
+    unsupported_numbers,
+)
 from paladin_nb.adapters.llm.local.passages import SEARCHED, answer_from, question_of
 from paladin_nb.adapters.llm.local.schemas import sketch
 from paladin_nb.adapters.llm.local.writer import Line, Writer
@@ -124,11 +128,17 @@ async def answer(writer: Writer, request: LlmRequest) -> Message:
         writer.emit(TextDelta(text))
 
     text = await _whole(writer, lines, grammar, corrections(request), show=show, options=options)
+    writer.doubts += _doubts_of_numbers(text, request)
+    return Message(role="assistant", content=text.rstrip())
+
+
+def _doubts_of_numbers(text: str, request: LlmRequest) -> Iterator[str]:
     has_results = request.turn[0].sums_up or any(m.role == "tool" for m in request.messages)
     has_functions = any(tool.source != BUILT_IN for tool in request.tools)
     if (has_results or has_functions) and (numbers := unsupported_numbers(text, request)):
-        writer.doubts.append(f"Not in any tool's output, so check it: {', '.join(numbers[:5])}.")
-    return Message(role="assistant", content=text.rstrip())
+        yield f"Not in any tool's output, so check it: {', '.join(numbers[:5])}."
+    elif not request.tools and (numbers := uncomputed_numbers(text, request)):
+        yield f"No code computed this, so check it: {', '.join(numbers[:5])}."
 
 
 def give_up(writer: Writer, request: LlmRequest, why: str) -> Message:

@@ -20,6 +20,20 @@ def unsupported_numbers(answer: str, request: LlmRequest) -> list[str]:
     return numbers_not_in(answer, texts)
 
 
+def uncomputed_numbers(answer: str, request: LlmRequest) -> list[str]:
+    """Those in an answer about a table that no task's own words give, nor the table's shape.
+
+    With no code to run, a small model tells a column's sample values as findings.
+    """
+    shapes = [
+        each.all_facts["shape"]
+        for each in request.turn[0].attachments
+        if "shape" in each.all_facts and "columns" in each.all_facts
+    ]
+    texts = [each.own_text for each in request.messages if each.role != "assistant"]
+    return numbers_not_in(answer, [request.system, *texts, *map(str, shapes)]) if shapes else []
+
+
 def numbers_not_in(answer: str, texts: Sequence[str]) -> list[str]:
     found = [number for text in texts for number in _NUMBER.findall(text)]
     known = {_value(part) for number in found for part in (number, *number.split(","))}

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from pydantic import BaseModel
 
@@ -161,6 +162,21 @@ def test_an_answer_from_an_agent_that_called_none_of_its_functions_is_a_doubt(en
         "No tool was called, so nothing backs this answer.",
         "Not in any tool's output, so check it: 2.40.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "doubts"),
+    [
+        ("A dog weighs 31 kg.", ["No code computed this, so check it: 31."]),
+        ("Of the 12 pets, the heaviest is 44 kg.", []),
+    ],
+)
+def test_a_number_about_a_table_from_an_agent_with_no_tools_is_a_doubt(
+    engine, namespace, reply, doubts
+):
+    namespace["pets"] = pd.DataFrame({"kg": [31, 4, 44] * 4})
+    engine.says(reply)
+    assert pal.run(agent_with(), "The top of `pets` is 44. Write a caption.").doubts == doubts
 
 
 def test_a_subtask_gives_its_results_as_they_are(engine):
