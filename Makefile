@@ -29,7 +29,7 @@ lint: .venv/.dev
 	"$(BIN)/lint-imports"
 
 record: .venv/.dev
-	"$(BIN)/python" scripts/record_notebooks.py $(NOTEBOOKS)
+	"$(BIN)/python" -m scripts.record_notebooks $(NOTEBOOKS)
 
 .venv/.%: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the package into a clean environment outside the checkout, and replays the quickstart.
+# Then opens that lesson as Colab does, alone and without the package, which it must fetch itself.
 # Usage: check-install.sh [SOURCE]. SOURCE is a wheel's absolute path or a git+ URL; by default, a
 # wheel is built from this checkout. PYTHON chooses the interpreter.
 set -euo pipefail
@@ -24,3 +25,9 @@ pip check
 
 cp -R "$repository/notebooks" .
 PALADIN_APPROVE=auto PALADIN_REPLAY=strict pytest --quiet --nbval notebooks/01_quickstart.ipynb
+
+pip uninstall --quiet --yes paladin_nb
+mkdir alone
+cd alone
+sed "s|ADDRESS = \\\\\".*\\\\\"|ADDRESS = 'file://$repository'|" ../notebooks/01_quickstart.ipynb > lesson.ipynb
+PALADIN_APPROVE=auto PALADIN_REPLAY=strict jupyter execute lesson.ipynb

@@ -18,7 +18,7 @@ from tests.support.chat_server import ChatServer, Say
 from tests.support.kernel import REPOSITORY, Kernel
 
 QUICKSTART = nbformat.read(REPOSITORY / "notebooks/01_quickstart.ipynb", as_version=4)
-SET_UP, QUESTION = [cell.source for cell in QUICKSTART.cells if cell.cell_type == "code"][:2]
+SET_UP, QUESTION = [cell.source for cell in QUICKSTART.cells if cell.cell_type == "code"][1:3]
 MODELS = ("SmolLM3-3B", "SmolLM2-1.7B-Instruct", "SmolLM2-360M-Instruct")
 LIVE = {"PALADIN_APPROVE": "auto", "PALADIN_REPLAY": "off"}
 

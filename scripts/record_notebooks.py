@@ -1,6 +1,7 @@
-"""Runs the shipped notebooks on a real model, and saves their outputs and records anew.
+"""Runs the lessons and their solutions on the default model, and saves outputs and records anew.
 
-The model is set through the environment, so the notebooks name none and replay for everyone.
+The model is set through the environment, so the lessons name none and replay for everyone.
+What the solutions gave is printed, since a lesson does not save it.
 """
 
 import argparse
@@ -15,62 +16,60 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 from paladin_nb.adapters.records.folder import RecordFolder
-from paladin_nb.adapters.records.notebooks import unused_records
+from paladin_nb.adapters.records.notebooks import ids_in_cell, unused_records
+from scripts.course import COURSE, LESSONS, solutions
 
-NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
-RECORDS = NOTEBOOKS / "paladin_records"
-MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+RECORDS = COURSE / "paladin_records"
 
 
-def execute(path: Path, records: Path, replay: str) -> None:
-    """Saves the notebook only if every cell ran."""
-    settings = {"MODEL": MODEL, "APPROVE": "auto", "REPLAY": replay, "RECORDS": str(records)}
+def record(path: Path, replay: str | None) -> set[str]:
+    """The records that were used. Nothing is saved unless every cell ran."""
+    lesson = nbformat.read(path, as_version=4)
+    extra = [cell for solution in solutions(lesson) for cell in solution]
+    whole = nbformat.v4.new_notebook(metadata=lesson.metadata)
+    whole.cells = [*lesson.cells, *extra]
+    settings = {"MODEL": "local", "APPROVE": "auto", "REPLAY": replay or "auto"}
     env = os.environ | {f"PALADIN_{name}": value for name, value in settings.items()}
-    notebook = nbformat.read(path, as_version=4)
-    client = NotebookClient(
-        notebook, record_timing=False, store_widget_state=False, coalesce_streams=True
-    )
-    client.execute(cwd=str(path.parent), env=env)
-    nbformat.write(notebook, path)
-
-
-def record_anew(path: Path) -> None:
-    """Adds to the shipped records only if every cell ran."""
-    with tempfile.TemporaryDirectory() as empty:
-        execute(path, Path(empty), "auto")
-        for topic in Path(empty).iterdir():
-            shutil.copytree(topic, RECORDS / topic.name, dirs_exist_ok=True)
-
-
-def prune() -> None:
-    folder = RecordFolder(RECORDS)
-    for id in unused_records(folder, [NOTEBOOKS], set()):
-        folder.delete(id)
+    # In a copy, since some solutions write files.
+    with tempfile.TemporaryDirectory() as temporary:
+        left_out = shutil.ignore_patterns(*([] if replay else [RECORDS.name]))
+        copy = shutil.copytree(COURSE, Path(temporary, COURSE.name), ignore=left_out)
+        client = NotebookClient(
+            whole, record_timing=False, store_widget_state=False, coalesce_streams=True
+        )
+        client.execute(cwd=str(copy), env=env)
+        shutil.copytree(copy / RECORDS.name, RECORDS, dirs_exist_ok=True)
+    nbformat.write(lesson, path)
+    for output in (output for cell in extra for output in cell.outputs):
+        print(output.get("text") or output.get("data", {}).get("text/plain", ""), flush=True)
+    return {id for cell in whole.cells for id in ids_in_cell(cell)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("notebooks", nargs="*", type=Path, help="default: all of them")
+    parser.add_argument(
+        "lessons", nargs="*", type=Path, help="default: all, and unused records are then deleted"
+    )
     parser.add_argument(
         "--replay",
         choices=("auto", "strict"),
         help="keep the records that still match; strict only redraws the outputs",
     )
     options = parser.parse_args()
-    failed = []
-    for path in options.notebooks or sorted(NOTEBOOKS.glob("*.ipynb")):
-        print(path.name, flush=True)
+    failed, used = [], set()
+    for path in options.lessons or LESSONS:
+        print(f"# {path.name}", flush=True)
         try:
-            if options.replay:
-                execute(path.absolute(), RECORDS, options.replay)
-            else:
-                record_anew(path.absolute())
+            used |= record(path, options.replay)
         except CellExecutionError as error:
             print(error, file=sys.stderr, flush=True)
             failed.append(path.name)
     if failed:
         sys.exit(f"Left as they were: {', '.join(failed)}. No record was deleted.")
-    prune()
+    if not options.lessons:
+        folder = RecordFolder(RECORDS)
+        for id in unused_records(folder, [], used):
+            folder.delete(id)
 
 
 if __name__ == "__main__":
