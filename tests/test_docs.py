@@ -1,9 +1,11 @@
 import re
 from pathlib import Path
 
+import nbformat
 import pytest
 
 import paladin_nb as pal
+from scripts.course import COURSE, LESSONS
 from tests.support.chat_server import ChatServer
 from tests.support.documents import reports
 from tests.support.kernel import REPOSITORY, Kernel
@@ -14,9 +16,7 @@ SETUP = """
 %load_ext paladin_nb
 import pandas as pd
 import paladin_nb as pal
-from traitlets.config import Config
 
-c = Config()
 penguins = pd.DataFrame({"bill_length_mm": [39.1], "body_mass_g": [3750]})
 reviews = pd.DataFrame({"product": ["kettle"], "text": ["Boils fast."], "gold": ["positive"]})
 for name in "billing tech drafter stats_check style_check editor writer critic".split():
@@ -34,11 +34,10 @@ def name_of(page):
     return page.name
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if examples(page, "python", "ipython")], ids=name_of
-)
+@pytest.mark.parametrize("page", [REPOSITORY / "README.md", *PAGES], ids=name_of)
 def test_the_examples_run_in_order_as_cells(page, tmp_path):
     reports()
+    Path("sales.csv").write_text("region,revenue\nNorth,12\n")
     Path(".vscode").mkdir()
     Path(".vscode/mcp.json").write_text(MCP_CONFIG)
     with ChatServer(lambda body: ANSWER) as server:
@@ -47,6 +46,22 @@ def test_the_examples_run_in_order_as_cells(page, tmp_path):
             for code in [SETUP, *examples(page, "python", "ipython")]:
                 cell = kernel.run(re.sub(r"\bClient\([^)]*\)", IN_PROCESS_CLUSTER, code))
                 assert cell.error is None, code
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_a_page_leads_with_an_example_that_is_run(page):
+    opening = page.read_text("utf-8").partition("\n## ")[0]
+    assert any(code in opening for code in examples(page, "python", "ipython"))
+
+
+def test_the_readme_quotes_the_quickstart_s_recorded_answer():
+    readme = REPOSITORY / "README.md"
+    [question] = examples(readme, "ipython")
+    cells = nbformat.read(LESSONS[0], as_version=4).cells
+    [output] = next(cell for cell in cells if cell.source == question.strip()).outputs
+    quoted = " ".join(re.findall(r"^> (.+)", readme.read_text("utf-8"), re.MULTILINE))
+    assert "SQL and pandas agree" in quoted
+    assert quoted in " ".join(output.data["text/plain"].split())
 
 
 def test_the_yaml_example_loads():
@@ -83,7 +98,9 @@ def leads_somewhere(page, link):
     return anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
-@pytest.mark.parametrize("page", [REPOSITORY / "README.md", *PAGES], ids=name_of)
+@pytest.mark.parametrize(
+    "page", [*sorted(REPOSITORY.glob("*.md")), COURSE / "README.md", *PAGES, *LESSONS], ids=name_of
+)
 def test_links_lead_to_files_and_headings(page):
     links = re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text("utf-8"))
     assert [link for link in links if not leads_somewhere(page, link)] == []
