@@ -34,8 +34,9 @@ from paladin_nb.notebook.view.elements import (
 from paladin_nb.notebook.view.outputs import Output, outputs_of, without_stand_ins
 from paladin_nb.notebook.view.team_card import TeamLayout
 
-# With more calls than this, the work is folded away so that the answer is in sight.
+# With more calls or characters of code, the work is folded away so that the answer is in sight.
 _MOST_CALLS_SHOWN = 4
+_MOST_CODE_SHOWN = 1000
 _THOUGHT_SHOWN = 160
 _LIMITS = {
     "MaxLoops": (
@@ -148,7 +149,8 @@ class Layout:
         undone = {"failed": ends[details.FAILED], "refused": ends[details.REFUSED]}
         tally = (f"{number} {word}" for word, number in undone.items() if number)
         summary = ", ".join([count(len(made), "tool call"), *tally])
-        return Fold(summary, steps, open=len(made) <= _MOST_CALLS_SHOWN)
+        is_long = sum(len(each.call.arguments) for each in made) > _MOST_CODE_SHOWN
+        return Fold(summary, steps, open=len(made) <= _MOST_CALLS_SHOWN and not is_long)
 
     def _own_call(self, run: RunTrace, call: CallTrace) -> Element | None:
         """What a function printed and drew, or what a person did. The answer follows it."""

@@ -231,6 +231,12 @@ def test_much_work_is_folded_away(shell):
     assert not is_open(5)
 
 
+@pytest.mark.parametrize(("lines", "is_open"), [(20, True), (40, False)])
+def test_long_code_is_folded_away(shell, lines, is_open):
+    agent = analyst(call("python", code="total = sum(range(1, 10_000))\n" * lines), "Yes.")
+    assert ('aria-expanded="true"' in shell.ask(agent).html) == is_open
+
+
 def test_outside_text_stays_text_in_every_place(shell):
     bad = '"><script>go()</script><img src=x onerror=go()>\x1b]0;title\x07\ud800'
 
