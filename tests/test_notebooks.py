@@ -48,9 +48,11 @@ def work_through(path):
     """Runs each cell twice, then all of them again, and then the solutions, in one kernel."""
     lesson = read(path)
     cells = [cell for cell in code_cells(lesson) for _ in range(2)] + code_cells(lesson)
+    cells += [cell for solution in solutions(lesson) for cell in solution]
     with tempfile.TemporaryDirectory() as folder:
-        with Kernel(shutil.copytree(COURSE, Path(folder, "clone")), REPLAYING) as kernel:
-            return run(kernel, [*cells, *(cell for each in solutions(lesson) for cell in each)])
+        clone = shutil.copytree(COURSE, Path(folder, "clone"))
+        with Kernel(clone, REPLAYING) as kernel:
+            return run(kernel, cells)
 
 
 def source(path, kind):
