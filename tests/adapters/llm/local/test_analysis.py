@@ -144,6 +144,14 @@ def test_every_way_to_write_yes_is_counted(engine, pets):
     assert (result.output[:5], result.doubts) == ("**3**", [])
 
 
+@pytest.mark.parametrize("unit", ["us", "ns"])
+def test_a_date_is_answered_as_a_date_whatever_its_unit(engine, pets, unit):
+    pets["born"] = pd.date_range("2020-03-01", periods=5, unit=unit)
+    engine.says(sql("SELECT max(born) FROM pets"), python("pets['born'].max()"))
+    result = ask("When was the last one born?")
+    assert (result.output[:14], result.doubts) == ("**2020-03-05**", [])
+
+
 def test_a_tie_is_a_doubt(engine):
     engine.says(
         sql("SELECT pet_name FROM pets ORDER BY age DESC LIMIT 1"),

@@ -25,7 +25,7 @@ for name, program in programs.items():
         rows = rows.reset_index(drop=is_numbered, allow_duplicates=True)
         shown = rows.head({MOST_CELLS} // rows.shape[1]).astype(object).where(rows.notna(), None)
         shown = shown.map(lambda x: float(f"{{x:.12g}}") if isinstance(x, float) and x % 1 else x)
-        print(name, json.dumps([len(rows), [*rows], *shown.to_numpy().tolist()], default=str))
+        print(name, json.dumps([len(rows), [*rows], *shown.to_numpy(object).tolist()], default=str))
     except Exception as error:
         print(name, json.dumps(f"{{type(error).__name__}}: {{error}}"[:300]))"""
 
