@@ -52,7 +52,9 @@ def _frames(error: BaseException) -> list[str]:
             continue
         where = "" if module in (None, "__main__") else f" of {module}"
         line = linecache.getline(code.co_filename, number or 0).strip()[:200]
-        places.append(f"  in {code.co_name}{where}, line {number}: {line}".removesuffix(": "))
+        # IPython 7.34 and early 8 have a name of their own for a cell's code.
+        name = "<module>" if code.co_name.startswith("<cell line") else code.co_name
+        places.append(f"  in {name}{where}, line {number}: {line}".removesuffix(": "))
     lines = [line for line, _ in groupby(places)]
     half = _MAX_FRAMES // 2
     return lines if len(lines) <= _MAX_FRAMES else [*lines[:half], "  ...", *lines[-half:]]
