@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the package under the versions that a hosted notebook pins, and runs the kernel tests.
+# Installs the package under the versions that a hosted notebook pins, and runs the kernel tests
+# and the lessons.
 # Usage: check-pins.sh HOST [PYTEST ARGUMENT...]. HOST names a file in pins/. Needs micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -20,3 +21,4 @@ unset PYTHONDONTWRITEBYTECODE
     -m "not (engine or browser or slow)" tests/notebook "${@:2}"
 "$work/venv/bin/pytest" --quiet --disable-warnings tests/adapters/llm/engine/test_weights.py \
     -k "shows_progress or no_network or gets_one_line"
+"$work/venv/bin/pytest" --quiet --disable-warnings -n 2 tests/test_notebooks.py -k solutions_then_work
