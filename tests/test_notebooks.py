@@ -97,6 +97,11 @@ def test_a_lesson_has_a_goal_an_exercise_a_credit_and_a_way_on(path):
     assert all((COURSE / link).exists() for link in links(prose))
 
 
+@each_lesson
+def test_a_lesson_shows_no_path_of_the_machine_that_recorded_it(path):
+    assert "site-packages" not in path.read_text("utf-8")
+
+
 def test_every_lesson_is_listed_and_every_data_set_is_credited():
     listed = links((COURSE / "README.md").read_text(encoding="utf-8"))
     assert [link for link in listed if link.endswith(".ipynb")] == [each.name for each in LESSONS]
