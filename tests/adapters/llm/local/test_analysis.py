@@ -152,6 +152,13 @@ def test_a_date_is_answered_as_a_date_whatever_its_unit(engine, pets, unit):
     assert (result.output[:14], result.doubts) == ("**2020-03-05**", [])
 
 
+def test_groups_come_in_one_order_so_that_their_record_matches_anywhere(engine, namespace):
+    namespace["pets"] = pd.DataFrame({"age": [*range(25, 0, -1)] * 2})
+    engine.says(sql("SELECT age, count(*) FROM pets GROUP BY age"), python("pets.value_counts()"))
+    lines = ask("Count them by age.").output.splitlines()
+    assert lines[2:27] == [f"| {age} | 2 |" for age in range(1, 26)]
+
+
 def test_a_tie_is_a_doubt(engine):
     engine.says(
         sql("SELECT pet_name FROM pets ORDER BY age DESC LIMIT 1"),

@@ -57,7 +57,7 @@ def script(programs: Mapping[str, Program], chart: Program | None, scene: Scene)
     entries = []
     for name, program in programs.items():
         if program.language == "SQL":
-            queries = {name: program.text, **dict(_checks(name, program))}
+            queries = {name: _in_one_order(program.text), **dict(_checks(name, program))}
             entries += [f'"{n}": lambda: db.sql({literal(q)}).df(),' for n, q in queries.items()]
         else:
             parts.append(_function(f"with_{name}", program, tables))
@@ -112,6 +112,15 @@ def _printed(statement: ast.stmt) -> list[ast.expr]:
             values = (p.value if isinstance(p, ast.FormattedValue) else p for p in parts)
             return [each for each in values if not isinstance(each, ast.Constant)]
     return []
+
+
+def _in_one_order(query: str) -> str:
+    """DuckDB gives groups and joined rows in the order of their hashes, which no record matches."""
+    tree = parse_sql(query)
+    if not isinstance(tree, exp.Select) or tree.args.get("order"):
+        return query
+    is_hashed = any(tree.args.get(part) for part in ("group", "distinct", "joins"))
+    return tree.order_by("ALL", dialect=DIALECT).sql(DIALECT) if is_hashed else query
 
 
 def _checks(name: str, program: Program) -> Iterator[tuple[str, str]]:
