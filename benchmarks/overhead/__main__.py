@@ -3,8 +3,23 @@
     python -m venv ../peers && ../peers/bin/pip install -r benchmarks/requirements-peers.txt
     python -m benchmarks.overhead ../peers/bin/python
 
-Run it from the project's folder, on idle cores. docs/performance.md gives the method. The exit
-status is 1 if a target is missed.
+Run it from the project's folder, on idle cores. The exit status is 1 if a target is missed.
+
+The server answers only when every earlier tool result has come back, and each answer is checked.
+In each of three rounds the libraries take turns, each in a new process, and the quickest of up to
+four repeats counts. CPU time is that of all the process's threads.
+
+- A step is one call to a plain function, and its result. Defining the agent is not counted.
+- Chunks are read through each library's streaming call. For smolagents that is its model class
+  alone, since its agent renders Markdown for each chunk.
+- Concurrent runs share one event loop, with warm connections. smolagents has no async interface
+  and uses threads. chatlas has a client for each run, which is faster than sharing one.
+- An import is timed in a new process, with bytecode compiled. paladin_nb loads the rest of itself
+  and the SDK at its first request, which the next row counts.
+- Bytes are the content of every message that a real kernel publishes while the library shows an
+  answer in its own way. The other three peers draw nothing in a notebook.
+- Memory is the resident size of a kernel whose cells each have a tool call, a live view and
+  new records.
 """
 
 import argparse

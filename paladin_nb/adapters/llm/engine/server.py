@@ -60,6 +60,7 @@ def parameters(settings: dict[str, Any], *, on_cpu: bool) -> Any:
 
     They map the file, offload the layers that fit and use flash attention where it works. They also
     warm up, so that a GPU that crashes on its first work does so at the start.
+    N-gram speculation stays off, since too few of its drafts are accepted to save time.
     """
     import xllamacpp
 
