@@ -3,6 +3,7 @@
 # Then opens that lesson as Colab does, alone and without the package, which it must fetch itself.
 # Usage: check-install.sh [SOURCE]. SOURCE is a wheel's absolute path or a git+ URL; by default, a
 # wheel is built from this checkout. PYTHON chooses the interpreter.
+# pip needs a host in a local URL: git+file://localhost/PATH.
 set -euo pipefail
 
 repository="$(cd "$(dirname "$0")/.." && pwd)"
